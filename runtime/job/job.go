@@ -1,0 +1,149 @@
+// Package job holds the plain structs that cross the runtime's boundary: a Job
+// goes in, Events and a Result come out. JSON names are the language's names.
+package job
+
+// Job is one training run with every default filled in and every local path absolute.
+type Job struct {
+	Trainer Trainer `json:"trainer"`
+
+	Model       *Model   `json:"model"`
+	Dataset     *Dataset `json:"dataset"`
+	EvalDataset *Dataset `json:"eval_dataset"`
+	ValSetSize  float64  `json:"val_set_size"`
+	EvalOnStart bool     `json:"eval_on_start"`
+
+	Seed    int64 `json:"seed"`
+	Shuffle bool  `json:"shuffle"`
+
+	SequenceLen      int  `json:"sequence_len"`
+	SamplePacking    bool `json:"sample_packing"`
+	PadToSequenceLen bool `json:"pad_to_sequence_len"`
+	PadToMultipleOf  int  `json:"pad_to_multiple_of"` // 0 is unset
+	TrainOnInputs    bool `json:"train_on_inputs"`
+
+	MicroBatchSize            int     `json:"micro_batch_size"`
+	GradientAccumulationSteps int     `json:"gradient_accumulation_steps"`
+	MaxSteps                  *int    `json:"max_steps"` // nil follows NumEpochs; 0 only evaluates
+	NumEpochs                 float64 `json:"num_epochs"`
+
+	Optimizer    string  `json:"optimizer"`
+	LearningRate float64 `json:"learning_rate"`
+	LRScheduler  string  `json:"lr_scheduler"`
+	WarmupSteps  int     `json:"warmup_steps"`
+	WarmupRatio  float64 `json:"warmup_ratio"`   // 0 is unset
+	LRDecaySteps int     `json:"lr_decay_steps"` // 0 is all steps
+	WeightDecay  float64 `json:"weight_decay"`
+	AdamBeta1    float64 `json:"adam_beta1"`
+	AdamBeta2    float64 `json:"adam_beta2"`
+	AdamEpsilon  float64 `json:"adam_epsilon"`
+	MaxGradNorm  float64 `json:"max_grad_norm"` // 0 is off
+
+	Precision             string `json:"precision"`
+	WeightsPrecision      string `json:"weights_precision"`
+	Attention             string `json:"attention"`
+	GradientCheckpointing bool   `json:"gradient_checkpointing"`
+
+	EvalSteps     int    `json:"eval_steps"`      // 0 evaluates only at the end
+	SaveSteps     int    `json:"save_steps"`      // 0 is unset
+	SavesPerEpoch int    `json:"saves_per_epoch"` // 0 is unset
+	ResumeFrom    string `json:"resume_from"`
+	Export        string `json:"export"`
+
+	// A block that is absent or disabled is nil.
+	LoRA     *LoRA     `json:"lora"`
+	Parallel *Parallel `json:"parallel"`
+	Watchdog *Watchdog `json:"watchdog"`
+
+	// OutputDir is the run's own, empty directory. It is no part of the job's identity.
+	OutputDir string `json:"output_dir"`
+}
+
+// Trainer says who carries out the job.
+type Trainer struct {
+	// Name is "native" for the built-in trainer.
+	Name string `json:"name"`
+}
+
+// Model is a pretrained model (Source) or a shape to initialise from the seed (Architecture).
+type Model struct {
+	Source     string `json:"source"` // an absolute directory, or else a Hub id
+	Revision   string `json:"revision"`
+	Tokenizer  string `json:"tokenizer"` // as Source, or "bytes"; empty is the source's own
+	PadToken   string `json:"pad_token"`
+	RandomInit bool   `json:"random_init"`
+
+	// The rest applies only without a Source.
+	Architecture      string `json:"architecture"`
+	Layers            int    `json:"layers"`
+	HiddenSize        int    `json:"hidden_size"`
+	IntermediateSize  int    `json:"intermediate_size"`
+	Heads             int    `json:"heads"`
+	KVHeads           int    `json:"kv_heads"`
+	VocabSize         int    `json:"vocab_size"` // 0 is the tokenizer's
+	TieWordEmbeddings bool   `json:"tie_word_embeddings"`
+
+	// SlidingWindow is mistral's; 0 is none.
+	SlidingWindow int `json:"sliding_window"`
+
+	// These are gpt_neox's. AttentionConfig has one entry for each layer.
+	PosEmb              string   `json:"pos_emb"`
+	AttentionConfig     []string `json:"attention_config"`
+	GPTJResidual        bool     `json:"gpt_j_residual"`
+	HiddenDropout       float64  `json:"hidden_dropout"`
+	UseBiasInAttnLinear bool     `json:"use_bias_in_attn_linear"`
+	UseBiasInNorms      bool     `json:"use_bias_in_norms"`
+}
+
+// Dataset says where rows come from and how they become tokens.
+type Dataset struct {
+	Source       string           `json:"source"` // an absolute path, or else a Hub id
+	Revision     string           `json:"revision"`
+	Rows         []map[string]any `json:"rows"`
+	Split        string           `json:"split"`
+	Format       string           `json:"format"`
+	AppendEOS    bool             `json:"append_eos"`
+	LongRows     string           `json:"long_rows"`
+	Concatenate  bool             `json:"concatenate"`
+	ChatTemplate string           `json:"chat_template"` // empty is the tokenizer's own
+	NumRows      int              `json:"num_rows"`      // of the synthetic format
+}
+
+// LoRA trains low-rank adapters beside frozen weights.
+type LoRA struct {
+	R             int      `json:"r"`
+	Alpha         float64  `json:"alpha"`
+	Dropout       float64  `json:"dropout"`
+	TargetModules []string `json:"target_modules"` // empty is every linear layer but the head
+	ModulesToSave []string `json:"modules_to_save"`
+	Quantize      string   `json:"quantize"`
+}
+
+// Parallel lays a job over Data × Sequence ranks.
+type Parallel struct {
+	Data      int    `json:"data"`
+	ZeroStage int    `json:"zero_stage"`
+	Sequence  int    `json:"sequence"`
+	Ring      string `json:"ring"`
+}
+
+// Watchdog stops a run whose loss is above Threshold for Patience steps in a row.
+type Watchdog struct {
+	Threshold float64 `json:"threshold"`
+	Patience  int     `json:"patience"`
+}
+
+// Layout is the job's Parallel block, or one rank where it has none.
+func (j *Job) Layout() Parallel {
+	if j.Parallel == nil {
+		return Parallel{Data: 1, Sequence: 1}
+	}
+	return *j.Parallel
+}
+
+// RowsPerStep is the global batch: the rows that one optimiser step takes.
+func (j *Job) RowsPerStep() int {
+	return j.MicroBatchSize * j.GradientAccumulationSteps * j.Layout().Data
+}
+
+// Ranks is the number of ranks in the layout.
+func (p Parallel) Ranks() int { return p.Data * p.Sequence }

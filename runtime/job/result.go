@@ -1,0 +1,73 @@
+package job
+
+// Result is what a run measured. Its floats may be NaN or infinite.
+type Result struct {
+	// One entry for each optimiser step. A step with no supervised token has a NaN loss.
+	Loss             []float64
+	GradNorm         []float64 // before clipping; not finite on a step that fp16 loss scaling skipped
+	LearningRate     []float64
+	SupervisedTokens []int
+
+	// One entry for each evaluation, with the step that it followed.
+	EvalLoss  []float64
+	EvalSteps []int
+
+	TokensPerSecond     float64
+	PeakMemoryBytes     int64
+	StateBytesPerRank   int64
+	TrainableParameters int64
+
+	OutputDir   string
+	ExportDir   string
+	Checkpoints map[int]string
+	Data        DataSummary
+
+	// Precision is the one that was used: never "auto".
+	Precision string
+	// WeightsUnmoved is set when steps were taken and no weight changed.
+	WeightsUnmoved bool
+	// WatchdogStep is the step at which the watchdog stopped the run, or 0.
+	WatchdogStep int
+	// Notes tell of fallbacks and of rows left out. Reports show them even for a pass.
+	Notes []string
+}
+
+// DataSummary describes the training rows as the trainer saw them.
+type DataSummary struct {
+	Rows              int     `json:"rows"` // samples trained on
+	DroppedRows       int     `json:"dropped_rows"`
+	TruncatedRows     int     `json:"truncated_rows"`
+	Tokens            int     `json:"tokens"`
+	SupervisedTokens  int     `json:"supervised_tokens"`
+	PackingEfficiency float64 `json:"packing_efficiency"` // real tokens ÷ (rows or packs × sequence_len)
+}
+
+// Event tells of a run's progress.
+type Event struct {
+	Phase  Phase
+	Detail string // such as the file being downloaded
+	// Done of Total counts bytes while downloading and steps while training. A Total of 0 is unknown.
+	Done, Total int64
+	Loss        float64 // of step Done, while training
+}
+
+// Phase is what a run is busy with.
+type Phase string
+
+// The phases of a run.
+const (
+	Installing  Phase = "installing"
+	Downloading Phase = "downloading"
+	Loading     Phase = "loading"
+	Compiling   Phase = "compiling"
+	Training    Phase = "training"
+	Evaluating  Phase = "evaluating"
+	Saving      Phase = "saving"
+)
+
+// Device describes where native jobs run.
+type Device struct {
+	Kind  string `json:"kind"` // "cpu" or "cuda"
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
