@@ -1,0 +1,190 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// outagePause is how long the cache alone answers after the Hub could not be reached.
+const outagePause = 30 * time.Second
+
+var errOffline = errors.New("HF_HUB_OFFLINE is set")
+
+// address identifies one revision of a Hub repository, and how to reach it.
+type address struct {
+	settings
+	kind     kind
+	id       string
+	revision string
+}
+
+// remote decides between the cache and the Hub. Its first answer pins the revision to a commit,
+// so that later files match the first and, once cached, cost no request.
+type remote struct {
+	address
+	cache cache
+
+	mu       sync.Mutex
+	commit   string
+	absent   map[string]bool
+	outage   error
+	outageAt time.Time
+}
+
+// remotes holds a *remote for each address, so that all jobs of a process train on one commit.
+var remotes sync.Map
+
+func sharedRemote(a address) *remote {
+	r := &remote{address: a, cache: newCache(a.cacheDir, a.kind, a.id), absent: map[string]bool{}}
+	if commitHash.MatchString(a.revision) {
+		r.commit = a.revision
+	}
+	shared, _ := remotes.LoadOrStore(a, r)
+	return shared.(*remote)
+}
+
+func (r *remote) file(ctx context.Context, name string, progress func(job.Event)) (string, error) {
+	commit, wanted, err := r.locate(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if wanted != nil {
+		report := func(done int64) {
+			progress(job.Event{Phase: job.Downloading, Detail: r.id + "/" + name, Done: done, Total: wanted.size})
+		}
+		if err := r.download(ctx, r.cache, *wanted, report); err != nil {
+			return "", fmt.Errorf("downloading %s of %s: %w", name, r.id, err)
+		}
+		if err := r.cache.link(commit, name, wanted.etag); err != nil {
+			return "", err
+		}
+	}
+	return r.cache.snapshot(commit, name), nil
+}
+
+// locate finds the commit to read name from, and describes the file if the cache lacks it.
+func (r *remote) locate(ctx context.Context, name string) (commit string, wanted *fileInfo, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.hasCached(name) {
+		return r.commit, nil, nil
+	}
+	if r.commit != "" && (r.absent[name] || exists(r.cache.absence(r.commit, name))) {
+		return "", nil, r.noSuchFile(name)
+	}
+
+	var info fileInfo
+	outage, err := r.ask(func() (err error) {
+		info, err = r.stat(ctx, cmp.Or(r.commit, r.revision), name)
+		return err
+	})
+	switch {
+	case err != nil:
+		return "", nil, err
+	case outage != nil && r.hasCached(name):
+		return r.commit, nil, nil
+	case outage != nil:
+		return "", nil, missingError(fmt.Sprintf("the cached copy of %s has no %s, and %v", r.id, name, outage))
+	}
+	if err := r.pin(info.commit); err != nil {
+		return "", nil, err
+	}
+	if info.missing {
+		r.recordAbsence(name, info)
+		return "", nil, r.noSuchFile(name)
+	}
+	if r.hasCached(name) {
+		return r.commit, nil, nil
+	}
+	return r.commit, &info, nil
+}
+
+func (r *remote) list(ctx context.Context) ([]string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.commit != "" && exists(r.cache.listing(r.commit)) {
+		return r.cache.files(r.commit)
+	}
+
+	var commit string
+	var names []string
+	outage, err := r.ask(func() (err error) {
+		commit, names, err = r.fetchListing(ctx, cmp.Or(r.commit, r.revision))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if outage != nil {
+		return r.cache.files(r.commit)
+	}
+	if err := r.pin(commit); err != nil {
+		return nil, err
+	}
+	return names, r.cache.setFiles(r.commit, names)
+}
+
+// ask makes a request. If the Hub is out of reach and the cache has a copy to stand in,
+// it pins that copy and returns the outage in place of an error.
+func (r *remote) ask(request func() error) (outage, err error) {
+	switch {
+	case r.offline:
+		outage = errOffline
+	case r.outage != nil && time.Since(r.outageAt) < outagePause:
+		outage = r.outage
+	default:
+		if outage = request(); !isTransient(outage) {
+			return nil, outage
+		}
+		r.outageAt = time.Now()
+	}
+	commit := r.cache.commit(cmp.Or(r.commit, r.revision))
+	if commit == "" {
+		return nil, fmt.Errorf("%s is not in the cache at %s, and %w", r.id, r.cacheDir, outage)
+	}
+	r.commit, r.outage = commit, outage
+	return outage, nil
+}
+
+func (r *remote) pin(commit string) error {
+	if r.commit != "" || commit == "" {
+		return nil
+	}
+	r.commit = commit
+	return r.cache.setCommit(r.revision, commit)
+}
+
+func (r *remote) hasCached(name string) bool {
+	return r.commit != "" && exists(r.cache.snapshot(r.commit, name))
+}
+
+// recordAbsence trusts a 404 beyond this process only if it named its commit, as the Hub's does.
+// A mirror's bare 404 may mean no more than that it has not copied the file yet.
+func (r *remote) recordAbsence(name string, info fileInfo) {
+	r.absent[name] = true
+	if info.commit != "" {
+		_ = writeFile(r.cache.absence(info.commit, name), "") // it only saves a later request
+	}
+}
+
+func (r *remote) noSuchFile(name string) error {
+	if r.commit == "" {
+		return missingError(fmt.Sprintf("the Hub has no %s for %s at revision %s; check the id and the revision", name, r.id, r.revision))
+	}
+	return missingError(fmt.Sprintf("%s has no %s", r.id, name))
+}
+
+func (r *remote) notes() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.outage == nil || r.offline {
+		return nil
+	}
+	return []string{fmt.Sprintf("Used the cached copy of %s, as the Hub could not be reached.", r.id)}
+}

@@ -1,0 +1,72 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+const (
+	cudaVariable     = "TRAINSPEC_CUDA_PLUGIN"
+	cudaInstallation = "cuda"
+	// The plugin and the fused kernel's contract change together, so what we install is pinned.
+	jaxVersion = "0.11.2"
+)
+
+// FindCUDA looks for the CUDA plugin without installing it.
+func FindCUDA(ctx context.Context) (path string, ok bool) {
+	if os.Getenv(cudaVariable) != "" {
+		path, err := namedPlugin(cudaVariable)
+		return path, err == nil
+	}
+	dirs := importPaths(ctx)
+	if dir, err := installDir(cudaInstallation); err == nil {
+		dirs = append(dirs, dir)
+	}
+	for _, dir := range dirs {
+		if path, ok := cudaPluginIn(dir); ok {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+// CUDA returns JAX's CUDA plugin, which it installs where the active Python has none.
+func CUDA(ctx context.Context, progress func(job.Event)) (path string, err error) {
+	if os.Getenv(cudaVariable) != "" {
+		return namedPlugin(cudaVariable)
+	}
+	if path, ok := FindCUDA(ctx); ok {
+		return path, nil
+	}
+	dir, err := installDir(cudaInstallation)
+	if err != nil {
+		return "", err
+	}
+	major, err := newestCUDA(ctx)
+	if err != nil {
+		return "", err
+	}
+	requirement := fmt.Sprintf("jax[cuda%d]==%s", major, jaxVersion)
+	announce(progress, requirement+" (several GB)")
+	path, err = install(ctx, dir, cudaPluginIn, func(staging string) error {
+		return pip(ctx, "install", "--only-binary=:all:", "--no-compile", "--target", staging, requirement)
+	})
+	if err != nil {
+		return "", fmt.Errorf("installing %s (%s can name its plugin): %w", requirement, cudaVariable, err)
+	}
+	return path, nil
+}
+
+// cudaPluginIn looks in a directory of Python packages. The plugin finds its libraries beside itself there.
+func cudaPluginIn(packages string) (string, bool) {
+	for _, name := range []string{"xla_cuda13", "xla_cuda12"} {
+		if path := filepath.Join(packages, "jax_plugins", name, "xla_cuda_plugin.so"); isFile(path) {
+			return path, true
+		}
+	}
+	return "", false
+}
