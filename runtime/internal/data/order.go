@@ -1,0 +1,49 @@
+package data
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// random is a generator that depends on its key alone. Changing a key changes users' recorded losses.
+func random(key ...any) *rand.Rand {
+	return rand.New(rand.NewChaCha8(sha256.Sum256(fmt.Appendln(nil, key...))))
+}
+
+// rowOrder is the order in which an epoch takes n rows.
+func rowOrder(n int, j *job.Job, epoch int) []int {
+	if j.Shuffle {
+		return random("epoch", j.Seed, epoch).Perm(n)
+	}
+	order := make([]int, n)
+	for i := range order {
+		order[i] = i
+	}
+	return order
+}
+
+// shuffle mixes samples before they are packed.
+func shuffle(samples []Sample, seed int64) {
+	random("packing", seed).Shuffle(len(samples), func(a, b int) { samples[a], samples[b] = samples[b], samples[a] })
+}
+
+// holdOut sets a seeded share of the samples aside, rounded up. Both parts keep their order.
+func holdOut(samples []Sample, share float64, seed int64) (train, eval []Sample, err error) {
+	const roundingError = 1e-12 // 0.07 × 100 is a little over 7
+	held := int(math.Ceil(min(share, 1) * float64(len(samples)) * (1 - roundingError)))
+	if held >= len(samples) {
+		return nil, nil, fmt.Errorf("val_set_size = %v leaves none of %s to train on", share, countRows(len(samples)))
+	}
+	for i, rank := range random("validation", seed).Perm(len(samples)) {
+		if rank < held {
+			eval = append(eval, samples[i])
+		} else {
+			train = append(train, samples[i])
+		}
+	}
+	return train, eval, nil
+}

@@ -1,0 +1,145 @@
+// Package data turns a job's datasets into rows of labelled tokens, and says which rows each step takes.
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// Ignore is the label of a position that is no target.
+const Ignore = -100
+
+// Sample is one tokenised row of a dataset.
+type Sample struct {
+	// Labels are not shifted: Labels[i] is predicted from IDs[:i]. Labels[0] is always Ignore.
+	IDs, Labels []int32
+	// Index identifies the sample in its dataset, whatever the order or packing.
+	Index int
+}
+
+// Row is one sample, or a pack of at most sequence_len tokens. It holds no padding.
+type Row []Sample
+
+// Plan is a job's data. Its methods are safe for concurrent use.
+type Plan struct {
+	Train   []Row
+	Eval    []Row
+	Summary job.DataSummary
+	// Notes tell of rows that were dropped or truncated, and of fallbacks.
+	Notes []string
+
+	job *job.Job
+
+	mu    sync.Mutex
+	epoch int   // that order belongs to
+	order []int // indices into Train
+}
+
+// Prepare reads and tokenises a job's datasets. tok is nil if the model has no tokenizer.
+func Prepare(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabSize int, progress func(job.Event)) (*Plan, error) {
+	if err := checkDatasets(j); err != nil {
+		return nil, err
+	}
+	if progress == nil {
+		progress = func(job.Event) {}
+	}
+	l := loader{job: j, tok: tok, vocabSize: vocabSize, progress: progress}
+	train, err := l.load(ctx, "dataset", j.Dataset)
+	if err != nil {
+		return nil, err
+	}
+	eval, err := l.load(ctx, "eval_dataset", j.EvalDataset)
+	if err != nil {
+		return nil, err
+	}
+	if j.ValSetSize > 0 {
+		if train.samples, eval.samples, err = holdOut(train.samples, j.ValSetSize, j.Seed); err != nil {
+			return nil, err
+		}
+	}
+	if j.SamplePacking && j.Shuffle {
+		shuffle(train.samples, j.Seed)
+	}
+	p := &Plan{Train: formRows(train.samples, j), Eval: formRows(eval.samples, j), Notes: append(train.notes, eval.notes...), job: j}
+	p.Summary = summarize(train, len(p.Train)*j.SequenceLen)
+	return p, nil
+}
+
+func checkDatasets(j *job.Job) error {
+	switch {
+	case j.Dataset == nil && (j.MaxSteps == nil || *j.MaxSteps > 0):
+		return errors.New("the run has no dataset to train on")
+	case j.Dataset == nil && j.ValSetSize > 0:
+		return errors.New("val_set_size needs a dataset to hold rows out of")
+	case j.EvalDataset != nil && j.ValSetSize > 0:
+		return errors.New("set val_set_size or eval_dataset, not both")
+	case j.SequenceLen < minSampleLen:
+		return fmt.Errorf("sequence_len must be at least %d", minSampleLen)
+	}
+	return nil
+}
+
+func summarize(d dataset, capacity int) job.DataSummary {
+	summary := job.DataSummary{Rows: len(d.samples), DroppedRows: d.tooLong + d.tooShort, TruncatedRows: d.truncated}
+	for _, s := range d.samples {
+		summary.Tokens += len(s.IDs)
+		summary.SupervisedTokens += s.Targets()
+	}
+	if capacity > 0 {
+		summary.PackingEfficiency = float64(summary.Tokens) / float64(capacity)
+	}
+	return summary
+}
+
+// Targets counts the sample's supervised tokens.
+func (s Sample) Targets() int {
+	n := 0
+	for _, label := range s.Labels {
+		if label != Ignore {
+			n++
+		}
+	}
+	return n
+}
+
+// StepsPerEpoch counts a short last step too.
+func (p *Plan) StepsPerEpoch() int {
+	return (len(p.Train) + p.job.RowsPerStep() - 1) / p.job.RowsPerStep()
+}
+
+// TotalSteps is max_steps, or else as many as num_epochs take.
+func (p *Plan) TotalSteps() int {
+	if p.job.MaxSteps != nil {
+		return *p.job.MaxSteps
+	}
+	return int(math.Ceil(p.job.NumEpochs * float64(p.StepsPerEpoch())))
+}
+
+// Step returns the rows of a step, counted from 0 across epochs. An epoch's last step may be short.
+func (p *Plan) Step(step int) []Row {
+	if len(p.Train) == 0 {
+		return nil
+	}
+	order := p.epochOrder(step / p.StepsPerEpoch())
+	start := step % p.StepsPerEpoch() * p.job.RowsPerStep()
+	var rows []Row
+	for _, i := range order[start:min(start+p.job.RowsPerStep(), len(order))] {
+		rows = append(rows, p.Train[i])
+	}
+	return rows
+}
+
+func (p *Plan) epochOrder(epoch int) []int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.order == nil || p.epoch != epoch {
+		p.epoch, p.order = epoch, rowOrder(len(p.Train), p.job, epoch)
+	}
+	return p.order
+}
