@@ -1,0 +1,102 @@
+package eval
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/funcs"
+	"github.com/trainspec/trainspec/spec/internal/settings"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+const (
+	maxValuesShown   = 12
+	maxElementsShown = 8
+	maxShownWidth    = 160
+)
+
+// explain lists the values of the references and calls in an attribute.
+func (s *scope) explain(attr *syntax.Attr) []diag.Value {
+	var values []diag.Value
+	syntax.Visit(attr.Expr, func(part hclsyntax.Expression) {
+		switch part.(type) {
+		case *hclsyntax.ScopeTraversalExpr, *hclsyntax.FunctionCallExpr, *hclsyntax.IndexExpr:
+		default:
+			return
+		}
+		source := diag.Shorten(strings.Join(strings.Fields(s.diags.Sources.Text(part.Range())), " "), maxShownWidth)
+		if len(values) == maxValuesShown || slices.ContainsFunc(values, func(v diag.Value) bool { return v.Expression == source }) {
+			return
+		}
+		// A part fails here if it is the error itself, or reads the variable of a for expression.
+		value, problems := part.Value(s.context(attr.Range.Filename))
+		if !problems.HasErrors() && (value.IsWhollyKnown() || s.judging) && show(value) != source {
+			values = append(values, diag.Value{Expression: source, Value: show(value)})
+		}
+	})
+	return values
+}
+
+// show writes a value briefly, for a person.
+func show(value cty.Value) string {
+	if !value.IsKnown() || value.IsNull() || !settings.IsList(value) {
+		return diag.Shorten(render(value), maxShownWidth)
+	}
+	var parts []string
+	for _, element := range value.AsValueSlice() {
+		parts = append(parts, show(element))
+	}
+	if count := len(parts); count > maxElementsShown {
+		parts = slices.Concat(parts[:maxElementsShown/2], []string{"…"}, parts[count-maxElementsShown/2:])
+		return fmt.Sprintf("[%s] (%d values)", diag.Shorten(strings.Join(parts, ", "), maxShownWidth), count)
+	}
+	return "[" + diag.Shorten(strings.Join(parts, ", "), maxShownWidth) + "]"
+}
+
+// render writes a whole value much as it is typed.
+func render(value cty.Value) string {
+	var parts []string
+	switch {
+	case !value.IsKnown() && value.Type() == cty.Number:
+		return "NaN"
+	case !value.IsKnown():
+		return "undefined"
+	case value.IsNull():
+		return "null"
+	case referent(value) != nil:
+		return referent(value).Address()
+	case value.Type() == cty.String:
+		return strconv.Quote(value.AsString())
+	case value.Type() == cty.Number:
+		return renderNumber(funcs.Float(value))
+	case value.Type() == cty.Bool:
+		return strconv.FormatBool(value.True())
+	case settings.IsList(value):
+		for _, element := range value.AsValueSlice() {
+			parts = append(parts, render(element))
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case settings.IsMap(value):
+		entries := value.AsValueMap()
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			parts = append(parts, key+" = "+render(entries[key]))
+		}
+		return "{" + strings.Join(parts, ", ") + "}"
+	}
+	return value.Type().FriendlyName()
+}
+
+// renderNumber keeps counts whole, and gives other numbers the digits that a float32 has.
+func renderNumber(x float64) string {
+	if x == float64(int64(x)) {
+		return strconv.FormatInt(int64(x), 10)
+	}
+	return strconv.FormatFloat(x, 'g', 7, 64)
+}

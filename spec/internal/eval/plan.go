@@ -1,0 +1,142 @@
+package eval
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/schema"
+	"github.com/trainspec/trainspec/spec/internal/settings"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+// Outline is what is known of a case before anything trains.
+type Outline struct {
+	Test *syntax.Block
+	Runs map[string]*settings.Values
+	// Checks are the enabled assert and equivalent blocks.
+	Checks []*settings.Values
+}
+
+// OutlineOf is a function, not a method, to keep it out of the exported Case.
+func OutlineOf(c *Case) Outline { return c.outline }
+
+func (t *test) newCase(p point) *Case {
+	c := &Case{
+		Suite: t.suiteName, Test: t.block.Name, Name: t.block.Name, Location: t.base.diags.Sources.Locate(t.block.Header),
+		test: t, point: p, outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
+	}
+	for _, coordinate := range p {
+		c.Axes = append(c.Axes, coordinate.Axis)
+	}
+	if p != nil {
+		c.Name += p.String()
+	}
+	return c
+}
+
+// plan evaluates all of a case that can be, with its runs' results unknown.
+func (t *test) plan(p point) *Case {
+	c := t.newCase(p)
+	s := t.scope(p, awaited, t.base.diags)
+	r := s.resolve(t.block).Read()
+	c.Description, c.Tags, c.allowed = r.Text("description"), r.Texts("tags"), r.Texts("allow")
+	c.Timeout = settings.Get[time.Duration](r, "timeout")
+	c.flawed = !r.Sure()
+
+	for _, block := range t.block.Children(schema.Skip) {
+		if r := s.resolve(block).Read(); r.Bool("condition") {
+			c.Skipped, c.SkipReason = true, cmp.Or(r.Text("reason"), "no reason given")
+			return c
+		}
+	}
+	for _, block := range t.block.Children(schema.ExpectError) {
+		if values := s.resolve(block); values != nil {
+			c.Expects = &Expectation{
+				Pattern:  settings.Get[*regexp.Regexp](values.Read(), "matches"),
+				Location: s.diags.Sources.Locate(block.Range),
+			}
+		}
+	}
+	c.planRunsAndChecks(s.diags)
+	return c
+}
+
+func (c *Case) planRunsAndChecks(diags *diag.Collector) {
+	// A first pass finds which results each run will lack, so that reading one is an error now and not after training.
+	blocks := c.test.block.Children(schema.Run)
+	draft := c.test.scope(c.point, awaited, diag.NewCollector(diags.Sources))
+	foreseen := map[*syntax.Block]map[string]cty.Value{}
+	for _, block := range blocks {
+		foreseen[block] = foresee(draft.resolve(block))
+	}
+	resultsOf := func(run *syntax.Block) map[string]cty.Value { return foreseen[run] }
+
+	refusals := diag.NewCollector(diags.Sources)
+	s := c.test.scope(c.point, resultsOf, refusals)
+	for _, block := range blocks {
+		c.outline.Runs[block.Name] = s.resolve(block)
+		c.Inputs = append(c.Inputs, localPaths(c.outline.Runs[block.Name])...)
+	}
+	c.flawed = c.flawed || len(refusals.List()) > 0
+	// A refusal that the test expects is met again when the run is due.
+	diags.Take(refusals, func(hcl.Range) bool { return c.Expects == nil })
+
+	s = c.test.scope(c.point, resultsOf, diags)
+	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.outline.Runs[run.Name], blocks) }
+	s.inOrder(blocks, needs, "Runs wait for each other", func(run *syntax.Block) {
+		c.Runs = append(c.Runs, Run{Name: run.Name, Location: diags.Sources.Locate(run.Header)})
+	})
+	for _, block := range c.test.block.Children(schema.Assert, schema.Equivalent) {
+		if values := s.resolve(block); values != nil {
+			c.outline.Checks = append(c.outline.Checks, values)
+		}
+	}
+}
+
+func foresee(run *settings.Values) map[string]cty.Value {
+	results := maps.Clone(awaitedResults)
+	if r := run.Read(); !r.Has("export") && r.Sure() {
+		results["export_dir"] = cty.StringVal("")
+	}
+	if r := run.Read(); !r.Has("save_steps") && !r.Has("saves_per_epoch") && !r.Has("resume_from") && r.Sure() {
+		results["checkpoints"] = cty.MapValEmpty(cty.String)
+	}
+	if r := run.Read(); !settings.Evaluates(r) && !r.Has("resume_from") && r.Sure() {
+		results["eval_loss"] = cty.ListValEmpty(cty.Number)
+	}
+	return results
+}
+
+// runsRead lists the runs whose results a run's settings read. Extending a run does not read its results.
+func runsRead(values *settings.Values, runs []*syntax.Block) []*syntax.Block {
+	return slices.DeleteFunc(slices.Clone(runs), func(run *syntax.Block) bool {
+		for setting := range values.All() {
+			for _, ref := range setting.Attr.Refs {
+				onlyExtends := setting.Attr.Name == "extends" && len(ref.Path) <= 2
+				computedSelf := ref.Name() == "" && run == values.Block
+				if ref.MayRead(run) && !onlyExtends && !computedSelf {
+					return false
+				}
+			}
+		}
+		return true
+	})
+}
+
+func localPaths(values *settings.Values) []string {
+	var paths []string
+	for setting := range values.All() {
+		if path, ok := setting.Value.(string); ok && setting.Attr.Schema.Path != schema.NeverPath && filepath.IsAbs(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}

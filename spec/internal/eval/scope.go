@@ -1,0 +1,157 @@
+// Package eval evaluates a suite: its variables and locals, the cases of its tests, their runs and their checks.
+// It needs no runtime. What is not known yet, such as a run's results, is an unknown value.
+package eval
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/funcs"
+	"github.com/trainspec/trainspec/spec/internal/schema"
+	"github.com/trainspec/trainspec/spec/internal/settings"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+// scope evaluates the attributes of the top level, or of one test in one case. Each is evaluated once.
+type scope struct {
+	// suite and test are nil at the top level.
+	suite *scope
+	test  *syntax.Block
+
+	roots     map[string]cty.Value
+	functions map[string]funcs.Table // by file, shared with the suite
+	diags     *diag.Collector
+	// judging is set once runs have finished. From then on an unknown number is a NaN.
+	judging bool
+
+	settings map[*syntax.Attr]settings.Setting
+	inputs   map[*syntax.Block]*settings.Values // models and datasets
+}
+
+func newScope(roots map[string]cty.Value, functions map[string]funcs.Table, diags *diag.Collector) *scope {
+	return &scope{
+		roots: roots, functions: functions, diags: diags,
+		settings: map[*syntax.Attr]settings.Setting{},
+		inputs:   map[*syntax.Block]*settings.Values{},
+	}
+}
+
+// owner is the scope of the text at a range: a recipe sees the same names whichever test extends it.
+func (s *scope) owner(at hcl.Range) *scope {
+	if s.test != nil && !s.test.Range.Overlaps(at) {
+		return s.suite
+	}
+	return s
+}
+
+func (s *scope) context(file string) *hcl.EvalContext {
+	if s.functions[file] == nil {
+		s.functions[file] = funcs.For(filepath.Dir(file))
+	}
+	return &hcl.EvalContext{Variables: s.roots, Functions: s.functions[file]}
+}
+
+// value evaluates an attribute. After an error it is unknown, so that nothing further is said about it.
+func (s *scope) value(attr *syntax.Attr) cty.Value {
+	if attr.Broken {
+		return cty.DynamicVal
+	}
+	value, problems := attr.Expr.Value(s.context(attr.Range.Filename))
+	if !problems.HasErrors() {
+		return value
+	}
+	for _, problem := range problems {
+		s.clarify(problem, attr)
+	}
+	s.diags.AddHCL(problems, s.explain(attr)...)
+	return cty.DynamicVal
+}
+
+// clarify rewords HCL's messages about missing keys, where the keys are checkpoints or axes.
+func (s *scope) clarify(problem *hcl.Diagnostic, attr *syntax.Attr) {
+	for _, ref := range attr.Refs {
+		switch {
+		case problem.Subject == nil:
+		case ref.Root() == "run" && ref.Part(2) == "checkpoints" && problem.Subject.Start.Byte == ref.Range(3).End.Byte:
+			if saved, failed := ref.Traversal[:3].TraverseAbs(s.context(attr.Range.Filename)); failed == nil && saved.IsKnown() {
+				problem.Summary, problem.Detail = "No such checkpoint", describeCheckpoints(ref.Name(), saved)
+			}
+		case ref.Root() == "case" && ref.Name() != "" && problem.Subject.Start.Byte == ref.Range(1).End.Byte:
+			problem.Summary = "Axis not in this case"
+			problem.Detail = fmt.Sprintf("The block that makes this case has no axis %q. Add it there, or write try(case.%[1]s, DEFAULT).", ref.Name())
+		}
+	}
+}
+
+func describeCheckpoints(run string, saved cty.Value) string {
+	var steps []string
+	for step := range saved.AsValueMap() {
+		steps = append(steps, step)
+	}
+	if steps == nil {
+		return fmt.Sprintf("Run %q saves no checkpoint. save_steps or saves_per_epoch makes it save.", run)
+	}
+	slices.SortFunc(steps, func(a, b string) int { return strings.Compare(fmt.Sprintf("%20s", a), fmt.Sprintf("%20s", b)) })
+	return fmt.Sprintf("Run %q saved checkpoints at these steps: %s.", run, strings.Join(steps, ", "))
+}
+
+// setting evaluates and decodes an attribute. Its Value is nil for null.
+func (s *scope) setting(attr *syntax.Attr) settings.Setting {
+	s = s.owner(attr.Range)
+	setting, done := s.settings[attr]
+	if !done {
+		setting = settings.Setting{Value: s.decode(attr), Attr: attr}
+		s.settings[attr] = setting
+	}
+	return setting
+}
+
+func (s *scope) decode(attr *syntax.Attr) any {
+	value := s.value(attr)
+	block := referent(value)
+	switch {
+	case value.IsNull():
+		return nil
+	case block != nil && slices.Contains(attr.Schema.Targets, block.Schema.Name):
+		return block
+	case block == nil && !value.IsWhollyKnown():
+		return settings.Unknown{Fingerprint: s.fingerprint(attr), NotNull: value.Range().DefinitelyNotNull()}
+	case attr.Schema.Type == schema.Reference:
+		s.refuse(attr, value, &settings.Refusal{Want: fmt.Sprintf("a reference such as %s.NAME", strings.Join(attr.Schema.Targets, ".NAME or "))})
+	case block != nil:
+		s.refuse(attr, value, &settings.Refusal{Want: string(attr.Schema.Type)})
+	default:
+		decoded, refusal := settings.Decode(attr, value)
+		if refusal == nil {
+			return decoded
+		}
+		s.refuse(attr, value, refusal)
+	}
+	return settings.Unknown{Fingerprint: s.fingerprint(attr)}
+}
+
+func (s *scope) refuse(attr *syntax.Attr, value cty.Value, refusal *settings.Refusal) {
+	if refusal.Unbuilt {
+		syntax.ReportUnbuilt(s.diags, attr.Expr.Range(), fmt.Sprintf("%s = %s", attr.Name, show(value)))
+		return
+	}
+	s.diags.Errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s must be %s, but is %s.%s", attr.Name, refusal.Want, show(value), refusal.Hint)
+}
+
+// fingerprint tells apart the cases in which an unknown value may differ: those that differ on an axis that it reads.
+func (s *scope) fingerprint(attr *syntax.Attr) string {
+	fingerprint := attr.Range.String()
+	for _, ref := range attr.Refs {
+		if ref.Root() == "case" {
+			value, _ := ref.Traversal.TraverseAbs(s.context(attr.Range.Filename)) // value reports the error
+			fingerprint += render(value)
+		}
+	}
+	return fingerprint
+}

@@ -1,0 +1,130 @@
+package eval
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/funcs"
+	"github.com/trainspec/trainspec/spec/internal/schema"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+// Inputs are what a suite's values depend on, beside its text.
+type Inputs struct {
+	Vars      map[string]string
+	LookupEnv func(name string) (string, bool)
+	// Device is unknown if it is nil.
+	Device *Device
+	// Draft leaves a variable that has no value unknown, in place of an error.
+	Draft bool
+}
+
+// Device is what expressions read as device.*.
+type Device struct {
+	Kind, Name string
+	Count      int
+}
+
+// Cases evaluates a suite and expands its tests, reporting every problem that shows before anything trains.
+func Cases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {
+	s := newScope(map[string]cty.Value{"device": deviceValue(inputs.Device)}, map[string]funcs.Table{}, diags)
+	s.declareReferences(suite.Names)
+
+	variables := map[string]cty.Value{}
+	for _, block := range suite.Names.Sorted("var") {
+		variables[block.Name] = s.variable(block, inputs)
+	}
+	s.roots["var"] = cty.ObjectVal(variables)
+	s.declareLocals(suite.Names)
+
+	for _, block := range suite.Names.Sorted("var") {
+		s.validateVariable(block)
+	}
+	for _, block := range slices.Concat(suite.Names.Sorted("model"), suite.Names.Sorted("dataset")) {
+		s.input(block)
+	}
+	for _, block := range suite.Names.Sorted("recipe") {
+		s.resolve(block)
+	}
+
+	var cases []*Case
+	for _, block := range suite.Tests {
+		t := &test{block: block, suiteName: filepath.ToSlash(suite.Dir), base: newScope(maps.Clone(s.roots), s.functions, diags)}
+		t.base.suite, t.base.test = s, block
+		t.base.declareReferences(suite.Names.Within(block))
+		cases = append(cases, t.cases()...)
+	}
+	return cases
+}
+
+// ReadsDevice reports whether an expression that Cases evaluates reads device.*.
+func ReadsDevice(suite *syntax.Suite) bool {
+	blocks := slices.Clone(suite.Tests)
+	for _, declared := range suite.Names {
+		blocks = slices.AppendSeq(blocks, maps.Values(declared))
+	}
+	for _, block := range blocks {
+		for attr := range block.AllAttrs() {
+			if slices.ContainsFunc(attr.Refs, func(ref syntax.Ref) bool { return ref.Root() == "device" }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func deviceValue(device *Device) cty.Value {
+	if device == nil {
+		return cty.ObjectVal(schema.Fill(schema.Device, cty.UnknownVal))
+	}
+	return cty.ObjectVal(map[string]cty.Value{
+		"kind":  cty.StringVal(device.Kind),
+		"name":  cty.StringVal(device.Name),
+		"count": cty.NumberIntVal(int64(device.Count)),
+	})
+}
+
+func (s *scope) declareReferences(names syntax.Namespace) {
+	for _, root := range schema.Roots {
+		if root.Opaque {
+			references := map[string]cty.Value{}
+			for name, block := range names[root.Name] {
+				references[name] = reference(block, noResults)
+			}
+			s.roots[root.Name] = cty.ObjectVal(references)
+		}
+	}
+}
+
+func (s *scope) declareLocals(names syntax.Namespace) {
+	locals := map[string]cty.Value{}
+	all := names.Sorted("local")
+	needs := func(local *syntax.Block) []*syntax.Block {
+		var needed []*syntax.Block
+		for _, ref := range local.Attrs[0].Refs {
+			if ref.Root() == "local" && ref.Name() == "" {
+				return all
+			} else if other := names["local"][ref.Name()]; ref.Root() == "local" && other != nil {
+				needed = append(needed, other)
+			}
+		}
+		return needed
+	}
+	s.inOrder(all, needs, "Cycle in locals", func(local *syntax.Block) {
+		visible := map[string]cty.Value{}
+		for _, other := range needs(local) {
+			value, done := locals[other.Name]
+			if !done {
+				value = cty.DynamicVal
+			}
+			visible[other.Name] = value
+		}
+		s.roots["local"] = cty.ObjectVal(visible)
+		locals[local.Name] = s.value(local.Attrs[0])
+	})
+	s.roots["local"] = cty.ObjectVal(locals)
+}

@@ -1,0 +1,30 @@
+package schema
+
+// ForeignNames maps settings of axolotl and of transformers' Trainer to ours, where the names differ.
+var ForeignNames = map[string]string{
+	"adapter":                     "the lora block",
+	"base_model":                  "source in a model block",
+	"bf16":                        `precision = "bf16"`,
+	"context_parallel_size":       "sequence in the parallel block",
+	"datasets":                    "dataset, which refers to a dataset block",
+	"deepspeed":                   "zero_stage in the parallel block",
+	"flash_attention":             `attention = "flash"`,
+	"flex_attention":              `attention = "flex"`,
+	"fp16":                        `precision = "fp16"`,
+	"fsdp":                        "zero_stage = 3 in the parallel block",
+	"load_in_4bit":                `quantize = "nf4" in the lora block`,
+	"lora_alpha":                  "alpha in the lora block",
+	"lora_dropout":                "dropout in the lora block",
+	"lora_modules_to_save":        "modules_to_save in the lora block",
+	"lora_r":                      "r in the lora block",
+	"lora_target_modules":         "target_modules in the lora block",
+	"loss_watchdog_patience":      "patience in the watchdog block",
+	"loss_watchdog_threshold":     "threshold in the watchdog block",
+	"lr_scheduler_type":           "lr_scheduler",
+	"num_train_epochs":            "num_epochs",
+	"optim":                       "optimizer",
+	"per_device_train_batch_size": "micro_batch_size",
+	"resume_from_checkpoint":      "resume_from",
+	"ring_attn_func":              "ring in the parallel block",
+	"sequence_parallel_degree":    "sequence in the parallel block",
+}

@@ -1,0 +1,80 @@
+package schema
+
+import "github.com/zclconf/go-cty/cty"
+
+// Field is a value that expressions can read but not set. It has either a Type or Fields.
+type Field struct {
+	Name   string
+	Type   cty.Type
+	Fields []Field
+	Doc    string
+}
+
+var numbers = cty.List(cty.Number)
+
+// Results are what run.NAME offers.
+var Results = []Field{
+	{Name: "loss", Type: numbers, Doc: "For each step, the mean loss over its supervised tokens."},
+	{Name: "grad_norm", Type: numbers, Doc: "For each step, the gradient's L2 norm before clipping."},
+	{Name: "learning_rate", Type: numbers, Doc: "For each step, the rate that its update used."},
+	{Name: "supervised_tokens", Type: numbers, Doc: "For each step, the tokens that had a label, after the shift."},
+	{Name: "eval_loss", Type: numbers, Doc: "For each evaluation, the mean loss over all supervised tokens."},
+	{Name: "eval_steps", Type: numbers, Doc: "For each evaluation, the step that it followed."},
+	{Name: "train_loss", Type: cty.Number, Doc: "The mean of `loss`."},
+	{Name: "steps", Type: cty.Number, Doc: "The number of optimiser steps."},
+	{Name: "tokens_per_second", Type: cty.Number, Doc: "Training speed, leaving out compiling and padding."},
+	{Name: "peak_memory_bytes", Type: cty.Number, Doc: "The run's own peak memory."},
+	{Name: "state_bytes_per_rank", Type: cty.Number, Doc: "Weights, gradient accumulators and optimiser state on one rank."},
+	{Name: "trainable_parameters", Type: cty.Number, Doc: "The number of parameters that are trained."},
+	{Name: "precision", Type: cty.String, Doc: "The precision that was used; never `\"auto\"`."},
+	{Name: "output_dir", Type: cty.String, Doc: "The directory that the run wrote to."},
+	{Name: "export_dir", Type: cty.String, Doc: "Where `export` wrote; empty without it."},
+	{Name: "checkpoints", Type: cty.Map(cty.String), Doc: "The directory of each checkpoint, by step."},
+	{Name: "data", Doc: "The training rows as the trainer saw them.", Fields: []Field{
+		{Name: "rows", Type: cty.Number, Doc: "Samples trained on."},
+		{Name: "dropped_rows", Type: cty.Number, Doc: "Rows left out."},
+		{Name: "truncated_rows", Type: cty.Number, Doc: "Rows cut to `sequence_len`."},
+		{Name: "tokens", Type: cty.Number, Doc: "Tokens in one epoch."},
+		{Name: "supervised_tokens", Type: cty.Number, Doc: "Tokens with a label in one epoch."},
+		{Name: "packing_efficiency", Type: cty.Number, Doc: "Real tokens ÷ (rows or packs × `sequence_len`)."},
+	}},
+}
+
+// Device is what device offers.
+var Device = []Field{
+	{Name: "kind", Type: cty.String, Doc: "`\"cpu\"` or `\"cuda\"`."},
+	{Name: "name", Type: cty.String, Doc: "The name of the processor or card."},
+	{Name: "count", Type: cty.Number, Doc: "The number of devices."},
+}
+
+// FindField returns the field of that name, or nil.
+func FindField(fields []Field, name string) *Field {
+	for i := range fields {
+		if fields[i].Name == name {
+			return &fields[i]
+		}
+	}
+	return nil
+}
+
+// FieldNames lists the names of fields.
+func FieldNames(fields []Field) []string {
+	names := make([]string, len(fields))
+	for i, field := range fields {
+		names[i] = field.Name
+	}
+	return names
+}
+
+// Fill builds a value for each field, asking leaf for those that have a type.
+func Fill(fields []Field, leaf func(cty.Type) cty.Value) map[string]cty.Value {
+	values := make(map[string]cty.Value, len(fields))
+	for _, field := range fields {
+		if field.Fields != nil {
+			values[field.Name] = cty.ObjectVal(Fill(field.Fields, leaf))
+		} else {
+			values[field.Name] = leaf(field.Type)
+		}
+	}
+	return values
+}

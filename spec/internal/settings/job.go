@@ -1,0 +1,78 @@
+package settings
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/schema"
+)
+
+// Encode gives the settings in the shape of the runtime's job, ready for JSON, with every default filled in.
+func (v *Values) Encode() map[string]any {
+	if v.encoded != nil {
+		return v.encoded
+	}
+	r := v.Read()
+	v.encoded = map[string]any{}
+	for _, attr := range v.Block.Schema.Attrs {
+		if setting, stated := v.Stated[attr.Name]; stated {
+			v.encoded[attr.Name] = setting.Value
+		} else if attr.Default != nil && whyNotApplicable(r, attr) == "" {
+			v.encoded[attr.Name] = attr.Default
+		}
+	}
+	delete(v.encoded, "extends")
+	if v.encoded["enabled"] == true {
+		delete(v.encoded, "enabled")
+	}
+	for name, nested := range v.Nested {
+		v.encoded[name] = nested.Encode()
+	}
+	switch v.Block.Schema {
+	case schema.Model:
+		deriveModel(r, v.encoded)
+	case schema.Run:
+		deriveRun(r, v.encoded)
+	}
+	return v.encoded
+}
+
+// whyNotApplicable completes a sentence about the attribute, or is "" where it applies.
+func whyNotApplicable(r *Reader, attr *schema.Attr) string {
+	switch {
+	case attr.Shape && r.Has("source"):
+		return "is decided by the source's config.json"
+	case attr.Families != nil && !slices.Contains(attr.Families, r.Text("architecture")):
+		return fmt.Sprintf("is an option of the architecture %s, not of %q", diag.Or(attr.Families), r.Text("architecture"))
+	case attr.Formats != nil && !slices.Contains(attr.Formats, r.Text("format")):
+		return fmt.Sprintf("goes with the format %s, not with %q", diag.Or(attr.Formats), r.Text("format"))
+	}
+	return ""
+}
+
+func deriveModel(r *Reader, model map[string]any) {
+	if r.Has("source") {
+		return
+	}
+	setDefault(model, "tokenizer", "bytes")
+	setDefault(model, "intermediate_size", 4*r.Int("hidden_size"))
+	setDefault(model, "kv_heads", r.Int("heads"))
+	setDefault(model, "tie_word_embeddings", r.Text("architecture") == "gpt2")
+	if _, oneForAll := model["attention_config"].(string); oneForAll {
+		model["attention_config"] = attentionKinds(r, "")
+	}
+}
+
+func deriveRun(r *Reader, run map[string]any) {
+	run["trainer"] = map[string]any{"name": run["trainer"]}
+	if parallel, ok := run["parallel"].(map[string]any); ok {
+		setDefault(parallel, "ring", ringOf(r))
+	}
+}
+
+func setDefault(settings map[string]any, name string, value any) {
+	if settings[name] == nil {
+		settings[name] = value
+	}
+}

@@ -1,0 +1,112 @@
+package syntax
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Extension ends the name of every spec file.
+const Extension = ".hcl"
+
+// Target is a suite's directory, with the files whose tests are wanted.
+type Target struct {
+	Dir   string
+	Files []string
+}
+
+// Discover finds the suites that paths name. A directory stands for itself and those beneath it.
+func Discover(paths []string) ([]Target, error) {
+	var files []string
+	for _, path := range paths {
+		found, err := filesAt(filepath.Clean(path))
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return nil, fmt.Errorf("no *%s file is in %s", Extension, path)
+		}
+		files = append(files, found...)
+	}
+
+	var targets []Target
+	byDir := map[string]int{}
+	for _, file := range files {
+		dir := filepath.Dir(file)
+		i, seen := byDir[Absolute(dir)]
+		if !seen {
+			i = len(targets)
+			byDir[Absolute(dir)] = i
+			targets = append(targets, Target{Dir: dir})
+		}
+		// The same directory may be spelt in two ways.
+		if file = filepath.Join(targets[i].Dir, filepath.Base(file)); !slices.Contains(targets[i].Files, file) {
+			targets[i].Files = append(targets[i].Files, file)
+		}
+	}
+	return targets, nil
+}
+
+func filesAt(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return filesBeneath(path)
+	case !isSpecName(info.Name()):
+		return nil, fmt.Errorf("%s is not a spec: a spec's name ends in %s and does not start with a dot", path, Extension)
+	}
+	return []string{path}, nil
+}
+
+func filesBeneath(dir string) ([]string, error) {
+	files, subdirs, err := listDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, subdir := range subdirs {
+		more, err := filesBeneath(subdir)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, more...)
+	}
+	return files, nil
+}
+
+// listDir leaves out hidden entries, among them editors' lock files and the default output directory.
+func listDir(dir string) (specs, subdirs []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			subdirs = append(subdirs, path)
+		} else if isSpecName(entry.Name()) {
+			specs = append(specs, path)
+		}
+	}
+	return specs, subdirs, err
+}
+
+func isSpecName(name string) bool {
+	return strings.EqualFold(filepath.Ext(name), Extension) && !strings.HasPrefix(name, ".")
+}
+
+// Absolute is filepath.Abs, which fails only if the working directory is gone; then opening the path fails too.
+func Absolute(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
+	}
+	return path
+}
+
+// Beside resolves a path relative to the file that states it.
+func Beside(file, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(file), path)
+}

@@ -1,0 +1,103 @@
+// Package syntax reads spec files into trees that match the schema, and checks the names that they use.
+package syntax
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/trainspec/trainspec/spec/internal/schema"
+)
+
+// Block is a block, or the top level of a file, with its contents in source order.
+type Block struct {
+	Schema *schema.Block
+	Name   string
+	// Header spans the keyword and the name, and Range the whole block.
+	Header, Range hcl.Range
+	Attrs         []*Attr
+	Blocks        []*Block
+	// Broken blocks had an error reported, so they may lack something that their author meant to state.
+	Broken bool
+}
+
+// Attr is an attribute.
+type Attr struct {
+	Schema *schema.Attr
+	Name   string
+	Expr   hclsyntax.Expression
+	// Range spans the name and the value.
+	Range hcl.Range
+	Scope schema.Scope
+	Refs  []Ref
+	// Broken attributes had an error reported, and are not evaluated.
+	Broken bool
+}
+
+// Attr finds an attribute by name, or returns nil.
+func (b *Block) Attr(name string) *Attr {
+	for _, attr := range b.Attrs {
+		if attr.Name == name {
+			return attr
+		}
+	}
+	return nil
+}
+
+// FreeAttrs lists the attributes whose names the user chose: locals and axes.
+func (b *Block) FreeAttrs() []*Attr {
+	var free []*Attr
+	for _, attr := range b.Attrs {
+		if attr.Schema == b.Schema.Free {
+			free = append(free, attr)
+		}
+	}
+	return free
+}
+
+// Children lists the nested blocks of the given kinds.
+func (b *Block) Children(kinds ...*schema.Block) []*Block {
+	var children []*Block
+	for _, child := range b.Blocks {
+		for _, kind := range kinds {
+			if child.Schema == kind {
+				children = append(children, child)
+			}
+		}
+	}
+	return children
+}
+
+// AllAttrs yields the attributes of the block and of every block within it.
+func (b *Block) AllAttrs() iter.Seq[*Attr] {
+	return func(yield func(*Attr) bool) { b.walk(yield) }
+}
+
+func (b *Block) walk(yield func(*Attr) bool) bool {
+	for _, attr := range b.Attrs {
+		if !yield(attr) {
+			return false
+		}
+	}
+	for _, child := range b.Blocks {
+		if !child.walk(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// MayRead reports whether an expression in the block can reach the declaration.
+func (b *Block) MayRead(declaration *Block) bool {
+	for attr := range b.AllAttrs() {
+		if slices.ContainsFunc(attr.Refs, func(ref Ref) bool { return ref.MayRead(declaration) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Address is how expressions refer to the block, such as "model.tiny".
+func (b *Block) Address() string { return b.Schema.Root + "." + b.Name }

@@ -1,0 +1,81 @@
+// Package spec reads trainspec's language. It turns files into cases, each of which gives
+// the jobs to train and judges their results. It needs no runtime.
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/eval"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+// Options are what specs depend on, beside their text.
+type Options struct {
+	// Vars holds the values given for variables, as typed.
+	Vars map[string]string
+	// LookupEnv reads TRAINSPEC_VAR_NAME. It may be nil.
+	LookupEnv func(name string) (string, bool)
+	// Device is called at most once, and only if an expression reads device.*. Where it is nil, the device is unknown.
+	Device func() (Device, error)
+}
+
+// Plan is every case that some paths hold. It can be run unless its diagnostics have errors.
+type Plan struct {
+	Cases       []*Case
+	Diagnostics Diagnostics
+	// Sources holds the text of each file that was read, by the name that locations use.
+	Sources map[string][]byte
+}
+
+// Load reads the suites at paths, and reports all their problems together. The error is the device's.
+func Load(paths []string, options Options) (*Plan, error) {
+	suites, diags := read(paths, options)
+	inputs := eval.Inputs{Vars: options.Vars, LookupEnv: options.LookupEnv}
+	// Finding the device may install a plugin, which a spec with a typo should not wait for.
+	if options.Device != nil && slices.ContainsFunc(suites, eval.ReadsDevice) && !diags.List().HasErrors() {
+		device, err := options.Device()
+		if err != nil {
+			return nil, err
+		}
+		inputs.Device = &device
+	}
+	cases := evaluate(suites, inputs, diags)
+	return &Plan{Cases: cases, Diagnostics: diags.List(), Sources: diags.Sources}, nil
+}
+
+func read(paths []string, options Options) ([]*syntax.Suite, *diag.Collector) {
+	diags := diag.NewCollector(diag.Sources{})
+	targets, err := syntax.Discover(paths)
+	if err != nil {
+		diags.Errorf(hcl.Range{}, "Cannot find the specs", "%v.", err)
+		return nil, diags
+	}
+	var suites []*syntax.Suite
+	var declared []string
+	for _, target := range targets {
+		suite := syntax.Load(target, nil, diags)
+		suites, declared = append(suites, suite), append(declared, suite.Names.Names("var")...)
+	}
+	slices.Sort(declared)
+	declared = slices.Compact(declared)
+	incomplete := slices.ContainsFunc(suites, func(suite *syntax.Suite) bool { return suite.Incomplete })
+	for _, name := range slices.Sorted(maps.Keys(options.Vars)) {
+		if !slices.Contains(declared, name) && !incomplete {
+			diags.Errorf(hcl.Range{}, fmt.Sprintf("Unknown variable %q", name), "--var sets it, but no suite declares it.%s", diag.Suggest(name, declared))
+		}
+	}
+	return suites, diags
+}
+
+func evaluate(suites []*syntax.Suite, inputs eval.Inputs, diags *diag.Collector) []*Case {
+	var cases []*Case
+	for _, suite := range suites {
+		cases = append(cases, eval.Cases(suite, inputs, diags)...)
+	}
+	return cases
+}

@@ -1,0 +1,50 @@
+package spec
+
+import (
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/eval"
+	"github.com/trainspec/trainspec/spec/internal/schema"
+)
+
+type (
+	// Case is a test at one point of its matrix.
+	Case = eval.Case
+	// Axis is one coordinate of a case.
+	Axis = eval.Axis
+	// Run names a run of a case.
+	Run = eval.Run
+	// Results holds each finished run's results, as the JSON report writes them.
+	Results = eval.Results
+	// Assertion is an assert block, judged.
+	Assertion = eval.Assertion
+	// Equivalence is an equivalent block, ready to be judged.
+	Equivalence = eval.Equivalence
+	// Device is what expressions read as device.*.
+	Device = eval.Device
+
+	// Diagnostic is one problem, with its place and snippet.
+	Diagnostic = diag.Diagnostic
+	// Diagnostics are problems in the order that they are shown.
+	Diagnostics = diag.List
+	// Location is a span of a file.
+	Location = diag.Location
+	// Value is what a part of an expression evaluated to.
+	Value = diag.Value
+)
+
+// The severities of diagnostics.
+const (
+	Error   = diag.Error
+	Warning = diag.Warning
+)
+
+// The guards on results that a test's allow can waive.
+const (
+	NonfiniteLoss      = schema.NonfiniteLoss
+	NoSupervisedTokens = schema.NoSupervisedTokens
+	UnmovedWeights     = schema.UnmovedWeights
+	NoChecks           = schema.NoChecks
+)
+
+// Printable makes one line of users' text safe for a terminal.
+func Printable(text string) string { return diag.Printable(text) }
