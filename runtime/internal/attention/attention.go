@@ -1,0 +1,79 @@
+// Package attention computes causal self-attention over rows of one or several samples:
+// plainly, in tiles, around a ring of ranks, or with cuDNN's fused kernel.
+//
+// Tensors have the axes [rank, row, token, head, feature].
+package attention
+
+import (
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"github.com/trainspec/trainspec/runtime/internal/device"
+)
+
+// Tokens says where each token stands. Each field has the axes [rank, row, token].
+type Tokens struct {
+	Position *graph.Node // within its sample
+	Sample   *graph.Node // equal for the tokens of one sample of a row
+	Key      *graph.Node // for dropout
+}
+
+// Problem is one layer's attention.
+type Problem struct {
+	*device.Trace
+	Query, Key, Value *graph.Node // Key and Value may have fewer heads
+	Tokens            Tokens
+	Scale             float64
+	Pattern           Pattern
+	// Bias, if set, maps distances [rank, row, query, key] to scores [rank, row, head, query, key].
+	Bias    func(distance *graph.Node) *graph.Node
+	Dropout float64
+	// Keep marks a value that the backward pass should be handed, not compute again.
+	Keep func(*graph.Node) *graph.Node
+}
+
+// Method is a way to compute attention. All give the same result, shaped like the query.
+type Method func(p Problem) *graph.Node
+
+// Plain scores every query against every key of its row.
+func Plain(p Problem) *graph.Node {
+	return p.finish(p.attend(p.queries(), p.keys()))
+}
+
+// Tiled is flash attention's algorithm in ordinary operations: it cuts a row into tiles,
+// skips those above the diagonal, and merges the rest with a running softmax.
+func Tiled(p Problem) *graph.Node {
+	const tiles = 2
+	queries, keys := p.queries().split(tiles), p.keys().split(tiles)
+	parts := make([]partial, tiles)
+	for i, tile := range queries {
+		parts[i] = p.attend(tile, keys[i])
+		for _, earlier := range keys[:i] {
+			parts[i] = parts[i].merge(p.attend(tile, earlier))
+		}
+	}
+	return p.finish(parts...)
+}
+
+// queries groups the heads that share a key head: [rank, row, token, key head, group, feature].
+func (p Problem) queries() block {
+	d := p.Query.Shape().Dimensions
+	grouped := graph.Reshape(p.Query, d[0], d[1], d[2], p.Key.Shape().Dim(3), -1, d[4])
+	return block{vectors: grouped, position: p.Tokens.Position, sample: p.Tokens.Sample, dropoutKey: p.Tokens.Key}
+}
+
+func (p Problem) keys() block {
+	return block{vectors: p.Key, values: p.Value, position: p.Tokens.Position, sample: p.Tokens.Sample}
+}
+
+// finish normalises the parts, which follow each other along the row.
+func (p Problem) finish(parts ...partial) *graph.Node {
+	outputs := make([]*graph.Node, len(parts))
+	for i, part := range parts {
+		outputs[i] = graph.TransposeAllAxes(graph.Div(part.weighted, part.total), 0, 1, 3, 2, 4, 5)
+	}
+	joined := graph.Reshape(graph.Concatenate(outputs, tokenAxis), p.Query.Shape().Dimensions...)
+	return p.Keep(graph.ConvertDType(joined, p.precision()))
+}
+
+func (p Problem) precision() dtypes.DType { return p.Query.DType() }

@@ -1,0 +1,67 @@
+package device
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const cacheLimit = 1 << 30
+
+// compileCache keeps serialised executables on disk, each behind its checksum. It only
+// saves time, so an entry that cannot be read or written is simply compiled again.
+type compileCache struct {
+	dir         string
+	limit       int64
+	environment string // all that an executable depends on besides its program and options
+}
+
+func (c compileCache) key(program, options []byte) string {
+	sum := sha256.Sum256(slices.Concat([]byte(c.environment), options, program))
+	return hex.EncodeToString(sum[:])
+}
+
+// load returns nil for an entry that is missing or damaged.
+func (c compileCache) load(key string) []byte {
+	path := filepath.Join(c.dir, key)
+	entry, err := os.ReadFile(path)
+	if err != nil || len(entry) <= sha256.Size {
+		return nil
+	}
+	executable := entry[sha256.Size:]
+	if sum := sha256.Sum256(executable); !bytes.Equal(sum[:], entry[:sha256.Size]) {
+		return nil
+	}
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // trim goes by last use
+	return executable
+}
+
+// store needs no lock or rename: a torn entry fails its checksum.
+func (c compileCache) store(key string, executable []byte) {
+	sum := sha256.Sum256(executable)
+	_ = os.MkdirAll(c.dir, 0o700)
+	_ = os.WriteFile(filepath.Join(c.dir, key), slices.Concat(sum[:], executable), 0o600)
+}
+
+// trim removes the least recently used entries beyond the limit.
+func (c compileCache) trim() {
+	entries, _ := os.ReadDir(c.dir)
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if file, err := entry.Info(); err == nil {
+			files = append(files, file)
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var size int64
+	for _, file := range files {
+		if size += file.Size(); size > c.limit {
+			_ = os.Remove(filepath.Join(c.dir, file.Name()))
+		}
+	}
+}

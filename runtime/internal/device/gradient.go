@@ -1,0 +1,42 @@
+package device
+
+import (
+	"sync"
+
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+)
+
+// Pullback turns the gradient of a result into the gradients of its inputs.
+type Pullback func(dy *graph.Node) []*graph.Node
+
+// traces finds a graph's Trace from inside GoMLX's differentiation.
+var traces sync.Map
+
+func init() {
+	graph.VJPRegistration[graph.NodeTypeCall] = func(node *graph.Node, dy []*graph.Node, _ shapes.Shape) []*graph.Node {
+		t, _ := traces.Load(node.Graph())
+		return t.(*Trace).gradients[node](dy[0])
+	}
+	// GoMLX differentiates a matrix product into a broadcast and a sum, 55 times slower.
+	// Without that rule, a product that bypasses Contract fails instead of crawling.
+	delete(graph.VJPRegistration, graph.NodeTypeDotGeneral)
+}
+
+// WithGradient returns value, but sends its gradient through pullback to inputs instead.
+// If nothing else needs the inputs' values, XLA does not compute them.
+func (t *Trace) WithGradient(value *graph.Node, inputs []*graph.Node, pullback Pullback) *graph.Node {
+	operands := append([]*graph.Node{value}, inputs...)
+	first := func(parameters []*graph.Node) []*graph.Node { return parameters[:1] }
+	result := t.declare(operands, first).Call(operands...)[0]
+	t.gradients[result] = func(dy *graph.Node) []*graph.Node { return append([]*graph.Node{nil}, pullback(dy)...) }
+	return result
+}
+
+// Backpropagate returns the gradients of sources, given the gradient dy of y.
+func (t *Trace) Backpropagate(y, dy *graph.Node, sources []*graph.Node) []*graph.Node {
+	seed := t.WithGradient(graph.ScalarZero(t.Graph, dtypes.Float32), []*graph.Node{y},
+		func(*graph.Node) []*graph.Node { return []*graph.Node{dy} })
+	return graph.Gradient(seed, sources...)
+}

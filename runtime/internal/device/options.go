@@ -1,0 +1,56 @@
+package device
+
+import "google.golang.org/protobuf/encoding/protowire"
+
+// flag is one of XLA's debug options; its value is a bool or an int.
+type flag struct {
+	name  string
+	value any
+}
+
+var (
+	// Without this XLA drops a rounding to bf16 that it would at once widen again, and a CPU has only those.
+	cpuFlags = []flag{{"xla_allow_excess_precision", false}}
+
+	// These compile several times faster, into code that runs several times slower.
+	quickCPUFlags = []flag{
+		{"xla_backend_optimization_level", 0},
+		{"xla_cpu_use_fusion_emitters", false},
+		{"xla_llvm_disable_expensive_passes", true},
+	}
+
+	// Autotuning would be most of the compile time, for a few percent.
+	cudaFlags = []flag{{"xla_gpu_autotune_level", 0}, {"xla_gpu_enable_triton_gemm", false}}
+)
+
+// compileOptions encodes flags as CompileOptionsProto.env_option_overrides. Unlike
+// XLA_FLAGS, which is read once, these can differ between the programs of a process.
+func compileOptions(kind string, quick bool) []byte {
+	switch {
+	case kind == CUDA:
+		return encodeFlags(cudaFlags)
+	case quick:
+		return append(encodeFlags(cpuFlags), encodeFlags(quickCPUFlags)...)
+	default:
+		return encodeFlags(cpuFlags)
+	}
+}
+
+func encodeFlags(flags []flag) (encoded []byte) {
+	const overridesField, keyField, valueField, boolField, intField = 7, 1, 2, 2, 3
+	appendField := func(to []byte, field protowire.Number, content []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(to, field, protowire.BytesType), content)
+	}
+	for _, f := range flags {
+		var value []byte
+		switch v := f.value.(type) {
+		case bool:
+			value = protowire.AppendVarint(protowire.AppendTag(nil, boolField, protowire.VarintType), protowire.EncodeBool(v))
+		case int:
+			value = protowire.AppendVarint(protowire.AppendTag(nil, intField, protowire.VarintType), uint64(v))
+		}
+		entry := appendField(appendField(nil, keyField, []byte(f.name)), valueField, value)
+		encoded = appendField(encoded, overridesField, entry)
+	}
+	return encoded
+}

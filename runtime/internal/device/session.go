@@ -1,0 +1,121 @@
+package device
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Session is one job's use of a device: its arrays, its programs and its memory.
+//
+// Its first failure sticks. From then on, and during a rehearsal, arrays have shapes
+// but no contents, so callers check Err only where they use a value that they read.
+type Session struct {
+	*Device
+	// Ranks is the length of the leading axis of activations. It is spread over Devices
+	// devices; where those are fewer, several ranks run folded onto each.
+	Ranks, Devices int
+	// Waited is the time spent waiting for the compiler, and Warmups the number of programs run so far.
+	Waited  time.Duration
+	Warmups int
+
+	client     *client
+	options    []byte
+	programs   map[string]*program
+	arrays     map[*Array]struct{}
+	rehearsing bool
+	err        error
+
+	live, peak, capacity int64 // bytes on each device
+}
+
+// Options shape a session.
+type Options struct {
+	Ranks int
+	// Quick compiles fast, at the cost of slower programs.
+	Quick bool
+	// MaxDevices, if set, folds the ranks onto at most that many devices.
+	MaxDevices int
+}
+
+// NewSession starts a session, which must be closed.
+func (d *Device) NewSession(o Options) (*Session, error) {
+	c, err := d.client(o.Ranks)
+	if err != nil {
+		return nil, err
+	}
+	devices := min(o.Ranks, c.pjrt.NumDevices())
+	if o.MaxDevices > 0 {
+		devices = min(devices, o.MaxDevices)
+	}
+	for o.Ranks%devices != 0 {
+		devices--
+	}
+	capacity := int64(float64(d.card.memory) * cardShare)
+	if d.Kind == CPU {
+		capacity = availableMemory() / int64(devices)
+	}
+	return &Session{
+		Device: d, Ranks: o.Ranks, Devices: devices,
+		client: c, options: compileOptions(d.Kind, o.Quick), capacity: capacity,
+		programs: map[string]*program{}, arrays: map[*Array]struct{}{},
+	}, nil
+}
+
+// Rehearse runs work on shapes alone. That starts the compiling of its programs in the
+// background, and finds out whether its arrays fit, before anything is allocated.
+func (s *Session) Rehearse(work func()) error {
+	s.rehearsing = true
+	work()
+	s.rehearsing = false
+	s.peak = 0
+	return s.err
+}
+
+// Err is the session's first failure.
+func (s *Session) Err() error { return s.err }
+
+// PeakBytes is the most that the session's arrays and its programs' scratch space took on one device.
+func (s *Session) PeakBytes() int64 { return s.peak }
+
+// Close frees all that the session holds.
+func (s *Session) Close() {
+	for a := range s.arrays {
+		s.Free(a)
+	}
+	compiled := false
+	for _, p := range s.programs {
+		if <-p.ready; p.err == nil {
+			_ = p.executable.Destroy() // nothing is left to do about a failure
+		}
+		compiled = compiled || p.stored
+	}
+	if compiled {
+		s.cache.trim()
+	}
+}
+
+func (s *Session) idle() bool { return s.rehearsing || s.err != nil }
+
+func (s *Session) fail(doing string, err error) {
+	if s.err != nil || err == nil {
+		return
+	}
+	if strings.Contains(strings.ToLower(err.Error()), "out of memory") {
+		err = fmt.Errorf("%s ran out of memory; %s: %w", s.Name, memoryAdvice, err)
+	}
+	s.err = fmt.Errorf("%s: %w", doing, err)
+}
+
+const memoryAdvice = "try a smaller model, micro_batch_size or sequence_len, gradient_checkpointing, lora or weights_precision"
+
+// need records that extra bytes are about to be used, and fails the session if they do not fit.
+func (s *Session) need(extra int64) {
+	s.peak = max(s.peak, s.live+extra)
+	if s.peak > s.capacity && s.err == nil {
+		s.err = fmt.Errorf("the job is too large for memory: it needs at least %s on each device, and %s has %s to give; %s",
+			humanize.IBytes(uint64(s.peak)), s.Name, humanize.IBytes(uint64(s.capacity)), memoryAdvice)
+	}
+}

@@ -1,0 +1,71 @@
+// Package model describes decoders: one architecture assembled from parts, the families
+// that map their configs and tensor names onto it, their weights, and their exports.
+package model
+
+// Architecture is all that the decoder needs to know of a family and its config.
+type Architecture struct {
+	Vocabulary, Hidden, Intermediate int
+	Heads, KVHeads, HeadSize         int
+
+	layers []layerKind
+	names  names
+
+	rmsNorm, normBias bool
+	normEpsilon       float64
+	activation        string
+	parallelResidual  bool
+	mlpBias           bool
+
+	qkvBias, outputBias bool
+	interleavedQKV      bool // a fused projection holds q, k and v head by head
+	transposedLinears   bool // stored as [in, out]
+
+	positions    string // one of the constants below
+	maxPositions int
+	rope         rope
+
+	embeddingDropout, residualDropout, attentionDropout float64
+
+	tied      bool
+	paddingID int // the embedding row that lookups never train, or -1
+
+	// The spreads of random weights. Projections onto the residual stream have their own.
+	initSpread, outputInitSpread float64
+}
+
+// The ways in which a model learns where a token stands.
+const (
+	learnedPositions    = "learned"
+	rotaryPositions     = "rotary"
+	sinusoidalPositions = "sinusoidal"
+	relativePositions   = "rpe"
+	alibiPositions      = "alibi"
+	noPositions         = "none"
+)
+
+// layerKind is what can differ between the layers of a model.
+type layerKind struct {
+	mixer  string // one of the constants below, or a key of attention.Layouts
+	window int
+	scale  float64
+}
+
+const (
+	globalAttention = "global"
+	flashAttention  = "flash"
+	gatedMLP        = "gmlp"
+)
+
+// names are a family's module names. Those from attentionNorm on lie within a layer;
+// an empty one is a part that the family lacks.
+type names struct {
+	base                                      string // the prefix that a checkpoint of the bare decoder omits
+	embedding, positionTable, finalNorm, head string
+	layer                                     string // followed by its number
+
+	attentionNorm, mlpNorm string
+	qkv                    []string // three projections, or a fused one
+	queryNorm, keyNorm     string
+	output                 string
+	gate, up, down         string
+}

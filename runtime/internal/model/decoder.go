@@ -1,0 +1,98 @@
+package model
+
+import (
+	"fmt"
+
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"github.com/trainspec/trainspec/runtime/internal/keyed"
+)
+
+// decoder assembles the model's stages, top to bottom.
+func (b *builder) decoder() {
+	var table *Weight
+	b.Embedding = b.build("embedding", "", func() part {
+		table = b.embeddingTable()
+		return chain(b.lookUp(table), b.addedPositions(), b.dropout("embedding", b.embeddingDropout))
+	})
+	for i, kind := range b.layers {
+		prefix := fmt.Sprint(b.names.layer, i, ".")
+		b.Layers = append(b.Layers, b.build(fmt.Sprint("layer ", kind), prefix, func() part { return b.layer(kind) }))
+	}
+	b.Head = b.build("head", "", func() part {
+		return chain(b.norm(b.names.finalNorm, b.Hidden), lower, b.project(b.names.head, b.headWeight(table), false))
+	})
+}
+
+func (b *builder) embeddingTable() *Weight {
+	table := b.weight(b.names.embedding+".weight", func(key keyed.Key, n int) []float32 {
+		values := normal(b.initSpread)(key, n)
+		if b.paddingID >= 0 && b.paddingID < b.Vocabulary {
+			clear(values[b.paddingID*b.Hidden:][:b.Hidden])
+		}
+		return values
+	}, b.Vocabulary, b.Hidden)
+	table.Embedding = true
+	return table
+}
+
+func (b *builder) lookUp(table *Weight) part {
+	return func(p *Pass, ids *graph.Node) *graph.Node {
+		x := rows(p.Weights[table], ids)
+		if b.paddingID < 0 {
+			return x
+		}
+		return graph.Where(graph.Equal(ids, graph.ConstAs(ids, b.paddingID)), graph.StopGradient(x), x)
+	}
+}
+
+// headWeight is the embedding table itself where they are tied. As in PEFT, adapting or
+// saving either one gives the head a copy of its own.
+func (b *builder) headWeight(table *Weight) *Weight {
+	name := b.names.head + ".weight"
+	separately := b.adapters != nil && (table.Trainable || b.adapters.saves(name) || b.adapters.adapts(b.names.head, true))
+	if b.tied && !separately {
+		return b.use(table)
+	}
+	head := b.weight(name, normal(b.initSpread), b.Vocabulary, b.Hidden)
+	if b.tied {
+		head.origin, head.init, b.untied = table.Name, table.init, true
+	}
+	return head
+}
+
+// layer adds two branches to the residual stream, one after the other or side by side.
+func (b *builder) layer(kind layerKind) part {
+	if kind.mixer == gatedMLP {
+		branch := chain(b.norm("norm", b.Hidden), lower, b.gatedMLP(), b.dropout("mlp", b.residualDropout))
+		return func(p *Pass, x *graph.Node) *graph.Node { return graph.Add(x, widen(branch(p, x))) }
+	}
+	attend := chain(b.norm(b.names.attentionNorm, b.Hidden), lower, b.selfAttention(kind), keep, b.dropout("attention", b.residualDropout))
+	feedForward := chain(b.norm(b.names.mlpNorm, b.Hidden), lower, b.mlp(), b.dropout("mlp", b.residualDropout))
+	return func(p *Pass, x *graph.Node) *graph.Node {
+		attended := graph.Add(x, widen(attend(p, x)))
+		if !b.parallelResidual {
+			x = attended
+		}
+		return graph.Add(attended, widen(feedForward(p, x)))
+	}
+}
+
+// mlp is down(act(up(x))), or with a gate, down(act(gate(x)) · up(x)).
+func (b *builder) mlp() part {
+	expand := func(name string) part {
+		return chain(b.linear(name, b.Hidden, b.Intermediate, b.mlpBias, b.initSpread), keep)
+	}
+	var gate part
+	if b.names.gate != "" {
+		gate = expand(b.names.gate)
+	}
+	up := expand(b.names.up)
+	activate := activations[b.activation]
+	return chain(func(p *Pass, x *graph.Node) *graph.Node {
+		if gate == nil {
+			return activate(widen(up(p, x)))
+		}
+		return graph.Mul(activate(widen(gate(p, x))), widen(up(p, x)))
+	}, lower, b.linear(b.names.down, b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread))
+}

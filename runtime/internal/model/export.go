@@ -1,0 +1,119 @@
+package model
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
+
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+)
+
+// Values gives a weight's present value.
+type Values func(*Weight) tensor.Tensor
+
+// Export writes a directory that transformers loads. Adapters are merged in, and then
+// everything is fp32, so that no small update is rounded away.
+func (m *Model) Export(dir string, values Values) error {
+	if m.lora == nil {
+		return m.write(dir, m.Weights[0].Shape.DType, values)
+	}
+	return m.write(dir, dtypes.Float32, func(w *Weight) tensor.Tensor {
+		if i := slices.IndexFunc(m.adapted, func(a adapter) bool { return a.base == w }); i >= 0 {
+			return m.adapted[i].merge(values, float32(loraScale(m.lora)))
+		}
+		return values(w)
+	})
+}
+
+// ExportInitial writes the model as it was before training, without adapters.
+func (m *Model) ExportInitial(dir string) error {
+	base := *m
+	base.untied = false
+	base.Weights = slices.DeleteFunc(slices.Clone(m.Weights), func(w *Weight) bool { return w.origin != w.Name })
+	return base.write(dir, m.Weights[0].Shape.DType, m.Initial)
+}
+
+func (m *Model) write(dir string, dtype dtypes.DType, values Values) error {
+	config := maps.Clone(m.config)
+	config["tie_word_embeddings"] = m.tied && !m.untied
+	typeName := map[dtypes.DType]string{dtypes.Float32: "float32", dtypes.BFloat16: "bfloat16", dtypes.Float16: "float16"}[dtype]
+	config["torch_dtype"], config["dtype"] = typeName, typeName // transformers 4, and 5
+	tensors := map[string]tensor.Lazy{}
+	for _, w := range m.Weights {
+		if !w.adapter {
+			tensors[w.Name] = lazy(w, dtype, values)
+		}
+	}
+	return writeDirectory(dir, "config.json", config, weightsFile, tensors)
+}
+
+// ExportAdapter writes a directory that PEFT loads. Random weights exist nowhere else, so
+// they go with it, in base/; finalDir is where dir will be found.
+func (m *Model) ExportAdapter(dir, finalDir string, values Values) error {
+	base := m.source.Source
+	if m.checkpoint == nil {
+		base = filepath.Join(finalDir, "base")
+		if err := m.ExportInitial(filepath.Join(dir, "base")); err != nil {
+			return err
+		}
+	}
+	targets := m.lora.TargetModules
+	if len(targets) == 0 {
+		for _, a := range m.adapted {
+			targets = append(targets, lastPart(a.module))
+		}
+		targets = slices.Compact(slices.Sorted(slices.Values(targets)))
+	}
+	config := object{
+		"peft_type": "LORA", "task_type": "CAUSAL_LM", "inference_mode": true, "base_model_name_or_path": base,
+		"r": m.lora.R, "lora_alpha": m.lora.Alpha, "lora_dropout": m.lora.Dropout, "bias": "none",
+		"target_modules": targets, "modules_to_save": m.lora.ModulesToSave, "fan_in_fan_out": m.transposedLinears,
+	}
+	if m.checkpoint != nil && m.source.Revision != "" {
+		config["revision"] = m.source.Revision
+	}
+	tensors := map[string]tensor.Lazy{}
+	for _, w := range m.Weights {
+		if w.Trainable {
+			tensors["base_model.model."+w.Name] = lazy(w, w.Shape.DType, values)
+		}
+	}
+	return writeDirectory(dir, "adapter_config.json", config, "adapter_model.safetensors", tensors)
+}
+
+func lazy(w *Weight, dtype dtypes.DType, values Values) tensor.Lazy {
+	return tensor.Lazy{Shape: shapes.Make(dtype, w.Shape.Dimensions...), Fetch: func() []byte { return values(w).As(dtype).Data }}
+}
+
+func writeDirectory(dir, configName string, config object, tensorsName string, tensors map[string]tensor.Lazy) error {
+	text, err := json.MarshalIndent(config, "", "  ")
+	if err := errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
+		return err
+	}
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, configName), append(text, '\n'), 0o666),
+		tensor.Write(filepath.Join(dir, tensorsName), tensors))
+}
+
+// merge is the base weight plus scale · up · down.
+func (a adapter) merge(values Values, scale float32) tensor.Tensor {
+	left, right := values(a.up), values(a.down)
+	if a.base.Transposed {
+		left, right = right.Transposed(), left.Transposed()
+	}
+	merged, rank, columns := slices.Clone(values(a.base).Floats()), left.Shape.Dim(1), right.Shape.Dim(1)
+	rightValues := right.Floats()
+	for i, factor := range left.Floats() {
+		row := merged[i/rank*columns:][:columns]
+		for column, value := range rightValues[i%rank*columns:][:columns] {
+			row[column] += scale * factor * value
+		}
+	}
+	return tensor.Of(merged, a.base.Shape.Dimensions...)
+}

@@ -1,0 +1,122 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/trainspec/trainspec/runtime/internal/hub"
+	"github.com/trainspec/trainspec/runtime/internal/keyed"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// Model is a job's decoder, and where its weights start.
+type Model struct {
+	Architecture
+	Embedding *Stage
+	Layers    []*Stage
+	Head      *Stage
+	Weights   []*Weight
+	// MixesWholeRows is set if a layer other than attention looks along the row.
+	MixesWholeRows bool
+
+	source     *job.Model
+	config     object
+	checkpoint *checkpoint // nil for random weights
+	seed       keyed.Key
+	lora       *job.LoRA
+	adapted    []adapter
+	untied     bool // the config ties the head, but this job does not
+}
+
+// Open reads a job's model, which must be closed. tokenizerSize sizes a model that has no source.
+func Open(ctx context.Context, j *job.Job, tokenizerSize int, progress func(job.Event)) (*Model, error) {
+	m := &Model{source: j.Model, seed: keyed.Seed(j.Seed).Named("weights"), lora: j.LoRA}
+	var repo *hub.Repo
+	var err error
+	label := "the model"
+	if j.Model.Source == "" {
+		m.config, err = describe(j.Model, cmp.Or(j.Model.VocabSize, tokenizerSize), j.SequenceLen)
+	} else if repo, err = hub.OpenModel(ctx, j.Model.Source, j.Model.Revision, progress); err == nil {
+		label = repo.String() + "/config.json"
+		err = readJSON(ctx, repo, "config.json", &m.config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if m.Architecture, err = readArchitecture(m.config, j.SequenceLen); err != nil {
+		return nil, fmt.Errorf("%s: %w", label, err)
+	}
+	if err := m.assemble(j); err != nil {
+		return nil, err
+	}
+	if repo != nil && !j.Model.RandomInit {
+		if m.checkpoint, err = openCheckpoint(ctx, repo, m); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func (m *Model) assemble(j *job.Job) error {
+	b := &builder{Model: m, storage: StorageType(j.WeightsPrecision), sequenceLen: j.SequenceLen, adapters: planAdapters(j.LoRA)}
+	b.decoder()
+	if m.MixesWholeRows && j.Layout().Sequence > 1 {
+		return errors.New("gmlp layers mix positions across a whole row, so parallel.sequence cannot cut it")
+	}
+	if b.adapters != nil {
+		return b.adapters.check(m.names)
+	}
+	return nil
+}
+
+func readJSON(ctx context.Context, repo *hub.Repo, name string, into any) error {
+	path, err := repo.File(ctx, name)
+	if err != nil {
+		return err
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), into); err != nil {
+		return fmt.Errorf("%s/%s is not valid: %w", repo, name, err)
+	}
+	return nil
+}
+
+// Close invalidates the tensors that Initial returned.
+func (m *Model) Close() {
+	if m.checkpoint != nil {
+		m.checkpoint.close()
+	}
+}
+
+// Stages lists the embedding, the layers and the head.
+func (m *Model) Stages() []*Stage {
+	return append(append([]*Stage{m.Embedding}, m.Layers...), m.Head)
+}
+
+// Initial is a weight's value before training, in its stored type.
+func (m *Model) Initial(w *Weight) tensor.Tensor {
+	if m.checkpoint != nil && !w.adapter {
+		return m.checkpoint.tensors[w.origin].As(w.Shape.DType)
+	}
+	return tensor.Of(w.init(m.seed.Named(w.origin), w.Shape.Size()), w.Shape.Dimensions...).As(w.Shape.DType)
+}
+
+// CountParameters counts all the weights' elements, and the trainable ones.
+func (m *Model) CountParameters() (all, trainable int64) {
+	for _, w := range m.Weights {
+		all += int64(w.Shape.Size())
+		if w.Trainable {
+			trainable += int64(w.Shape.Size())
+		}
+	}
+	return all, trainable
+}

@@ -1,0 +1,109 @@
+package model
+
+import (
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"github.com/trainspec/trainspec/runtime/internal/attention"
+	"github.com/trainspec/trainspec/runtime/internal/keyed"
+)
+
+// selfAttention projects, attends and projects back.
+func (b *builder) selfAttention(kind layerKind) part {
+	project := b.queryKeyValue()
+	rotate := b.rotation()
+	shapeQuery := chain(b.headNorm(b.names.queryNorm), rotate, lower)
+	shapeKey := chain(b.headNorm(b.names.keyNorm), rotate, lower)
+	pattern, bias := b.pattern(kind), b.scoreBias()
+	var dropoutKeys func(*Pass) *graph.Node
+	if b.attentionDropout > 0 {
+		dropoutKeys = b.dropoutKeys("scores")
+	}
+	b.stage.Attention = &AttentionNeeds{Special: b.special(kind), Flash: kind.mixer == flashAttention}
+
+	width := b.Heads * b.HeadSize
+	return chain(func(p *Pass, x *graph.Node) *graph.Node {
+		query, key, value := project(p, x)
+		problem := attention.Problem{
+			Trace: p.Trace, Query: shapeQuery(p, query), Key: shapeKey(p, key), Value: value,
+			Tokens: p.Tokens, Scale: kind.scale, Pattern: pattern(p), Keep: p.Keep,
+		}
+		if bias != nil {
+			problem.Bias = func(distance *graph.Node) *graph.Node { return bias(p, distance) }
+		}
+		if p.Training && dropoutKeys != nil {
+			problem.Dropout, problem.Tokens.Key = b.attentionDropout, dropoutKeys(p)
+		}
+		return splitTokens(p.Attend(problem), width)
+	}, b.linear(b.names.output, width, b.Hidden, b.outputBias, b.outputInitSpread))
+}
+
+func (b *builder) special(kind layerKind) string {
+	switch {
+	case !isDense(kind.mixer):
+		return "the " + kind.mixer + " pattern"
+	case kind.window > 0 && kind.window < b.sequenceLen:
+		return "a sliding window"
+	case b.positions == relativePositions || b.positions == alibiPositions:
+		return b.positions + " positions"
+	case b.attentionDropout > 0:
+		return "attention dropout"
+	}
+	return ""
+}
+
+// splitTokens reshapes what each token holds.
+func splitTokens(x *graph.Node, dimensions ...int) *graph.Node {
+	return graph.Reshape(x, append(x.Shape().Clone().Dimensions[:3], dimensions...)...)
+}
+
+// queryKeyValue gives three tensors [rank, row, token, head, feature].
+func (b *builder) queryKeyValue() func(*Pass, *graph.Node) (query, key, value *graph.Node) {
+	projection := func(name string, heads int) part {
+		linear := b.linear(name, b.Hidden, heads*b.HeadSize, b.qkvBias, b.initSpread)
+		return chain(linear, keep, func(_ *Pass, x *graph.Node) *graph.Node { return splitTokens(x, heads, b.HeadSize) })
+	}
+	if names := b.names.qkv; len(names) == 3 {
+		query, key, value := projection(names[0], b.Heads), projection(names[1], b.KVHeads), projection(names[2], b.KVHeads)
+		return func(p *Pass, x *graph.Node) (_, _, _ *graph.Node) { return query(p, x), key(p, x), value(p, x) }
+	}
+	fused := projection(b.names.qkv[0], 3*b.Heads)
+	return func(p *Pass, x *graph.Node) (_, _, _ *graph.Node) {
+		x, axis := fused(p, x), 3
+		if b.interleavedQKV {
+			x, axis = splitTokens(x, b.Heads, 3*b.HeadSize), 4
+		}
+		thirds := graph.Split(x, axis, 3)
+		return thirds[0], thirds[1], thirds[2]
+	}
+}
+
+func (b *builder) headNorm(name string) part {
+	if name == "" {
+		return identity
+	}
+	return b.norm(name, b.HeadSize)
+}
+
+func (b *builder) pattern(kind layerKind) func(*Pass) attention.Pattern {
+	pattern := attention.Pattern{Window: kind.window}
+	if !isDense(kind.mixer) {
+		pattern.Layout = kind.mixer
+	}
+	if kind.mixer != "bigbird" {
+		return func(*Pass) attention.Pattern { return pattern }
+	}
+	blocks := b.constant(tabulate(b.sequenceLen/attention.SparseBlock+1, 1, func(block, _ int) int32 {
+		return randomBlock(b.number-1, block)
+	}))
+	return func(p *Pass) attention.Pattern {
+		pattern := pattern
+		pattern.RandomBlocks = graph.Reshape(p.Constants[blocks], -1)
+		return pattern
+	}
+}
+
+// randomBlock is the extra block that bigbird lets a block of queries see. It takes no seed,
+// because it is part of the architecture: an export must see the same blocks.
+func randomBlock(layer, block int) int32 {
+	return int32(uint64(keyed.Key(0).Named("bigbird").With(layer).With(block)) % uint64(block+1))
+}

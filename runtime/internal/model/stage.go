@@ -1,0 +1,81 @@
+package model
+
+import (
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"github.com/trainspec/trainspec/runtime/internal/attention"
+	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+)
+
+// Stage is the embedding, a layer or the head: the unit that becomes a program.
+type Stage struct {
+	// Kind is equal for stages that differ only in the values of their weights and constants.
+	Kind      string
+	Weights   []*Weight
+	Constants []*Constant
+	// Random stages compute something else in training than in evaluation.
+	Random bool
+	// Attention is nil unless the stage attends.
+	Attention *AttentionNeeds
+	// Apply maps fp32 activations [rank, row, token, hidden] to the next stage's. The embedding
+	// takes ids [rank, row, token] instead, and the head gives logits.
+	Apply part
+}
+
+// AttentionNeeds is what decides how a layer's attention can be computed.
+type AttentionNeeds struct {
+	// Special names the feature, if any, that makes it more than causal attention.
+	Special string
+	// Flash is set where the model itself asks for flash attention.
+	Flash bool
+}
+
+// Constant is a table that follows from the architecture.
+type Constant struct{ tensor.Tensor }
+
+// Pass is a stage's surroundings while it is traced.
+type Pass struct {
+	*device.Trace
+	Precision dtypes.DType // of matrix products
+	Training  bool
+	Tokens    attention.Tokens
+	Weights   map[*Weight]*graph.Node // whole, and in fp32
+	Constants map[*Constant]*graph.Node
+	Attend    attention.Method
+	// Keep marks a value that the backward pass should be handed, not compute again.
+	Keep func(*graph.Node) *graph.Node
+}
+
+// part is a piece of a stage, bound to its weights.
+type part func(p *Pass, x *graph.Node) *graph.Node
+
+func identity(_ *Pass, x *graph.Node) *graph.Node { return x }
+
+// chain applies parts in order.
+func chain(parts ...part) part {
+	return func(p *Pass, x *graph.Node) *graph.Node {
+		for _, next := range parts {
+			x = next(p, x)
+		}
+		return x
+	}
+}
+
+func keep(p *Pass, x *graph.Node) *graph.Node { return p.Keep(x) }
+
+// lower rounds to the precision of matrix products.
+func lower(p *Pass, x *graph.Node) *graph.Node { return graph.ConvertDType(x, p.Precision) }
+
+func widen(x *graph.Node) *graph.Node { return graph.ConvertDType(x, dtypes.Float32) }
+
+// rows looks up a table's rows.
+func rows(table, indices *graph.Node) *graph.Node {
+	return graph.Gather(table, graph.InsertAxes(indices, -1))
+}
+
+// features slices the last axis.
+func features(x *graph.Node, from, to int) *graph.Node {
+	return graph.SliceAxis(x, -1, graph.AxisRange(from, to))
+}

@@ -1,0 +1,119 @@
+package train
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/optim"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// history is the state of a run that is not on the device. Data order and dropout follow from the number of steps.
+type history struct {
+	Steps   []stepRecord      `json:"steps"`
+	Evals   []evalRecord      `json:"evaluations"`
+	Skipped int               `json:"skipped_steps"`
+	Scaler  *optim.LossScaler `json:"loss_scaler,omitempty"` // only in fp16
+}
+
+func (h *history) record(step stepRecord) {
+	h.Steps = append(h.Steps, step)
+	if step.Skipped {
+		h.Skipped++
+	}
+	if h.Scaler != nil {
+		h.Scaler.Observe(step.Skipped)
+	}
+}
+
+// run trains to the end, and fills in the result.
+func (t *trainer) run() (err error) {
+	log, err := t.openLog()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, log.Close()) }()
+	if t.job.EvalOnStart && len(t.Steps) == 0 {
+		t.evaluateOnce()
+	}
+	var speed speedometer
+	for total := t.plan.TotalSteps(); len(t.Steps) < total && t.result.WatchdogStep == 0; {
+		rows := t.plan.Step(len(t.Steps))
+		speed.time(t.Session, tokensIn(slices.Concat(rows...)), func() { t.record(t.step(rows)) })
+		if err := errors.Join(t.afterStep(total), log.catchUp(t.history)); err != nil {
+			return err
+		}
+	}
+	t.evaluateOnce()
+	if err := t.Err(); err != nil {
+		return err
+	}
+	t.summarise(speed)
+	return errors.Join(log.finish(t.history), t.writeTrainerState(t.job.OutputDir), t.export(), t.Err())
+}
+
+func (t *trainer) afterStep(total int) error {
+	if err := t.Err(); err != nil {
+		return err
+	}
+	step := len(t.Steps)
+	t.progress(job.Event{Phase: job.Training, Done: int64(step), Total: int64(total), Loss: float64(t.Steps[step-1].Loss)})
+	if watchdogTrips(t.job.Watchdog, t.Steps) {
+		t.result.WatchdogStep = step
+	}
+	if every := t.job.EvalSteps; every > 0 && step%every == 0 {
+		t.evaluateOnce()
+	}
+	if savesAt(t.job, step, total, t.plan.StepsPerEpoch()) {
+		return t.save()
+	}
+	return nil
+}
+
+// evaluateOnce does nothing if there is nothing to evaluate, or these weights have been.
+func (t *trainer) evaluateOnce() {
+	rows, step := t.plan.Eval, len(t.Steps)
+	if len(rows) == 0 || len(t.Evals) > 0 && t.Evals[len(t.Evals)-1].Step == step {
+		return
+	}
+	loss := t.evaluate(rows, func(done int) {
+		t.progress(job.Event{Phase: job.Evaluating, Done: int64(done), Total: int64(len(rows))})
+	})
+	t.Evals = append(t.Evals, evalRecord{step, number(loss)})
+}
+
+// watchdogTrips counts a NaN loss as too high.
+func watchdogTrips(w *job.Watchdog, steps []stepRecord) bool {
+	return w != nil && len(steps) >= w.Patience &&
+		!slices.ContainsFunc(steps[len(steps)-w.Patience:], func(s stepRecord) bool { return float64(s.Loss) <= w.Threshold })
+}
+
+// savesAt follows the Trainer: a run that saves at all also saves its last step.
+func savesAt(j *job.Job, step, total, stepsPerEpoch int) bool {
+	switch epoch := min(stepsPerEpoch, total); {
+	case j.SaveSteps > 0:
+		return step == total || step%j.SaveSteps == 0
+	case j.SavesPerEpoch > 0:
+		return step == total || step*j.SavesPerEpoch/epoch > (step-1)*j.SavesPerEpoch/epoch
+	}
+	return false
+}
+
+func (t *trainer) summarise(speed speedometer) {
+	r := &t.result
+	for _, s := range t.Steps {
+		r.Loss = append(r.Loss, float64(s.Loss))
+		r.GradNorm = append(r.GradNorm, float64(s.GradNorm))
+		r.LearningRate = append(r.LearningRate, float64(s.LearningRate))
+		r.SupervisedTokens = append(r.SupervisedTokens, s.SupervisedTokens)
+	}
+	for _, e := range t.Evals {
+		r.EvalLoss, r.EvalSteps = append(r.EvalLoss, float64(e.Loss)), append(r.EvalSteps, e.Step)
+	}
+	if t.Skipped > 0 {
+		t.note("fp16 gradients overflowed in %d of %d steps, which made no update; the loss scale is now %g", t.Skipped, len(t.Steps), t.Scaler.Scale)
+	}
+	_, r.TrainableParameters = t.model.CountParameters()
+	r.TokensPerSecond, r.PeakMemoryBytes, r.StateBytesPerRank = speed.tokensPerSecond(), t.PeakBytes(), t.bytesPerRank()
+	r.WeightsUnmoved = t.plan.TotalSteps() > 0 && !t.moved()
+}

@@ -1,0 +1,78 @@
+package worker
+
+import (
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync"
+	"syscall"
+
+	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// ServeIfWorker never returns in a process that Start started.
+func ServeIfWorker() {
+	kind, ok := os.LookupEnv(deviceVariable)
+	if !ok {
+		return
+	}
+	_ = os.Unsetenv(deviceVariable) // it cannot fail for a name that was set
+	syscall.CloseOnExec(requestDescriptor)
+	syscall.CloseOnExec(replyDescriptor)
+	s := &server{kind: kind, replies: gob.NewEncoder(os.NewFile(replyDescriptor, "replies"))}
+	for requests := json.NewDecoder(os.NewFile(requestDescriptor, "requests")); ; {
+		var j *job.Job
+		if requests.Decode(&j) != nil {
+			// The parent has gone. A job under way must not outlive it, nor must its children.
+			_ = syscall.Kill(0, syscall.SIGKILL)
+		}
+		go s.answer(j)
+	}
+}
+
+// server is sent one request at a time.
+type server struct {
+	kind    string
+	device  *device.Device
+	sending sync.Mutex
+	replies *gob.Encoder
+}
+
+func (s *server) send(r reply) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	_ = s.replies.Encode(r) // if the parent has gone, the reading loop ends us
+}
+
+func (s *server) answer(j *job.Job) {
+	var r reply
+	if err := s.carryOut(j, &r); err != nil {
+		r.Error = err.Error()
+	}
+	s.send(r)
+}
+
+func (s *server) carryOut(j *job.Job, r *reply) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("trainspec could not build this job, which is a bug; please report it with the spec: %v", cause)
+		}
+	}()
+	ctx := context.Background() // the parent stops a job by killing the process
+	progress := func(e job.Event) { s.send(reply{Event: &e}) }
+	if s.device == nil {
+		if s.device, err = device.Find(ctx, s.kind, progress); err != nil {
+			return err
+		}
+	}
+	if r.Device = s.device.Device; j != nil {
+		r.Result, err = train.Run(ctx, s.device, j, progress)
+		debug.FreeOSMemory()
+	}
+	return err
+}

@@ -1,0 +1,62 @@
+// Package runtime carries out training jobs. It knows nothing of HCL.
+//
+// Native jobs run in a worker process, which is the importing executable started again:
+// this package's init takes that process over before main runs.
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/trainspec/trainspec/runtime/internal/worker"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+func init() { worker.ServeIfWorker() }
+
+// Runner runs one job at a time. It starts its worker when first needed, and again after a crash.
+type Runner struct {
+	device string
+	busy   sync.Mutex
+	worker *worker.Process
+}
+
+// NewRunner returns a runner for "auto", "cpu" or "cuda", which must be closed.
+func NewRunner(device string) *Runner { return &Runner{device: device} }
+
+// Device says where native jobs run. It installs that device's plugin if need be. progress may be nil.
+func (r *Runner) Device(ctx context.Context, progress func(job.Event)) (job.Device, error) {
+	device, _, err := r.ask(ctx, nil, progress)
+	return device, err
+}
+
+// Run carries out a job, and stops it at once when ctx ends. progress may be nil.
+func (r *Runner) Run(ctx context.Context, j job.Job, progress func(job.Event)) (*job.Result, error) {
+	if j.Trainer.Name != "native" {
+		return nil, fmt.Errorf("the trainer %q is not built yet", j.Trainer.Name)
+	}
+	_, result, err := r.ask(ctx, &j, progress)
+	return result, err
+}
+
+// Close ends the worker, which frees its device. The runner can be used again.
+func (r *Runner) Close() {
+	r.busy.Lock()
+	defer r.busy.Unlock()
+	if r.worker != nil {
+		r.worker.Stop()
+	}
+}
+
+func (r *Runner) ask(ctx context.Context, j *job.Job, progress func(job.Event)) (job.Device, *job.Result, error) {
+	r.busy.Lock()
+	defer r.busy.Unlock()
+	if r.worker == nil || r.worker.Stopped() {
+		var err error
+		if r.worker, err = worker.Start(r.device); err != nil {
+			return job.Device{}, nil, err
+		}
+	}
+	return r.worker.Do(ctx, j, progress)
+}
