@@ -70,8 +70,7 @@ func readArchitecture(values object, sequenceLen int) (Architecture, error) {
 }
 
 func (a *Architecture) checkLength(sequenceLen int) error {
-	hasTable := a.positions == learnedPositions || slices.ContainsFunc(a.layers, func(l layerKind) bool { return l.mixer == gatedMLP })
-	if hasTable && sequenceLen > a.maxPositions {
+	if (a.positions == learnedPositions || a.hasGatedMLP()) && sequenceLen > a.maxPositions {
 		return fmt.Errorf("the model has weights for %d positions, fewer than sequence_len (%d)", a.maxPositions, sequenceLen)
 	}
 	if a.rope.limit > 0 && sequenceLen > a.rope.limit {

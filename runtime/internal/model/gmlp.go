@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 )
@@ -11,7 +13,6 @@ func (b *builder) gatedMLP() part {
 	normalise := b.norm("sgu.norm", b.Intermediate)
 	mixer := b.weight("sgu.proj.weight", filled(0), b.maxPositions, b.maxPositions)
 	offset := b.weight("sgu.proj.bias", filled(1), b.maxPositions)
-	b.MixesWholeRows = true
 
 	return chain(func(p *Pass, x *graph.Node) *graph.Node {
 		halves := graph.Split(activations[b.activation](widen(expand(p, x))), -1, 2)
@@ -26,4 +27,8 @@ func (b *builder) gatedMLP() part {
 		mixed := p.Contract("rbqk,rbkf->rbqf", mix, normalise(p, halves[1]), p.Precision, dtypes.Float32)
 		return graph.Mul(halves[0], graph.Add(mixed, graph.InsertAxes(rows(p.Weights[offset], position), -1)))
 	}, lower, b.linear("output_linear", b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread))
+}
+
+func (a *Architecture) hasGatedMLP() bool {
+	return slices.ContainsFunc(a.layers, func(l layerKind) bool { return l.mixer == gatedMLP })
 }

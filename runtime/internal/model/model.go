@@ -22,8 +22,8 @@ type Model struct {
 	Layers    []*Stage
 	Head      *Stage
 	Weights   []*Weight
-	// MixesWholeRows is set if a layer other than attention looks along the row.
-	MixesWholeRows bool
+	// Notes tell of fallbacks in fetching it.
+	Notes []string
 
 	source     *job.Model
 	config     object
@@ -55,18 +55,22 @@ func Open(ctx context.Context, j *job.Job, tokenizerSize int, progress func(job.
 	if err := m.assemble(j); err != nil {
 		return nil, err
 	}
-	if repo != nil && !j.Model.RandomInit {
+	if repo == nil {
+		return m, nil
+	}
+	if !j.Model.RandomInit {
 		if m.checkpoint, err = openCheckpoint(ctx, repo, m); err != nil {
 			return nil, err
 		}
 	}
+	m.Notes = repo.Notes()
 	return m, nil
 }
 
 func (m *Model) assemble(j *job.Job) error {
 	b := &builder{Model: m, storage: StorageType(j.WeightsPrecision), sequenceLen: j.SequenceLen, adapters: planAdapters(j.LoRA)}
 	b.decoder()
-	if m.MixesWholeRows && j.Layout().Sequence > 1 {
+	if m.hasGatedMLP() && j.Layout().Sequence > 1 {
 		return errors.New("gmlp layers mix positions across a whole row, so parallel.sequence cannot cut it")
 	}
 	if b.adapters != nil {

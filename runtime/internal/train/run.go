@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/device"
@@ -85,13 +86,13 @@ func newTrainer(d *device.Device, j *job.Job, in Inputs, progress func(job.Event
 	trains := in.Plan.TotalSteps() > 0
 	e := &engine{geometry: planGeometry(j, in.Model, in.Plan, d.Kind), precision: model.StorageType(precision), keeps: trains && !j.GradientCheckpointing}
 	t := &trainer{engine: e, job: j, plan: in.Plan, tokenizer: in.Tokenizer, progress: progress}
-	t.result = job.Result{OutputDir: j.OutputDir, Precision: precision, Data: in.Plan.Summary, Notes: in.Plan.Notes, Checkpoints: map[int]string{}}
+	t.result = job.Result{OutputDir: j.OutputDir, Precision: precision, Data: in.Plan.Summary, Checkpoints: map[int]string{}}
 	if precision == "fp16" {
 		t.Scaler = optim.NewLossScaler()
 	}
 	var notes []string
 	e.kernels, notes = chooseKernels(j, in.Model, d, precision)
-	t.result.Notes = append(t.result.Notes, notes...)
+	t.result.Notes = slices.Concat(in.Model.Notes, in.Plan.Notes, notes)
 
 	session, err := d.NewSession(device.Options{Ranks: j.Layout().Ranks(), Quick: e.quick, MaxDevices: maxDevices})
 	if err != nil {
