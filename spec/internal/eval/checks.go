@@ -22,25 +22,43 @@ type Equivalence struct {
 	Location            *diag.Location
 	Baseline, Candidate string
 	Metrics             []string
-	ATol                float64
-	// RTol and Drift are nil for their defaults.
-	RTol, Drift *float64
+	// The tolerances are nil for their defaults, which depend on the metric.
+	RTol, ATol, Drift *float64
 }
 
-// Assertions judges the enabled assert blocks. It leaves out those that read a run that did not finish.
+// Assertions judges the enabled assert blocks.
 func (c *Case) Assertions(finished Results) ([]Assertion, diag.List) {
-	var assertions []Assertion
+	return evaluateChecks(c, schema.Assert, finished, (*scope).assertion)
+}
+
+// Equivalences evaluates the enabled equivalent blocks.
+func (c *Case) Equivalences(finished Results) ([]Equivalence, diag.List) {
+	return evaluateChecks(c, schema.Equivalent, finished, (*scope).equivalence)
+}
+
+// evaluateChecks leaves out a check that has an error, or that reads a run that did not finish, and says so.
+func evaluateChecks[T any](c *Case, kind *schema.Block, finished Results, build func(*scope, *settings.Values) T) ([]T, diag.List) {
+	unfinished := slices.DeleteFunc(c.test.block.Children(schema.Run), func(run *syntax.Block) bool { return finished[run.Name] != nil })
+	var checks []T
 	var problems diag.List
-	for _, block := range c.judgeable(schema.Assert, finished) {
+	for _, block := range c.test.block.Children(kind) {
 		s := c.scopeAfter(finished)
 		values := s.resolve(block)
+		switch {
+		case values == nil:
+			continue
+		case slices.ContainsFunc(unfinished, block.MayRead):
+			s.diags.Add(block.Header, diag.Diagnostic{Severity: diag.Warning, Summary: "Not checked", Detail: "It reads a run that did not finish."})
+		case kind != schema.Assert: // where an unknown condition is a failure, not an error
+			s.requireKnown(values)
+		}
 		if found := s.diags.List(); found != nil {
 			problems = append(problems, found...)
-		} else if values != nil {
-			assertions = append(assertions, s.assertion(values))
+		} else {
+			checks = append(checks, build(s, values))
 		}
 	}
-	return assertions, problems
+	return checks, problems
 }
 
 func (s *scope) assertion(values *settings.Values) Assertion {
@@ -59,25 +77,6 @@ func (s *scope) assertion(values *settings.Values) Assertion {
 	return assertion
 }
 
-// Equivalences evaluates the enabled equivalent blocks. It leaves out those that read a run that did not finish.
-func (c *Case) Equivalences(finished Results) ([]Equivalence, diag.List) {
-	var equivalences []Equivalence
-	var problems diag.List
-	for _, block := range c.judgeable(schema.Equivalent, finished) {
-		s := c.scopeAfter(finished)
-		values := s.resolve(block)
-		if values != nil {
-			s.requireKnown(values)
-		}
-		if found := s.diags.List(); found != nil {
-			problems = append(problems, found...)
-		} else if values != nil {
-			equivalences = append(equivalences, s.equivalence(values))
-		}
-	}
-	return equivalences, problems
-}
-
 func (s *scope) equivalence(values *settings.Values) Equivalence {
 	r := values.Read()
 	optional := func(name string) *float64 {
@@ -90,13 +89,6 @@ func (s *scope) equivalence(values *settings.Values) Equivalence {
 		Location:  s.diags.Sources.Locate(values.Block.Range),
 		Baseline:  settings.Get[*syntax.Block](r, "baseline").Name,
 		Candidate: settings.Get[*syntax.Block](r, "candidate").Name,
-		Metrics:   r.Texts("metrics"), ATol: r.Float("atol"), RTol: optional("rtol"), Drift: optional("drift"),
+		Metrics:   r.Texts("metrics"), ATol: optional("atol"), RTol: optional("rtol"), Drift: optional("drift"),
 	}
-}
-
-func (c *Case) judgeable(kind *schema.Block, finished Results) []*syntax.Block {
-	unfinished := slices.DeleteFunc(c.test.block.Children(schema.Run), func(run *syntax.Block) bool { return finished[run.Name] != nil })
-	return slices.DeleteFunc(c.test.block.Children(kind), func(check *syntax.Block) bool {
-		return slices.ContainsFunc(unfinished, check.MayRead)
-	})
 }

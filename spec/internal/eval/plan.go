@@ -3,7 +3,6 @@ package eval
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -134,7 +133,7 @@ func runsRead(values *settings.Values, runs []*syntax.Block) []*syntax.Block {
 func localPaths(values *settings.Values) []string {
 	var paths []string
 	for setting := range values.All() {
-		if path, ok := setting.Value.(string); ok && setting.Attr.Schema.Path != schema.NeverPath && filepath.IsAbs(path) {
+		if path := setting.LocalPath(); path != "" {
 			paths = append(paths, path)
 		}
 	}

@@ -83,7 +83,7 @@ var Equivalent = &Block{
 			Name: "rtol", Type: Number, Range: nonNegative, Doc: "The relative tolerance of each step.",
 			DefaultDoc: "1e-4 for losses and 1e-3 for `grad_norm`; 1e-2 and 1e-1 if either run is in half precision",
 		},
-		{Name: "atol", Type: Number, Default: 1e-6, Range: nonNegative, Doc: "The absolute tolerance."},
+		{Name: "atol", Type: Number, DefaultDoc: "1e-6; 1e-12 for `learning_rate`", Range: nonNegative, Doc: "The absolute tolerance."},
 		{Name: "drift", Type: Number, DefaultDoc: "half of `rtol`", Range: nonNegative, Doc: "The relative tolerance of the mean signed difference."},
 	},
 }

@@ -2,7 +2,7 @@ package settings
 
 import "regexp"
 
-var datasetRules = []rule{revisionNeedsHubSource, sourceOrRows, splitIsWellFormed}
+var datasetRules = []rule{revisionNeedsHubSource, sourceOrRows, splitIsWellFormed, eosNeedsText}
 
 func sourceOrRows(r *Reader) *conflict {
 	switch source, rows := r.Has("source"), r.Has("rows"); {
@@ -16,11 +16,20 @@ func sourceOrRows(r *Reader) *conflict {
 	return nil
 }
 
-var splitSyntax = regexp.MustCompile(`^[\w.-]+(\[(-?\d+%?)?:(-?\d+%?)?\])?$`)
+const splitPart = `[\w.-]+(\[(-?\d+%?)?:(-?\d+%?)?\])?`
+
+var splitSyntax = regexp.MustCompile(`^` + splitPart + `( *\+ *` + splitPart + `)*$`)
 
 func splitIsWellFormed(r *Reader) *conflict {
 	if split := r.Text("split"); !splitSyntax.MatchString(split) {
 		return refuse("Invalid split", `%q is not a name with an optional slice, such as "train", "train[:10%%]" or "test[100:200]".`, split).at("split")
+	}
+	return nil
+}
+
+func eosNeedsText(r *Reader) *conflict {
+	if format := r.Text("format"); r.Has("append_eos") && r.Bool("append_eos") && (format == "tokens" || format == "synthetic") {
+		return refuse("Setting does not apply", "Rows of the format %q are token ids already, and nothing is appended to them.", format).at("append_eos", "format")
 	}
 	return nil
 }

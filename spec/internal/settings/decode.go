@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -151,8 +149,8 @@ func interpret(attr *syntax.Attr, text string) (any, *Refusal) {
 			return nil, &Refusal{Want: string(kind.Type), Hint: fmt.Sprintf(" There was an %v.", err)}
 		}
 		return pattern, nil
-	case isPath(kind.Path, text):
-		return syntax.Absolute(syntax.Beside(attr.Range.Filename, text)), nil
+	case kind.Path != schema.NeverPath:
+		return locate(attr, text), nil
 	}
 	return text, nil
 }
@@ -166,18 +164,4 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, errors.New("not above zero")
 	}
 	return duration, err
-}
-
-var dataExtensions = []string{".json", ".jsonl", ".parquet", ".csv", ".txt"}
-
-func isPath(rule schema.PathRule, text string) bool {
-	first, _, _ := strings.Cut(text, "/")
-	spelledAsPath := first == "." || first == ".." || filepath.IsAbs(text)
-	switch rule {
-	case schema.DirOrHub:
-		return spelledAsPath
-	case schema.FileOrHub:
-		return spelledAsPath || slices.Contains(dataExtensions, strings.ToLower(filepath.Ext(text)))
-	}
-	return rule == schema.AlwaysPath
 }

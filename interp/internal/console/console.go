@@ -1,0 +1,139 @@
+// Package console shows progress and verdicts as text, on a terminal or in a log.
+package console
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/fatih/color"
+
+	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/spec"
+)
+
+// Style says what the output can show.
+type Style struct {
+	// Width is the terminal's. It is 0 for anything else, which gets plain lines and no live progress.
+	Width int
+	Color bool
+	// Workspace is the root of the repository under GitHub Actions, which then gets annotations. It is "" elsewhere.
+	Workspace string
+}
+
+// Console writes to one stream. It is safe for concurrent use.
+type Console struct {
+	mu    sync.Mutex
+	out   io.Writer
+	style Style
+	// suite is the last one that got a heading.
+	suite    string
+	progress progressState
+}
+
+// New makes a console.
+func New(out io.Writer, style Style) *Console { return &Console{out: out, style: style} }
+
+const indent = "        "
+
+var statusColors = []color.Attribute{report.Skip: color.FgYellow, report.Pass: color.FgGreen, report.Fail: color.FgRed, report.Error: color.FgRed}
+
+// Diagnostics shows problems that belong to no case.
+func (c *Console) Diagnostics(diagnostics spec.Diagnostics) {
+	for _, d := range diagnostics {
+		c.write(d.Text(c.style.Color) + "\n")
+		c.annotate(d, d.Summary)
+	}
+}
+
+// Verdict shows a finished case.
+func (c *Console) Verdict(verdict *report.Case) {
+	if verdict.Suite != c.suite {
+		c.suite = verdict.Suite
+		c.write(c.paint(spec.Printable(verdict.Suite), color.Bold) + "\n")
+	}
+	aside := fmt.Sprintf("%.1fs", verdict.Seconds)
+	if verdict.Status == report.Skip {
+		aside = verdict.SkipReason
+	}
+	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
+	for _, note := range verdict.Notes {
+		c.write(indent + c.paint("note: ", color.FgCyan) + spec.Printable(note) + "\n")
+	}
+	if len(verdict.Diagnostics) > 0 {
+		c.write("\n" + indented(Explain(verdict, c.style.Color), "    ") + "\n")
+	}
+	for _, finding := range verdict.Diagnostics {
+		c.annotate(finding.Diagnostic, verdict.Name+": "+finding.Summary)
+	}
+}
+
+// Explain renders a case's findings, their plots, and the command that reruns it.
+func Explain(verdict *report.Case, colored bool) string {
+	var parts []string
+	for _, finding := range verdict.Diagnostics {
+		parts = append(parts, finding.Text(colored))
+		for _, p := range finding.Plots {
+			if drawing := plot(p, verdict.Runs); drawing != "" {
+				parts = append(parts, indented(drawing, "  "))
+			}
+		}
+	}
+	if verdict.Status > report.Pass && verdict.Rerun != "" {
+		parts = append(parts, "Rerun: "+spec.Printable(verdict.Rerun)+"\n")
+	}
+	return strings.Join(parts, "\n")
+}
+
+// Summary closes the output, naming again the cases that may have scrolled away.
+func (c *Console) Summary(r *report.Report) {
+	c.suite = ""
+	c.Diagnostics(r.Diagnostics)
+	if len(r.Cases) == 0 && r.Diagnostics.HasErrors() {
+		c.write("Nothing was run.\n")
+		return
+	}
+	c.write("\n")
+	for _, verdict := range r.Cases {
+		if verdict.Status > report.Pass && len(r.Cases) > 1 {
+			c.write(fmt.Sprintf("%s %s: %s\n", c.label(verdict.Status), spec.Printable(verdict.Suite), spec.Printable(verdict.Name)))
+		}
+	}
+	c.write(c.paint(spec.Printable(r.Summary()), statusColors[r.Status()], color.Bold) + "\n")
+}
+
+func (c *Console) label(status report.Status) string {
+	return c.paint(fmt.Sprintf("%-5s", strings.ToUpper(status.String())), statusColors[status])
+}
+
+func (c *Console) paint(text string, attributes ...color.Attribute) string {
+	if !c.style.Color {
+		return text
+	}
+	painter := color.New(attributes...)
+	painter.EnableColor()
+	return painter.Sprint(text)
+}
+
+// write puts text in the place of the live line, if one is showing.
+func (c *Console) write(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.progress.showing {
+		text = eraseLine + text
+	}
+	c.progress = progressState{}
+	fmt.Fprint(c.out, text)
+}
+
+func indented(text, prefix string) string {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		if line != "\n" {
+			out.WriteString(prefix)
+		}
+		out.WriteString(line)
+	}
+	return out.String()
+}

@@ -1,0 +1,39 @@
+package console
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/trainspec/trainspec/spec"
+)
+
+var (
+	escapeMessage  = strings.NewReplacer("%", "%25", "\n", "%0A").Replace
+	escapeProperty = strings.NewReplacer("%", "%25", ":", "%3A", ",", "%2C").Replace
+)
+
+// annotate writes the workflow command that makes GitHub show a diagnostic on its line.
+func (c *Console) annotate(d spec.Diagnostic, title string) {
+	if c.style.Workspace == "" {
+		return
+	}
+	properties := "title=" + escapeProperty(spec.Printable(title))
+	if at := d.Location; at != nil {
+		place := fmt.Sprintf("file=%s,line=%d,endLine=%d,", escapeProperty(spec.Printable(c.inWorkspace(at.File))), at.Line, at.EndLine)
+		if at.Line == at.EndLine {
+			place += fmt.Sprintf("col=%d,endColumn=%d,", at.Column, at.EndColumn)
+		}
+		properties = place + properties
+	}
+	d.Location = nil
+	c.write(fmt.Sprintf("::%s %s::%s\n", d.Severity, properties, escapeMessage(strings.TrimSuffix(d.Text(false), "\n"))))
+}
+
+func (c *Console) inWorkspace(file string) string {
+	absolute, _ := filepath.Abs(file) // on failure Rel fails too
+	if relative, err := filepath.Rel(c.style.Workspace, absolute); err == nil && filepath.IsLocal(relative) {
+		return filepath.ToSlash(relative)
+	}
+	return file
+}

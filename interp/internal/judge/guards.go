@@ -1,0 +1,82 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/spec"
+)
+
+// guards fail a run that no assertion was written to catch. Each returns nil for a sound run.
+var guards = []struct {
+	name  string
+	check func(Outcome) *report.Finding
+}{
+	{spec.NoSupervisedTokens, noSupervisedTokens},
+	{spec.NonfiniteLoss, nonfiniteLoss},
+	{spec.UnmovedWeights, unmovedWeights},
+}
+
+// Guards applies the watchdog's verdict, and the default guards that the case does not waive.
+func Guards(c *spec.Case, at *spec.Location, o Outcome) []report.Finding {
+	var findings []report.Finding
+	if step := o.Result.WatchdogStep; step > 0 {
+		finding := Finding(at, "The watchdog stopped the run", "The loss of run %q was above %g for %d steps in a row, up to step %d.",
+			o.Name, o.Job.Watchdog.Threshold, o.Job.Watchdog.Patience, step)
+		finding.Plots = []report.Plot{{Metric: "loss", Runs: []string{o.Name}, Bounds: []float64{o.Job.Watchdog.Threshold}, Step: &step}}
+		findings = append(findings, finding)
+	}
+	for _, guard := range guards {
+		if finding := guard.check(o); finding != nil && !c.Allows(guard.name) {
+			finding.Location = at
+			findings = append(findings, waivable(*finding, guard.name))
+		}
+	}
+	return findings
+}
+
+// NoChecks is the finding for a case that checked nothing.
+func NoChecks(at *spec.Location) report.Finding {
+	return waivable(Finding(at, "The test checks nothing", "It has no enabled assert, equivalent or expect_error block."), spec.NoChecks)
+}
+
+func waivable(finding report.Finding, guard string) report.Finding {
+	finding.Rule = guard
+	finding.Detail += fmt.Sprintf("\nIf that is meant, add allow = [%q] to the test.", guard)
+	return finding
+}
+
+func noSupervisedTokens(o Outcome) *report.Finding {
+	step := slices.Index(o.Result.SupervisedTokens, 0) + 1
+	if step == 0 {
+		return nil
+	}
+	return new(Finding(nil, "A step has no supervised token",
+		"Step %d of run %q had no supervised token, so it has no loss. Truncation may have cut off every answer.", step, o.Name))
+}
+
+func nonfiniteLoss(o Outcome) *report.Finding {
+	for _, metric := range []string{"loss", "eval_loss"} {
+		for _, point := range o.curve(metric) {
+			if point.Finite() || metric == "loss" && o.unsupervised(point.Step) {
+				continue
+			}
+			finding := Finding(nil, "The loss is not finite", "The %s of run %q is %g at step %d.", metric, o.Name, point.Value, point.Step)
+			finding.Plots = []report.Plot{{Metric: metric, Runs: []string{o.Name}, Step: &point.Step}}
+			return &finding
+		}
+	}
+	return nil
+}
+
+func unmovedWeights(o Outcome) *report.Finding {
+	if !o.Result.WeightsUnmoved {
+		return nil
+	}
+	finding := Finding(nil, "The weights never moved", "Run %q took %d step(s), and no weight changed.", o.Name, len(o.Result.Loss))
+	if !slices.ContainsFunc(o.Result.LearningRate, func(rate float64) bool { return rate != 0 }) {
+		finding.Detail += " The learning rate was 0 throughout; any warmup makes it so on the first step."
+	}
+	return &finding
+}

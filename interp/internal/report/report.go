@@ -1,0 +1,141 @@
+// Package report holds the verdicts of one invocation. Its JSON is the --json format, and every other view is made from it.
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/job"
+	"github.com/trainspec/trainspec/spec"
+)
+
+// FormatVersion changes only if a JSON name changes its meaning.
+const FormatVersion = 1
+
+// Report is the outcome of an invocation.
+type Report struct {
+	FormatVersion int `json:"format_version"`
+	// Device is nil if nothing had to train.
+	Device      *job.Device `json:"device,omitempty"`
+	Shard       *Shard      `json:"shard,omitempty"`
+	Seconds     float64     `json:"seconds"`
+	Interrupted bool        `json:"interrupted,omitempty"`
+	// Diagnostics are about the specs or the call, not about one case.
+	Diagnostics spec.Diagnostics `json:"diagnostics,omitempty"`
+	Cases       []*Case          `json:"cases"`
+	// Sources holds the text of the spec files, by name.
+	Sources map[string]string `json:"sources,omitempty"`
+}
+
+// Shard is part Index of Count, from 1.
+type Shard struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+}
+
+// Case is the verdict on one case.
+type Case struct {
+	Suite       string          `json:"suite"`
+	Name        string          `json:"name"`
+	Status      Status          `json:"status"`
+	Seconds     float64         `json:"seconds"`
+	SkipReason  string          `json:"skip_reason,omitempty"`
+	Diagnostics []Finding       `json:"diagnostics"`
+	Notes       []string        `json:"notes,omitempty"`
+	Runs        map[string]*Run `json:"runs"`
+	// Bounds are the levels that assertions hold curves to.
+	Bounds []Bound `json:"bounds,omitempty"`
+
+	Test        string         `json:"test"`
+	Axes        []spec.Axis    `json:"axes,omitempty"`
+	Description string         `json:"description,omitempty"`
+	Tags        []string       `json:"tags,omitempty"`
+	Location    *spec.Location `json:"location,omitempty"`
+	// Index is the case's place among all cases, which keeps the order when shards are merged.
+	Index int    `json:"index"`
+	Rerun string `json:"rerun,omitempty"`
+}
+
+// Finding is a diagnostic of a case, with the curves that show it.
+type Finding struct {
+	spec.Diagnostic
+	Plots []Plot `json:"plots,omitempty"`
+}
+
+// Plot names the curves of one metric.
+type Plot struct {
+	Metric string    `json:"metric"`
+	Runs   []string  `json:"runs"`
+	Bounds []float64 `json:"bounds,omitempty"`
+	// Step is where the problem first shows, if it has such a place.
+	Step *int `json:"step,omitempty"`
+}
+
+// Bound is a level that an assertion compares a run's metric to.
+type Bound struct {
+	Run    string  `json:"run"`
+	Metric string  `json:"metric"`
+	Value  float64 `json:"value"`
+}
+
+// Add records findings, and raises the case's status to at least status if there are any.
+func (c *Case) Add(status Status, findings ...Finding) {
+	if len(findings) > 0 {
+		c.Status = max(c.Status, status)
+		c.Diagnostics = append(c.Diagnostics, findings...)
+	}
+}
+
+// Count is the number of cases with a status.
+func (r *Report) Count(status Status) int {
+	count := 0
+	for _, c := range r.Cases {
+		if c.Status == status {
+			count++
+		}
+	}
+	return count
+}
+
+// Status is the worst of the cases'.
+func (r *Report) Status() Status {
+	worst := Skip
+	for _, c := range r.Cases {
+		worst = max(worst, c.Status)
+	}
+	return worst
+}
+
+// Summary is one line such as "3 passed, 1 failed in 2.5s on cpu".
+func (r *Report) Summary() string {
+	parts := []string{fmt.Sprintf("%d passed", r.Count(Pass))}
+	verbs := map[Status]string{Fail: "failed", Error: "could not run", Skip: "skipped"}
+	for _, status := range []Status{Fail, Error, Skip} {
+		if count := r.Count(status); count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, verbs[status]))
+		}
+	}
+	summary := fmt.Sprintf("%s in %.1fs", strings.Join(parts, ", "), r.Seconds)
+	if r.Device != nil {
+		summary += fmt.Sprintf(" on %s (%s)", r.Device.Kind, r.Device.Name)
+	}
+	if r.Interrupted {
+		summary += ", interrupted"
+	}
+	return summary
+}
+
+// Group splits cases by a key, in the order that the keys first appear.
+func Group[K comparable](cases []*Case, key func(*Case) K) [][]*Case {
+	var groups [][]*Case
+	place := map[K]int{}
+	for _, c := range cases {
+		i, seen := place[key(c)]
+		if !seen {
+			i = len(groups)
+			place[key(c)], groups = i, append(groups, nil)
+		}
+		groups[i] = append(groups[i], c)
+	}
+	return groups
+}
