@@ -2,7 +2,6 @@ package data
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -14,11 +13,9 @@ type chatTemplate struct {
 }
 
 func compileChatTemplate(source string, specialTokens map[string]string) (*chatTemplate, error) {
-	if !strings.Contains(source, "{{") && !strings.Contains(source, "{%") {
+	if !jinjaOpener.MatchString(source) {
 		return nil, fmt.Errorf(`chat_template %.40q is not "chatml", "qwen" or Jinja text`, source)
 	}
-	// Python's Jinja reads every line ending as \n, and drops the template's last one.
-	source = strings.TrimSuffix(strings.ReplaceAll(source, "\r\n", "\n"), "\n")
 	compiled, err := compileJinja(source)
 	if err != nil {
 		return nil, fmt.Errorf("the chat template does not parse: %w", err)
@@ -28,13 +25,18 @@ func compileChatTemplate(source string, specialTokens map[string]string) (*chatT
 
 func compileJinja(source string) (_ *jinja.Template, err error) {
 	defer catchPanic(&err)
+	if source, err = resolveWhitespace(source); err != nil {
+		return nil, err
+	}
 	return jinja.Compile(source)
 }
 
 func (t *chatTemplate) render(messages []message) (string, error) {
-	turns := make([]any, len(messages))
+	turns := make([]jinja.Value, len(messages))
 	for i, m := range messages {
-		turns[i] = map[string]any{"role": m.role, "content": m.content}
+		turns[i] = jinja.NewDict() // unlike a Go map, it keeps the order of its keys
+		turns[i].AsDict().Set("role", jinja.NewString(m.role))
+		turns[i].AsDict().Set("content", jinja.NewString(m.content))
 	}
 	variables := map[string]any{"messages": turns, "add_generation_prompt": false, "tools": nil, "documents": nil}
 	for name, token := range t.specialTokens {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -16,8 +18,11 @@ const (
 // maxMessages bounds a row's cost, which grows with the square of its turns.
 const maxMessages = 1000
 
-// shareGPTRoles translates ShareGPT's names for the speakers.
-var shareGPTRoles = map[string]string{"human": userRole, "gpt": assistantRole}
+// roles translates ShareGPT's names too. Any other name is refused, lest an assistant's turn go unsupervised.
+var roles = map[string]string{
+	systemRole: systemRole, userRole: userRole, assistantRole: assistantRole, "tool": "tool",
+	"human": userRole, "gpt": assistantRole,
+}
 
 type message struct{ role, content string }
 
@@ -61,8 +66,14 @@ func readMessage(item any) (message, error) {
 	}
 	role, roleErr := turn.text(roleField)
 	content, contentErr := turn.text(contentField)
-	role = strings.ToLower(role)
-	return message{cmp.Or(shareGPTRoles[role], role), content}, cmp.Or(roleErr, contentErr)
+	if err := cmp.Or(roleErr, contentErr); err != nil {
+		return message{}, err
+	}
+	known, ok := roles[strings.ToLower(role)]
+	if !ok {
+		return message{}, fmt.Errorf("the role %.40q is not one of %q", role, slices.Sorted(maps.Keys(roles)))
+	}
+	return message{known, content}, nil
 }
 
 // isSet is false for the null, empty text or empty list that a table holds for an unused column.

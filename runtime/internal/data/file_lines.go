@@ -14,8 +14,10 @@ const maxLineBytes = 64 << 20
 func eachLine(file *os.File, visit func(number int, line string) bool) error {
 	lines := bufio.NewScanner(textOf(file))
 	lines.Buffer(nil, maxLineBytes)
-	// After an error, a Scanner still yields the part of a line that it has.
-	for number := 1; lines.Scan() && lines.Err() == nil; number++ {
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		return bufio.ScanLines(data, atEOF && lines.Err() == nil) // a line that an error cut short is no line
+	})
+	for number := 1; lines.Scan(); number++ {
 		if !visit(number, lines.Text()) {
 			return nil
 		}

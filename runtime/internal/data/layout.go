@@ -47,16 +47,17 @@ func splitInWords(text string) string {
 }
 
 // splitFiles picks a split's files out of a repository's, looking only at the folder or file that subset names.
-func splitFiles(names []string, subset, split string) ([]string, error) {
+// Of several file types it takes the commonest, and skips a licence, say, or a copy in another format.
+func splitFiles(names []string, subset, split string) (files, skipped []string, err error) {
 	splits := assignSplits(names, subset)
 	if len(splits) == 0 {
-		return nil, fmt.Errorf("it holds no %s file", fileTypeList())
+		return nil, nil, fmt.Errorf("it holds no %s file", fileTypeList())
 	}
 	if splits[split] == nil {
-		return nil, noSuchSplit(split, slices.Sorted(maps.Keys(splits)))
+		return nil, nil, noSuchSplit(split, slices.Sorted(maps.Keys(splits)))
 	}
-	files := ofCommonestType(splits[split])
-	return files, checkShards(files)
+	files, skipped = ofCommonestType(splits[split])
+	return files, skipped, checkShards(files)
 }
 
 func assignSplits(names []string, subset string) map[string][]string {
@@ -83,13 +84,13 @@ func isDataFile(name string) bool {
 	return !hidden && fileTypeOf(name) >= 0 && !slices.Contains(metadataFiles, path.Base(name))
 }
 
-// ofCommonestType leaves out a licence beside the data, or a copy of the data in another format.
-func ofCommonestType(names []string) []string {
+func ofCommonestType(names []string) (common, others []string) {
 	byType := make([][]string, len(fileTypes))
 	for _, name := range names {
 		byType[fileTypeOf(name)] = append(byType[fileTypeOf(name)], name)
 	}
-	return slices.MaxFunc(byType, func(a, b []string) int { return len(a) - len(b) })
+	slices.SortStableFunc(byType, func(a, b []string) int { return len(b) - len(a) })
+	return byType[0], slices.Concat(byType[1:]...)
 }
 
 // checkShards refuses to train on a part of a split, or on several subsets at once, without saying so.

@@ -38,14 +38,14 @@ func (l loader) open(ctx context.Context, spec *job.Dataset) (source, error) {
 			return singleSplit{spec.Source, readFile(spec.Source, spec.Source)}, nil
 		}
 		repo, err := hub.OpenDataset(ctx, spec.Source, spec.Revision, l.progress)
-		return repoSource{repo: repo}, err
+		return &repoSource{repo: repo}, err
 	}
 	id, subset := spec.Source, ""
 	if parts := strings.SplitN(id, "/", 3); len(parts) == 3 {
 		id, subset = parts[0]+"/"+parts[1], strings.TrimSuffix(parts[2], "/")
 	}
 	repo, err := hub.OpenDataset(ctx, id, spec.Revision, l.progress)
-	return repoSource{repo, subset}, err
+	return &repoSource{repo: repo, subset: subset}, err
 }
 
 // singleSplit is a source whose rows are all in the train split.
@@ -81,34 +81,41 @@ func inlineSource(rows []map[string]any) source {
 
 // repoSource is a directory or a Hub dataset, or the folder or file of one that subset names.
 type repoSource struct {
-	repo   *hub.Repo
-	subset string
+	repo    *hub.Repo
+	subset  string
+	skipped []string
 }
 
-func (s repoSource) String() string  { return path.Join(s.repo.String(), s.subset) }
-func (s repoSource) notes() []string { return s.repo.Notes() }
+func (s *repoSource) String() string { return path.Join(s.repo.String(), s.subset) }
+
+func (s *repoSource) notes() []string {
+	notes := s.repo.Notes()
+	if len(s.skipped) > 0 {
+		notes = append(notes, fmt.Sprintf("skipped %q, as the split's other files are of another type", s.skipped))
+	}
+	return notes
+}
 
 // rows downloads each file only when its turn comes.
-func (s repoSource) rows(ctx context.Context, split string) (records, error) {
-	names, err := s.repo.List(ctx)
+func (s *repoSource) rows(ctx context.Context, split string) (records, error) {
+	all, err := s.repo.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if names, err = splitFiles(names, s.subset, split); err != nil {
-		return nil, err
-	}
-	return func(yield func(record, error) bool) {
+	names, skipped, err := splitFiles(all, s.subset, split)
+	s.skipped = append(s.skipped, skipped...)
+	return recordsFrom(func(emit func(record) bool) error {
 		for _, name := range names {
 			local, err := s.repo.File(ctx, name)
 			if err != nil {
-				yield(record{}, err)
-				return
+				return err
 			}
 			for r, err := range readFile(local, path.Join(s.repo.String(), name)) {
-				if !yield(r, err) || err != nil {
-					return
+				if err != nil || !emit(r) {
+					return err
 				}
 			}
 		}
-	}, nil
+		return nil
+	}), err
 }

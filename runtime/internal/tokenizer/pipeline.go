@@ -59,31 +59,35 @@ func compile(def *definition) (*pipeline, error) {
 
 func (p *pipeline) indexVocabulary(added []addedToken) error {
 	p.ids = maps.Clone(p.model.vocab)
-	for _, token := range added {
-		p.ids[token.Content] = token.ID
-	}
-	size := int32(0)
-	for _, ids := range []map[string]int32{p.model.vocab, p.ids} {
-		for token, id := range ids {
-			if id < 0 || id >= maxVocabSize {
-				return fmt.Errorf("the token %q has id %d, outside 0 to %d", token, id, maxVocabSize-1)
-			}
-			size = max(size, id+1)
+	for token, id := range p.model.vocab {
+		if err := p.setText(id, p.tokenText(token)); err != nil {
+			return err
 		}
 	}
-	p.texts = make([]string, size)
-	for token, id := range p.model.vocab {
-		p.texts[id] = p.tokenText(token)
-	}
 	for _, token := range added {
-		if id, ok := p.model.vocab[token.Content]; !ok || id != token.ID || token.Special {
-			if token.ID != p.ids[token.Content] {
-				return fmt.Errorf("the added token %q has two ids", token.Content)
-			}
-			p.texts[token.ID] = token.Content
+		p.ids[token.Content] = token.ID
+		if err := p.setText(token.ID, p.addedText(token)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (p *pipeline) setText(id int32, text string) error {
+	if id < 0 || id >= maxVocabSize {
+		return fmt.Errorf("the token %q has id %d, outside 0 to %d", text, id, maxVocabSize-1)
+	}
+	p.texts = append(p.texts, make([]string, max(0, int(id)+1-len(p.texts)))...)
+	p.texts[id] = text
+	return nil
+}
+
+// addedText keeps a token as it is written, except that SentencePiece's ordinary ones spell a space as ▁.
+func (p *pipeline) addedText(token addedToken) string {
+	if token.Special || p.model.byteLevel {
+		return token.Content
+	}
+	return p.tokenText(token.Content)
 }
 
 func (p *pipeline) tokenText(token string) string {
