@@ -1,0 +1,73 @@
+package train
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trainspec/trainspec/runtime/internal/device"
+)
+
+// firstGradients are those of the first step, by tensor.
+func firstGradients(t *testing.T, want kernel, settings ...string) (loss float64, gradients map[string][]float32) {
+	tr := startTrainer(t, newJob(t, settings...), 0)
+	if got := tr.kernels[tr.model.Layers[0]]; got != want {
+		t.Fatalf("ran kernel %d, want %d: %q", got, want, tr.result.Notes)
+	}
+	losses, supervised := tr.accumulate(tr.plan.Step(0), 0, 1024)
+	gradients = map[string][]float32{}
+	for w, p := range tr.parameters {
+		gradients[w.Name] = p.gradient.read(tr.Session).Floats()
+	}
+	loss = tr.sum(losses) / float64(supervised)
+	if err := tr.Err(); err != nil {
+		t.Fatal(err)
+	}
+	return loss, gradients
+}
+
+func relativeDistance(got, want []float32) float64 {
+	var gap, size float64
+	for i := range want {
+		gap += math.Pow(float64(got[i]-want[i]), 2)
+		size += math.Pow(float64(want[i]), 2)
+	}
+	return math.Sqrt(gap / size)
+}
+
+func TestFusedKernelEqualsThePlainOne(t *testing.T) {
+	if testDevice(t).Kind != device.CUDA {
+		t.Skip("needs TRAINSPEC_TEST_DEVICE=cuda")
+	}
+	const shape = `{"model": {"hidden_size": 384, "heads": 6, "kv_heads": 2}, "sequence_len": 512, "micro_batch_size": 3}`
+	var shortRows []string
+	for i := range 35 {
+		shortRows = append(shortRows, fmt.Sprintf(`{"text": "%s"}`, strings.Repeat(fmt.Sprint(i*i, " "), 1+i%9*3)))
+	}
+	for name, rows := range map[string]string{
+		"rows":  `{}`,
+		"packs": withPacking,
+		// Two packs of many samples, then an empty row.
+		"short samples": `{"sample_packing": true, "sequence_len": 1024, "dataset": {"format": "text", "append_eos": true, "rows": [` + strings.Join(shortRows, ",") + `]}}`,
+		"ranks":         `{"sample_packing": true, "gradient_checkpointing": true, "parallel": {"data": 2, "sequence": 1}}`,
+	} {
+		wantLoss, want := firstGradients(t, plainKernel, shape, rows)
+		for precision, tolerance := range map[string]float64{"bf16": 2e-2, "fp16": 3e-3} {
+			t.Run(name+" in "+precision, func(t *testing.T) {
+				loss, got := firstGradients(t, fusedKernel, shape, rows, fmt.Sprintf(`{"precision": %q}`, precision))
+				wantClose(t, "loss", []float64{loss}, []float64{wantLoss}, tolerance/20)
+				worst := 0.0
+				for _, tensor := range slices.Sorted(maps.Keys(want)) {
+					distance := relativeDistance(got[tensor], want[tensor])
+					if worst = max(worst, distance); !(distance <= tolerance) {
+						t.Errorf("the gradient of %s is %.2g off", tensor, distance)
+					}
+				}
+				t.Logf("gradients: within %.1e", worst)
+			})
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package train
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/trainspec/trainspec/runtime/internal/attention"
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+var rings = []string{attention.AllGather, attention.RoundTrip, attention.Zigzag}
+
+// layout keeps the global batch at 12 rows, so that the last step of an epoch is short.
+func layout(p job.Parallel) string {
+	return fmt.Sprintf(`{"val_set_size": 0.1, "micro_batch_size": %d, "parallel": {"data": %d, "zero_stage": %d, "sequence": %d, "ring": %q}}`,
+		12/p.Data, p.Data, p.ZeroStage, p.Sequence, p.Ring)
+}
+
+var oneRank = layout(job.Parallel{Data: 1, Sequence: 1})
+
+func TestZeROEqualsOneRankInLessMemory(t *testing.T) {
+	want := train(t, oneRank)
+	for _, ranks := range []int{2, 3, 4} {
+		bytes := want.StateBytesPerRank + 1
+		for stage := range 4 {
+			t.Run(fmt.Sprintf("%d ranks, stage %d", ranks, stage), func(t *testing.T) {
+				got := train(t, layout(job.Parallel{Data: ranks, ZeroStage: stage, Sequence: 1}))
+				wantSameCurves(t, got, want, 1e-5)
+				if got.StateBytesPerRank >= bytes {
+					t.Errorf("a rank holds %d bytes, and %d at the stage before", got.StateBytesPerRank, bytes)
+				}
+				bytes = got.StateBytesPerRank
+			})
+		}
+		if share := float64(bytes) / float64(want.StateBytesPerRank) * float64(ranks); share < 1 || share > 1.05 {
+			t.Errorf("at stage 3, %d ranks together hold %.2f copies", ranks, share)
+		}
+	}
+}
+
+func TestRingsEqualOneRank(t *testing.T) {
+	for _, packing := range []string{`{}`, withPacking} {
+		want := train(t, oneRank, packing)
+		for _, ring := range rings {
+			for _, p := range []job.Parallel{{Data: 1, Sequence: 2}, {Data: 1, Sequence: 4}, {Data: 2, Sequence: 2, ZeroStage: 3}} {
+				p.Ring = ring
+				t.Run(fmt.Sprint(packing, p), func(t *testing.T) {
+					tr := startTrainer(t, newJob(t, layout(p), packing), 0)
+					for rank, targets := range tr.deal(tr.plan.Step(0), 0).targets {
+						if len(targets) == 0 {
+							t.Errorf("rank %d has only padding", rank)
+						}
+					}
+					got := finish(t, tr)
+					wantSameCurves(t, got, want, 1e-5)
+					if fmt.Sprint(got.SupervisedTokens) != fmt.Sprint(want.SupervisedTokens) {
+						t.Errorf("supervised %v tokens, want %v", got.SupervisedTokens, want.SupervisedTokens)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestRingsInHalfPrecision(t *testing.T) {
+	for _, precision := range []string{`{"precision": "bf16"}`, `{"precision": "fp16"}`} {
+		want := train(t, oneRank, withPacking, precision)
+		for _, ring := range rings {
+			wantSameCurves(t, train(t, layout(job.Parallel{Data: 1, Sequence: 2, Ring: ring}), withPacking, precision), want, 1e-3)
+		}
+	}
+}
+
+func TestShardedLowPrecisionStateEqualsOneRank(t *testing.T) {
+	const wide = `{"model": {"hidden_size": 64, "intermediate_size": 100}}`
+	for _, setting := range []string{
+		`{"optimizer": "adamw_8bit"}`, `{"optimizer": "sm3"}`,
+		`{"lora": {"r": 4, "alpha": 8, "dropout": 0.1, "quantize": "nf4", "modules_to_save": ["embed_tokens", "lm_head"]}}`,
+	} {
+		t.Run(setting, func(t *testing.T) {
+			wantSameCurves(t, train(t, wide, setting, layout(job.Parallel{Data: 3, ZeroStage: 3, Sequence: 1})), train(t, wide, setting, oneRank), 1e-5)
+		})
+	}
+}
+
+func TestFoldedRanksEqualRealOnesAndSaySo(t *testing.T) {
+	four := layout(job.Parallel{Data: 2, ZeroStage: 2, Sequence: 2, Ring: attention.Zigzag})
+	want := train(t, four)
+	for _, devices := range []int{1, 3} {
+		got := finish(t, startTrainer(t, newJob(t, four), devices))
+		wantSameCurves(t, got, want, 1e-5)
+		if !strings.Contains(fmt.Sprint(got.Notes), "4 ranks ran folded") || got.StateBytesPerRank != want.StateBytesPerRank {
+			t.Errorf("notes %q; %d bytes a rank, want %d", got.Notes, got.StateBytesPerRank, want.StateBytesPerRank)
+		}
+	}
+}
+
+func TestRowsAreSplitAsEachRingSays(t *testing.T) {
+	ids := []int32{10, 11, 12, 13, 14, 15, 16, 17}
+	for ring, want := range map[string]string{
+		attention.RoundTrip: "[[10>11 11>12 12>13 13>14] [14>15 15>16 16>17]]",
+		attention.AllGather: "[[10>11 11>12 12>13 13>14] [14>15 15>16 16>17]]",
+		attention.Zigzag:    "[[10>11 11>12 16>17] [12>13 13>14 14>15 15>16]]",
+	} {
+		g := geometry{ring: attention.Ring{Function: ring, Size: 2}, dataRanks: 1, rows: 1, longest: 8, multiple: 4}
+		b := g.deal([]data.Row{{{IDs: ids, Labels: ids}}}, 0)
+		got := make([][]string, 2)
+		for rank, targets := range b.targets {
+			for _, target := range targets {
+				got[rank] = append(got[rank], fmt.Sprint(b.tokens[rank][target[positionField]][idField], ">", target[idField]))
+			}
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("%s deals %v, want %s", ring, got, want)
+		}
+	}
+}

@@ -1,0 +1,194 @@
+package train
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"hash/crc32"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
+	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/model"
+	"github.com/trainspec/trainspec/runtime/internal/quant"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// scripts/parity/record.py writes this directory.
+const parityDir = "testdata/parity"
+
+type reference struct {
+	Config              map[string]any
+	Tensors             map[string][]int
+	Settings            json.RawMessage
+	Rows                string
+	LastLogits          []float64 `json:"last_logits"`
+	TrainableParameters int64     `json:"trainable_parameters"`
+	Loss                []float64
+	GradNorm            []float64 `json:"grad_norm"`
+	LearningRate        []float64 `json:"learning_rate"`
+	EvalLoss            float64   `json:"eval_loss"`
+}
+
+// formula is the recording script's.
+func formula(name string, dimensions []int) tensor.Tensor {
+	n, centre := 1, 0.0
+	for _, length := range dimensions {
+		n *= length
+	}
+	if len(dimensions) == 1 && strings.HasSuffix(name, ".weight") {
+		centre = 1
+	}
+	values, start := make([]float32, n), crc32.ChecksumIEEE([]byte(name))
+	for i := range values {
+		x := (uint32(i) + start) * 2654435761
+		x = (x ^ x>>15) * 2246822519
+		values[i] = float32((float64(x^x>>13)/(1<<32)-0.5)/2 + centre)
+	}
+	return tensor.Of(values, dimensions...)
+}
+
+func readReference(t testing.TB, name string) reference {
+	return readFixture[reference](t, parityDir, "cases", name+".json")
+}
+
+func formulaTensors(shapes map[string][]int) map[string]tensor.Lazy {
+	tensors := map[string]tensor.Lazy{}
+	for name, dimensions := range shapes {
+		value := formula(name, dimensions)
+		tensors[name] = tensor.Lazy{Shape: value.Shape, Fetch: func() []byte { return value.Data }}
+	}
+	return tensors
+}
+
+// checkpoint writes the reference's model directory.
+func (r reference) checkpoint(t testing.TB) string {
+	dir := t.TempDir()
+	err := errors.Join(
+		writeJSON(filepath.Join(dir, "config.json"), r.Config),
+		tensor.Write(filepath.Join(dir, "model.safetensors"), formulaTensors(r.Tensors)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func parityRows(t testing.TB, name string) *job.Dataset {
+	rows := readFixture[map[string][]map[string]any](t, parityDir, "rows.json")
+	return &job.Dataset{Rows: rows[name], Format: "tokens", LongRows: "drop", Split: "train"}
+}
+
+func (r reference) job(t testing.TB, settings ...string) *job.Job {
+	j := newJob(t, append([]string{`{"shuffle": false}`, string(r.Settings)}, settings...)...)
+	j.Model, j.Dataset, j.EvalDataset = &job.Model{Source: r.checkpoint(t)}, parityRows(t, r.Rows), parityRows(t, r.Rows)
+	if r.Rows == "long" {
+		j.SequenceLen = 128
+	}
+	return j
+}
+
+// logits are those of a sample's tokens, on one rank.
+func logits(tr *trainer, sample data.Sample) [][]float32 {
+	f := feed{tokens: tr.upload(byField(tr.deal([]data.Row{{sample}}, 0).tokens, tr.rows), device.Sharded)}
+	x := tr.embed(f)
+	for _, layer := range tr.model.Layers {
+		x = tr.forward(layer, f, x)[0]
+	}
+	all := tr.call("logits", tr.model.Head, f, []*device.Array{x}, nil, func(p *model.Pass, _ *graph.Node, in, _ []*graph.Node) (outputs, _ []*graph.Node) {
+		return []*graph.Node{graph.ConvertDType(tr.model.Head.Apply(p, in[0]), dtypes.Float32)}, nil
+	})[0]
+	return slices.Collect(slices.Chunk(tensor.View[float32](tr.Read(all)), tr.model.Vocabulary))[:len(sample.IDs)]
+}
+
+func TestParity(t *testing.T) {
+	files, _ := filepath.Glob(filepath.Join(parityDir, "cases", "*.json"))
+	if len(files) == 0 {
+		t.Fatal("no references")
+	}
+	for _, file := range files {
+		name := strings.TrimSuffix(filepath.Base(file), ".json")
+		t.Run(name, func(t *testing.T) {
+			want := readReference(t, name)
+			tr := startTrainer(t, want.job(t), 0)
+			for w, p := range tr.parameters {
+				if strings.Contains(w.Name, "lora_A") {
+					p.value[0].write(tr.Session, formula(w.Name, w.Shape.Dimensions).Data)
+				}
+			}
+			first := logits(tr, tr.plan.Train[0][0])
+			for i, logit := range first[len(first)-1] {
+				if !(math.Abs(float64(logit)-want.LastLogits[i]) <= 1e-4) {
+					t.Fatalf("logit %d = %g, want %g (%v)", i, logit, want.LastLogits[i], tr.Err())
+				}
+			}
+			got := finish(t, tr)
+			wantSameCurves(t, got, &job.Result{Loss: want.Loss, GradNorm: want.GradNorm, EvalLoss: []float64{want.EvalLoss}}, 1e-4)
+			wantClose(t, "learning_rate", got.LearningRate, want.LearningRate, 1e-12)
+			if got.TrainableParameters != want.TrainableParameters {
+				t.Errorf("%d trainable parameters, want %d", got.TrainableParameters, want.TrainableParameters)
+			}
+			if limit := tr.job.MaxGradNorm; slices.Max(got.GradNorm) <= limit {
+				t.Errorf("clipping at %g was never active", limit)
+			}
+		})
+	}
+}
+
+func TestPretrainedParity(t *testing.T) {
+	if testing.Short() {
+		t.Skip("downloads models")
+	}
+	type pretrained struct {
+		Source   string
+		Loss     float64
+		GradNorm float64 `json:"grad_norm"`
+	}
+	for name, want := range readFixture[map[string]pretrained](t, parityDir, "pretrained.json") {
+		t.Run(name, func(t *testing.T) {
+			j := newJob(t, `{"max_steps": 1, "micro_batch_size": 2, "optimizer": "sgd", "eval_on_start": true}`)
+			j.Model, j.Dataset = &job.Model{Source: want.Source}, parityRows(t, "short")
+			j.Dataset.Rows = j.Dataset.Rows[:2]
+			j.EvalDataset = j.Dataset
+			tr := startTrainer(t, j, 0)
+			got := finish(t, tr)
+			wantClose(t, "eval_loss", got.EvalLoss[:1], []float64{want.Loss}, 1e-4)
+			if !tr.model.Embedding.Random { // GPT-2 trains with dropout
+				wantSameCurves(t, got, &job.Result{Loss: []float64{want.Loss}, GradNorm: []float64{want.GradNorm}}, 1e-4)
+			}
+		})
+	}
+}
+
+func TestNF4MatchesBitsAndBytes(t *testing.T) {
+	want := readFixture[struct {
+		Shape       []int
+		Codes       string
+		ScaleCodes  string    `json:"scale_codes"`
+		GroupScales []float64 `json:"group_scales"`
+		Mean        float64
+	}](t, parityDir, "nf4.json")
+	values := formula("nf4", want.Shape).Floats()
+	for i, x := range values {
+		values[i] = x * x * x
+	}
+	parts := quant.EncodeNF4(values)
+	if hex.EncodeToString(parts[0]) != want.Codes {
+		t.Error("the codes differ")
+	}
+	if got := hex.EncodeToString(parts[1]); !strings.HasPrefix(got, want.ScaleCodes) {
+		t.Errorf("the scales' codes are\n%s, want\n%s", got, want.ScaleCodes)
+	}
+	var scales []float64
+	for _, scale := range tensor.View[float32](slices.Concat(parts[2], parts[3])) {
+		scales = append(scales, float64(scale))
+	}
+	wantClose(t, "scales and mean", scales, append(want.GroupScales, want.Mean), 1e-5)
+}
