@@ -16,7 +16,7 @@ func sourceOrRows(r *Reader) *conflict {
 	return nil
 }
 
-const splitPart = `[\w.-]+(\[(-?\d+%?)?:(-?\d+%?)?\])?`
+const splitPart = `\w+(\.\w+)*(\[(-?\d[\d_]*%?)?:(-?\d[\d_]*%?)?\])?`
 
 var splitSyntax = regexp.MustCompile(`^` + splitPart + `( *\+ *` + splitPart + `)*$`)
 

@@ -1,0 +1,102 @@
+// Package cli is trainspec's command line: flags, streams and exit codes.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/trainspec/trainspec/interp"
+	"github.com/trainspec/trainspec/spec"
+)
+
+// Env is the process's surroundings. They are passed in so that tests can drive the whole program.
+type Env struct {
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	LookupEnv      func(name string) (string, bool)
+}
+
+// exitCode is an error for an outcome that has been reported already.
+type exitCode int
+
+const (
+	exitFailed      exitCode = 1
+	exitInvalid     exitCode = 2
+	exitCouldNotRun exitCode = 3
+	exitInterrupted exitCode = 130
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+// Main runs one command and returns its exit status. Ending ctx interrupts it.
+func Main(ctx context.Context, env Env) int {
+	root := &cobra.Command{
+		Use:           "trainspec",
+		Short:         "Test model training with a few lines of HCL",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("trainspec {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		runCommand(env), listCommand(env), initCommand(env),
+		mergeCommand(env), doctorCommand(env), versionCommand(env),
+		unbuiltCommand("import"), unbuiltCommand("inspect"), unbuiltCommand("mutate"),
+	)
+	root.SetArgs(env.Args)
+	root.SetIn(env.Stdin)
+	root.SetOut(env.Stdout)
+	root.SetErr(env.Stderr)
+
+	var code exitCode
+	if err := root.ExecuteContext(ctx); err != nil && !errors.As(err, &code) {
+		code = env.fail(exitInvalid, err)
+	}
+	return int(code)
+}
+
+// fail reports an error that is not a diagnostic.
+func (env Env) fail(code exitCode, err error) exitCode {
+	fmt.Fprintf(env.Stderr, "trainspec: %v\n", err)
+	return code
+}
+
+func (env Env) getenv(name string) string {
+	value, _ := env.LookupEnv(name)
+	return value
+}
+
+func (env Env) console(out io.Writer) *interp.Console {
+	var style interp.Style
+	if file, ok := out.(*os.File); ok && env.getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd())) {
+		style.Color = env.getenv("NO_COLOR") == ""
+		style.Width, _, _ = term.GetSize(int(file.Fd())) // without a size, lines are plain
+	}
+	if env.getenv("GITHUB_ACTIONS") == "true" {
+		style.Workspace = cmp.Or(env.getenv("GITHUB_WORKSPACE"), ".")
+	}
+	return interp.NewConsole(out, style)
+}
+
+// println writes a line that may hold users' text.
+func (env Env) println(format string, args ...any) {
+	fmt.Fprintln(env.Stdout, spec.Printable(fmt.Sprintf(format, args...)))
+}
+
+func unbuiltCommand(name string) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Hidden: true, DisableFlagParsing: true,
+		RunE: func(*cobra.Command, []string) error { return fmt.Errorf("%s is not built yet", name) },
+	}
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trainspec/trainspec/interp"
+)
+
+// variables is the repeatable --var flag.
+type variables map[string]string
+
+func addVariables(cmd *cobra.Command) variables {
+	vars := variables{}
+	cmd.Flags().Var(vars, "var", "set a variable; may be repeated")
+	return vars
+}
+
+func (v variables) Type() string   { return "NAME=VALUE" }
+func (v variables) String() string { return "" }
+
+func (v variables) Set(text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || name == "" {
+		return fmt.Errorf("write it as %s", v.Type())
+	}
+	v[name] = value
+	return nil
+}
+
+// device is the --device flag.
+type device string
+
+var devices = []string{"auto", "cpu", "cuda"}
+
+func addDevice(cmd *cobra.Command) *device {
+	d := new(device(devices[0]))
+	cmd.Flags().Var(d, "device", "where native runs train")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("device", cobra.FixedCompletions(devices, cobra.ShellCompDirectiveNoFileComp)))
+	return d
+}
+
+func (d *device) Type() string   { return strings.Join(devices, "|") }
+func (d *device) String() string { return string(*d) }
+
+func (d *device) Set(text string) error {
+	if !slices.Contains(devices, text) {
+		return fmt.Errorf("it must be one of %s", d.Type())
+	}
+	*d = device(text)
+	return nil
+}
+
+// shard is the --shard flag, which fills in its selection.
+type shard struct{ selection *interp.Selection }
+
+func addSelection(cmd *cobra.Command) *interp.Selection {
+	selection := &interp.Selection{}
+	cmd.Flags().StringVar(&selection.Filter, "filter", "", "only cases whose name matches `REGEXP`, or is exactly that")
+	cmd.Flags().StringSliceVar(&selection.Tags, "tag", nil, "only tests with this `TAG`; may be repeated, for any of several")
+	cmd.Flags().Var(shard{selection}, "shard", "only part I of N of the cases, counting from 1")
+	return selection
+}
+
+func (s shard) Type() string   { return "I/N" }
+func (s shard) String() string { return "" }
+
+func (s shard) Set(text string) error {
+	before, after, _ := strings.Cut(text, "/")
+	index, indexErr := strconv.Atoi(before)
+	count, countErr := strconv.Atoi(after)
+	if indexErr != nil || countErr != nil || index < 1 || index > count {
+		return fmt.Errorf("write it as %s with I from 1 to N, such as 1/4", s.Type())
+	}
+	s.selection.Shard = &interp.Shard{Index: index, Count: count}
+	return nil
+}
+
+// specPaths defaults to the working directory.
+func specPaths(args []string) []string {
+	if len(args) == 0 {
+		return []string{"."}
+	}
+	return args
+}
