@@ -54,14 +54,11 @@ type Job struct {
 	Parallel *Parallel `json:"parallel"`
 	Watchdog *Watchdog `json:"watchdog"`
 
+	// Probes names the probes to put the trained model through.
+	Probes []string `json:"probes,omitempty"`
+
 	// OutputDir is the run's own, empty directory. It is no part of the job's identity.
 	OutputDir string `json:"output_dir"`
-}
-
-// Trainer says who carries out the job.
-type Trainer struct {
-	// Name is "native" for the built-in trainer.
-	Name string `json:"name"`
 }
 
 // Model is a pretrained model (Source) or a shape to initialise from the seed (Architecture).

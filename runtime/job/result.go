@@ -21,6 +21,7 @@ type Result struct {
 	ExportDir   string
 	Checkpoints map[int]string
 	Data        DataSummary
+	Probes      map[string]ProbeResult
 
 	// Precision is the one that was used: never "auto".
 	Precision string
@@ -28,18 +29,10 @@ type Result struct {
 	WeightsUnmoved bool
 	// WatchdogStep is the step at which the watchdog stopped the run, or 0.
 	WatchdogStep int
+	// Mutated is set when an injected fault had something to act on in this run.
+	Mutated bool
 	// Notes tell of fallbacks and of rows left out. Reports show them even for a pass.
 	Notes []string
-}
-
-// DataSummary describes the training rows as the trainer saw them.
-type DataSummary struct {
-	Rows              int     `json:"rows"` // samples trained on
-	DroppedRows       int     `json:"dropped_rows"`
-	TruncatedRows     int     `json:"truncated_rows"`
-	Tokens            int     `json:"tokens"`
-	SupervisedTokens  int     `json:"supervised_tokens"`
-	PackingEfficiency float64 `json:"packing_efficiency"` // real tokens ÷ (rows or packs × sequence_len)
 }
 
 // Event tells of a run's progress.

@@ -1,0 +1,34 @@
+package job
+
+// ProbeResult is what a probe found.
+type ProbeResult struct {
+	Passed bool
+	// Finding says what was measured, or where it went wrong.
+	Finding string
+}
+
+// Difference says where two runs part at one step.
+type Difference struct {
+	// Batches says how the step's samples differ, and is empty if they are the same.
+	Batches string
+	// Tensors lists those whose gradients differ most, worst first. It is empty if none does.
+	Tensors []TensorDifference
+}
+
+// TensorDifference compares one weight's gradient in two runs.
+type TensorDifference struct {
+	Name string
+	// Relative is the distance between the gradients, over the baseline's norm.
+	Relative float64
+	// NormRatio is the candidate's norm over the baseline's.
+	NormRatio float64
+}
+
+// Fault is a known training bug that can be injected, to see whether tests catch it.
+type Fault struct {
+	Number      int
+	Name        string // a stable identifier
+	Description string
+	// Snippet is HCL for a test block that would catch it.
+	Snippet string
+}
