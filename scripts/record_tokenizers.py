@@ -19,7 +19,15 @@ from pathlib import Path
 
 import tiktoken
 from tiktoken._educational import bpe_train
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    models,
+    normalizers,
+    processors,
+    trainers,
+)
 from tokenizers import pre_tokenizers as pre
 
 TESTDATA = Path(__file__).parent.parent / "runtime/internal/tokenizer/testdata"

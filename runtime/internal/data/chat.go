@@ -43,9 +43,9 @@ func (e textEncoder) chatFormat(source string) (format, error) {
 		return nil, err
 	}
 	c := chat{textEncoder: e, template: template}
-	probe, err := template.render([]message{{userRole, "?"}, {assistantRole, placeholder}})
-	_, ending, _ := strings.Cut(probe, placeholder)
-	c.closesTurns = err != nil || c.endTokenLen(ending) > 0 // a template may refuse the probe, and still take the rows
+	probe, _ := template.render([]message{{userRole, "?"}, {assistantRole, placeholder}}) // it may refuse this, and still take the rows
+	_, ending, found := strings.Cut(probe, placeholder)
+	c.closesTurns = !found || c.endTokenLen(ending) > 0
 	return c.encode, nil
 }
 

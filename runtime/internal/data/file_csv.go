@@ -17,11 +17,13 @@ func readCSV(file *os.File, emit emitRow) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if err := checkSeparator(string(start)); err != nil {
+	firstLine, _, _ := strings.Cut(strings.TrimSpace(string(start)), "\n")
+	if err := checkSeparators(strings.TrimSpace(firstLine)); err != nil {
 		return err
 	}
 	table := csv.NewReader(text)
 	table.FieldsPerRecord = -1
+	table.TrimLeadingSpace = strings.Contains(firstLine, ", ") // otherwise a space is part of its cell
 	var header []string
 	for {
 		cells, err := table.Read()
@@ -41,8 +43,10 @@ func readCSV(file *os.File, emit emitRow) error {
 	}
 }
 
-func checkSeparator(start string) error {
-	header, _, _ := strings.Cut(strings.TrimSpace(start), "\n")
+func checkSeparators(header string) error {
+	if strings.Contains(header, "\r") {
+		return errors.New("lines end in a bare carriage return; save the file with LF or CRLF")
+	}
 	for _, other := range []struct{ char, name string }{{";", "semicolons"}, {"\t", "tabs"}, {"|", "bars"}} {
 		if strings.Contains(header, other.char) && !strings.Contains(header, ",") {
 			return fmt.Errorf("the header is separated by %s; save the file with commas", other.name)

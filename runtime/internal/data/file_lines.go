@@ -17,9 +17,11 @@ func eachLine(file *os.File, visit func(number int, line string) bool) error {
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		return bufio.ScanLines(data, atEOF && lines.Err() == nil) // a line that an error cut short is no line
 	})
-	for number := 1; lines.Scan(); number++ {
-		if !visit(number, lines.Text()) {
-			return nil
+	for number := 0; lines.Scan(); {
+		for line := range strings.SplitSeq(lines.Text(), "\r") { // as in Python, a bare CR ends a line too
+			if number++; !visit(number, line) {
+				return nil
+			}
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {

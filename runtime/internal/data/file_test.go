@@ -15,6 +15,8 @@ func TestEveryFileTypeGivesTheSameRows(t *testing.T) {
 		"lines.json":   "{\"text\": \"one, two\"}\n{\"text\": \"Crème \\\"brûlée\\\"\"}\n{\"text\": \"今日は\"}\n",
 		"lines.jsonl":  "{\"text\": \"one, two\"}\n\n{\"text\": \"Crème \\\"brûlée\\\"\"}\n{\"text\": \"今日は\"}\n",
 		"columns.CSV":  "Text,id\n\"one, two\",1\n,\n\"Crème \"\"brûlée\"\"\",2\n今日は,3\n",
+		"spaced.csv":   "id, text\n1, \"one, two\"\n2, \"Crème \"\"brûlée\"\"\"\n3, 今日は\n",
+		"old_mac.txt":  "one, two\rCrème \"brûlée\"\r今日は\n",
 		"sentence.txt": "one, two\nCrème \"brûlée\"\n今日は\n",
 	} {
 		for variant, content := range map[string]string{
@@ -59,6 +61,7 @@ func TestBadFiles(t *testing.T) {
 		{"a.json", strings.Repeat("[", 100_000), "invalid JSON"},
 		{"a.csv", "\"id\";\"text\"\n1;ab\n", "the header is separated by semicolons"},
 		{"a.csv", "id,text\n1,\"a\nb\"\n2,c,d\n", "a.csv, row 2 (line 4): it has 3 cells"},
+		{"a.csv", "id,text\r1,ab\r", "lines end in a bare carriage return"},
 		{"a.csv", "text,text\nab,cd\n", `the header names "text" twice`},
 		{"a.csv", "id,text\n1,\"ab\n", "a.csv, row 1: "},
 		{"a.txt", "fine\ncaf\xe9\n", "a.txt, row 2: the text is not UTF-8"},

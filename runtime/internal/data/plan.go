@@ -67,6 +67,9 @@ func Prepare(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabSiz
 		shuffle(train.samples, j.Seed)
 	}
 	p := &Plan{Train: formRows(train.samples, j), Eval: formRows(eval.samples, j), Notes: append(train.notes, eval.notes...), job: j}
+	if tok != nil {
+		p.Notes = append(p.Notes, tok.Notes()...)
+	}
 	p.Summary = summarize(train, len(p.Train)*j.SequenceLen)
 	return p, nil
 }

@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
@@ -136,6 +137,15 @@ func TestCacheStandsInForTheHub(t *testing.T) {
 	wantFailure(t, openAnew(t, "refs/pr/1"), small, "the Hub could not be reached", false)
 }
 
+func TestOneServerErrorIsRetried(t *testing.T) {
+	var once sync.Once
+	hubtest.Start(t, files).Intercept(func(w http.ResponseWriter, _ *http.Request) (answered bool) {
+		once.Do(func() { w.WriteHeader(http.StatusServiceUnavailable); answered = true })
+		return answered
+	})
+	wantFile(t, openAnew(t, ""), small)
+}
+
 func TestRefusals(t *testing.T) {
 	hubtest.Start(t, files)
 	t.Setenv("HF_TOKEN", "secret")
@@ -172,7 +182,7 @@ func TestInterruptedDownloadResumes(t *testing.T) {
 		if !isStorageGet(r) || r.Header.Get("Range") != "" {
 			return false
 		}
-		w.Write([]byte(files[large][:300]))
+		fmt.Fprint(w, files[large][:300])
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 		return true
@@ -202,7 +212,7 @@ func TestInterruptedDownloadResumes(t *testing.T) {
 func TestFailedDownloadsLeaveNoBlob(t *testing.T) {
 	server := hubtest.Start(t, files)
 	for part, answer := range map[string]func(http.ResponseWriter){
-		"does not match the Hub's checksum": func(w http.ResponseWriter) { w.Write([]byte(strings.Repeat("x", len(files[large])))) },
+		"does not match the Hub's checksum": func(w http.ResponseWriter) { fmt.Fprint(w, strings.Repeat("x", len(files[large]))) },
 		"could not be reached":              func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
 	} {
 		server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {

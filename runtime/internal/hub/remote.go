@@ -139,7 +139,11 @@ func (r *remote) ask(request func() error) (outage, err error) {
 	case r.outage != nil && time.Since(r.outageAt) < outagePause:
 		outage = r.outage
 	default:
-		if outage = request(); !isTransient(outage) {
+		if outage = request(); isTransient(outage) && !errors.Is(outage, errTimeout) {
+			time.Sleep(retryPause)
+			outage = request()
+		}
+		if !isTransient(outage) {
 			return nil, outage
 		}
 		r.outageAt = time.Now()
@@ -186,5 +190,5 @@ func (r *remote) notes() []string {
 	if r.outage == nil || r.offline {
 		return nil
 	}
-	return []string{fmt.Sprintf("Used the cached copy of %s, as the Hub could not be reached.", r.id)}
+	return []string{fmt.Sprintf("used the cached copy of %s, as the Hub could not be reached", r.id)}
 }

@@ -14,6 +14,8 @@ const (
 	cudaInstallation = "cuda"
 	// The plugin and the fused kernel's contract change together, so what we install is pinned.
 	jaxVersion = "0.11.2"
+	// None of JAX's Python runs, so pip may fetch it for a newer interpreter than the user has.
+	jaxPython = "3.13"
 )
 
 // FindCUDA looks for the CUDA plugin without installing it.
@@ -53,7 +55,7 @@ func CUDA(ctx context.Context, progress func(job.Event)) (path string, err error
 	requirement := fmt.Sprintf("jax[cuda%d]==%s", major, jaxVersion)
 	announce(progress, requirement+" (several GB)")
 	path, err = install(ctx, dir, cudaPluginIn, func(staging string) error {
-		return pip(ctx, "install", "--only-binary=:all:", "--no-compile", "--target", staging, requirement)
+		return pip(ctx, "install", "--only-binary=:all:", "--no-compile", "--python-version", jaxPython, "--target", staging, requirement)
 	})
 	if err != nil {
 		return "", fmt.Errorf("installing %s (%s can name its plugin): %w", requirement, cudaVariable, err)

@@ -24,11 +24,7 @@ var recent, _ = lru.New[[sha256.Size]byte, *Tokenizer](4) // fails only for a si
 // no tokenizer and its source has none.
 func ForModel(ctx context.Context, m *job.Model, progress func(job.Event)) (*Tokenizer, error) {
 	source := cmp.Or(m.Tokenizer, m.Source, Bytes)
-	revision := ""
-	if source == m.Source {
-		revision = m.Revision
-	}
-	f, err := filesOf(ctx, source, revision, progress)
+	f, notes, err := filesOf(ctx, source, m, progress)
 	if m.Tokenizer != "" && errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New(err.Error()) // one that was asked for is not optional
 	} else if err != nil {
@@ -36,34 +32,42 @@ func ForModel(ctx context.Context, m *job.Model, progress func(job.Event)) (*Tok
 	}
 
 	key := f.digest()
-	t, ok := recent.Get(key)
+	shared, ok := recent.Get(key)
 	if !ok {
-		if t, err = build(f); err != nil {
+		if shared, err = build(f); err != nil {
 			return nil, fmt.Errorf("the tokenizer of %s: %w", source, err)
 		}
-		recent.Add(key, t)
+		recent.Add(key, shared)
 	}
-	if m.PadToken == "" {
-		return t, nil
+	t := *shared
+	t.special, t.notes = shared.SpecialTokens(), notes
+	if m.PadToken != "" {
+		if _, ok := t.TokenID(m.PadToken); !ok {
+			return nil, fmt.Errorf("pad_token %q is not a token of %s", m.PadToken, source)
+		}
+		t.special[padToken] = m.PadToken
 	}
-	if _, ok := t.TokenID(m.PadToken); !ok {
-		return nil, fmt.Errorf("pad_token %q is not a token of %s", m.PadToken, source)
-	}
-	padded := *t
-	padded.special = t.SpecialTokens()
-	padded.special[padToken] = m.PadToken
-	return &padded, nil
+	return &t, nil
 }
 
-func filesOf(ctx context.Context, source, revision string, progress func(job.Event)) (files, error) {
+func filesOf(ctx context.Context, source string, m *job.Model, progress func(job.Event)) (f files, notes []string, err error) {
 	if source == Bytes {
-		return bytesFiles()
+		f, err = bytesFiles()
+		return f, nil, err
+	}
+	revision := ""
+	if source == m.Source {
+		revision = m.Revision
 	}
 	repo, err := hub.OpenModel(ctx, source, revision, progress)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return readFiles(ctx, repo)
+	f, err = readFiles(ctx, repo)
+	if source != m.Source {
+		notes = repo.Notes()
+	}
+	return f, notes, err
 }
 
 func build(f files) (*Tokenizer, error) {
@@ -88,5 +92,5 @@ func build(f files) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tokenizer{p, s}, nil
+	return &Tokenizer{pipeline: p, settings: s}, nil
 }

@@ -10,7 +10,11 @@ import (
 type Tokenizer struct {
 	*pipeline
 	settings
+	notes []string
 }
+
+// Notes tell of fallbacks in fetching a tokenizer that is not the model's own.
+func (t *Tokenizer) Notes() []string { return t.notes }
 
 // VocabSize is one more than the largest token id.
 func (t *Tokenizer) VocabSize() int { return len(t.texts) }
