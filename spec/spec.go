@@ -11,6 +11,7 @@ import (
 
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/eval"
+	"github.com/trainspec/trainspec/spec/internal/lint"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
 
@@ -44,38 +45,34 @@ func Load(paths []string, options Options) (*Plan, error) {
 		}
 		inputs.Device = &device
 	}
-	cases := evaluate(suites, inputs, diags)
+	cases := eval.Cases(suites, inputs, diags)
 	return &Plan{Cases: cases, Diagnostics: diags.List(), Sources: diags.Sources}, nil
+}
+
+// Validate returns what Load would report, with the linter's warnings. It never asks for the device,
+// and leaves variables that have no value unknown; what depends on either is not checked.
+func Validate(paths []string, options Options) *Plan {
+	suites, diags := read(paths, options)
+	cases := eval.Cases(suites, eval.Inputs{Vars: options.Vars, LookupEnv: options.LookupEnv, Draft: true}, diags)
+	lint.Check(suites, cases, diags)
+	return &Plan{Cases: cases, Diagnostics: diags.List(), Sources: diags.Sources}
 }
 
 func read(paths []string, options Options) ([]*syntax.Suite, *diag.Collector) {
 	diags := diag.NewCollector(diag.Sources{})
-	targets, err := syntax.Discover(paths)
-	if err != nil {
-		diags.Errorf(hcl.Range{}, "Cannot find the specs", "%v.", err)
-		return nil, diags
-	}
 	var suites []*syntax.Suite
 	var declared []string
-	for _, target := range targets {
+	for _, target := range syntax.Discover(paths, diags) {
 		suite := syntax.Load(target, nil, diags)
 		suites, declared = append(suites, suite), append(declared, suite.Names.Names("var")...)
 	}
 	slices.Sort(declared)
 	declared = slices.Compact(declared)
-	incomplete := slices.ContainsFunc(suites, func(suite *syntax.Suite) bool { return suite.Incomplete })
+	incomplete := suites == nil || slices.ContainsFunc(suites, func(suite *syntax.Suite) bool { return suite.Incomplete })
 	for _, name := range slices.Sorted(maps.Keys(options.Vars)) {
 		if !slices.Contains(declared, name) && !incomplete {
 			diags.Errorf(hcl.Range{}, fmt.Sprintf("Unknown variable %q", name), "--var sets it, but no suite declares it.%s", diag.Suggest(name, declared))
 		}
 	}
 	return suites, diags
-}
-
-func evaluate(suites []*syntax.Suite, inputs eval.Inputs, diags *diag.Collector) []*Case {
-	var cases []*Case
-	for _, suite := range suites {
-		cases = append(cases, eval.Cases(suite, inputs, diags)...)
-	}
-	return cases
 }

@@ -47,10 +47,10 @@ func (c *Collector) Add(at hcl.Range, d Diagnostic) {
 	c.list, c.ranges = append(c.list, d), append(c.ranges, at)
 }
 
-// Take adds another collector's diagnostics, where their places are wanted.
-func (c *Collector) Take(other *Collector, wanted func(hcl.Range) bool) {
+// Take adds another collector's diagnostics, where they are wanted.
+func (c *Collector) Take(other *Collector, wanted func(hcl.Range, Diagnostic) bool) {
 	for i, at := range other.ranges {
-		if wanted(at) {
+		if wanted(at, other.list[i]) {
 			c.Add(at, other.list[i])
 		}
 	}

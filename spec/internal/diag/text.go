@@ -71,3 +71,15 @@ func Printable(text string) string {
 		return r
 	}, text)
 }
+
+// Message is the diagnostic without its place, for tools that show the place themselves.
+func (d Diagnostic) Message() string {
+	lines := []string{strings.TrimSpace(d.Summary + ". " + d.Detail)}
+	for _, v := range d.Values {
+		lines = append(lines, fmt.Sprintf("%s is %s", v.Expression, v.Value))
+	}
+	if d.Case != "" {
+		lines = append(lines, "In case "+d.Case)
+	}
+	return strings.Join(lines, "\n")
+}

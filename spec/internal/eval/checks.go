@@ -47,7 +47,7 @@ func evaluateChecks[T any](c *Case, kind *schema.Block, finished Results, build 
 		switch {
 		case values == nil:
 			continue
-		case slices.ContainsFunc(unfinished, block.MayRead):
+		case slices.ContainsFunc(unfinished, block.MayReadResults):
 			s.diags.Add(block.Header, diag.Diagnostic{Severity: diag.Warning, Summary: "Not checked", Detail: "It reads a run that did not finish."})
 		case kind != schema.Assert: // where an unknown condition is a failure, not an error
 			s.requireKnown(values)

@@ -86,7 +86,7 @@ func (c *Case) planRunsAndChecks(diags *diag.Collector) {
 	}
 	c.flawed = c.flawed || len(refusals.List()) > 0
 	// A refusal that the test expects is met again when the run is due.
-	diags.Take(refusals, func(hcl.Range) bool { return c.Expects == nil })
+	diags.Take(refusals, func(hcl.Range, diag.Diagnostic) bool { return c.Expects == nil })
 
 	s = c.test.scope(c.point, resultsOf, diags)
 	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.outline.Runs[run.Name], blocks) }
@@ -114,16 +114,12 @@ func foresee(run *settings.Values) map[string]cty.Value {
 	return results
 }
 
-// runsRead lists the runs whose results a run's settings read. Extending a run does not read its results.
+// runsRead lists the runs whose results a run's settings read.
 func runsRead(values *settings.Values, runs []*syntax.Block) []*syntax.Block {
 	return slices.DeleteFunc(slices.Clone(runs), func(run *syntax.Block) bool {
 		for setting := range values.All() {
-			for _, ref := range setting.Attr.Refs {
-				onlyExtends := setting.Attr.Name == "extends" && len(ref.Path) <= 2
-				computedSelf := ref.Name() == "" && run == values.Block
-				if ref.MayRead(run) && !onlyExtends && !computedSelf {
-					return false
-				}
+			if setting.Attr.MayReadResults(run) {
+				return false
 			}
 		}
 		return true

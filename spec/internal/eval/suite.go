@@ -29,8 +29,16 @@ type Device struct {
 	Count      int
 }
 
-// Cases evaluates a suite and expands its tests, reporting every problem that shows before anything trains.
-func Cases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {
+// Cases evaluates suites and expands their tests, reporting every problem that shows before anything trains.
+func Cases(suites []*syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {
+	var cases []*Case
+	for _, suite := range suites {
+		cases = append(cases, suiteCases(suite, inputs, diags)...)
+	}
+	return cases
+}
+
+func suiteCases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {
 	s := newScope(map[string]cty.Value{"device": deviceValue(inputs.Device)}, map[string]funcs.Table{}, diags)
 	s.declareReferences(suite.Names)
 
@@ -102,19 +110,16 @@ func (s *scope) declareReferences(names syntax.Namespace) {
 
 func (s *scope) declareLocals(names syntax.Namespace) {
 	locals := map[string]cty.Value{}
-	all := names.Sorted("local")
 	needs := func(local *syntax.Block) []*syntax.Block {
 		var needed []*syntax.Block
 		for _, ref := range local.Attrs[0].Refs {
-			if ref.Root() == "local" && ref.Name() == "" {
-				return all
-			} else if other := names["local"][ref.Name()]; ref.Root() == "local" && other != nil {
-				needed = append(needed, other)
+			if ref.Root() == "local" {
+				needed = append(needed, names.Reachable(ref)...)
 			}
 		}
 		return needed
 	}
-	s.inOrder(all, needs, "Cycle in locals", func(local *syntax.Block) {
+	s.inOrder(names.Sorted("local"), needs, "Cycle in locals", func(local *syntax.Block) {
 		visible := map[string]cty.Value{}
 		for _, other := range needs(local) {
 			value, done := locals[other.Name]

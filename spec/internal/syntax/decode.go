@@ -51,7 +51,7 @@ func (d decoder) attr(parent *schema.Block, source *hclsyntax.Attribute) *Attr {
 	case kind.Unbuilt:
 		ReportUnbuilt(d.diags, source.NameRange, fmt.Sprintf("The setting %q", source.Name))
 	default:
-		attr := &Attr{Schema: kind, Name: source.Name, Expr: source.Expr, Range: source.SrcRange}
+		attr := &Attr{Schema: kind, Name: source.Name, Expr: source.Expr, Range: source.SrcRange, NameRange: source.NameRange}
 		if kind.Type != schema.TypeName {
 			for _, traversal := range source.Expr.Variables() {
 				attr.Refs = append(attr.Refs, NewRef(traversal))

@@ -6,6 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
 )
 
 // Extension ends the name of every spec file.
@@ -13,20 +17,24 @@ const Extension = ".hcl"
 
 // Target is a suite's directory, with the files whose tests are wanted.
 type Target struct {
-	Dir   string
+	Dir string
+	// Files is nil for all of the directory's.
 	Files []string
 }
 
+func (t Target) wants(file string) bool {
+	return slices.Contains(t.Files, file) || t.Files == nil && filepath.Dir(file) == t.Dir
+}
+
 // Discover finds the suites that paths name. A directory stands for itself and those beneath it.
-func Discover(paths []string) ([]Target, error) {
+func Discover(paths []string, diags *diag.Collector) []Target {
 	var files []string
 	for _, path := range paths {
 		found, err := filesAt(filepath.Clean(path))
 		if err != nil {
-			return nil, err
-		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("no *%s file is in %s", Extension, path)
+			diags.Errorf(hcl.Range{}, "Cannot read "+path, "%v.", err)
+		} else if len(found) == 0 {
+			diags.Errorf(hcl.Range{}, "No specs in "+path, "No *%s file is in or beneath it. trainspec init writes a first one.", Extension)
 		}
 		files = append(files, found...)
 	}
@@ -46,7 +54,7 @@ func Discover(paths []string) ([]Target, error) {
 			targets[i].Files = append(targets[i].Files, file)
 		}
 	}
-	return targets, nil
+	return targets
 }
 
 func filesAt(path string) ([]string, error) {
@@ -56,7 +64,7 @@ func filesAt(path string) ([]string, error) {
 		return nil, err
 	case info.IsDir():
 		return filesBeneath(path)
-	case !isSpecName(info.Name()):
+	case !IsSpecName(info.Name()):
 		return nil, fmt.Errorf("%s is not a spec: a spec's name ends in %s and does not start with a dot", path, Extension)
 	}
 	return []string{path}, nil
@@ -84,14 +92,15 @@ func listDir(dir string) (specs, subdirs []string, err error) {
 		path := filepath.Join(dir, entry.Name())
 		if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
 			subdirs = append(subdirs, path)
-		} else if isSpecName(entry.Name()) {
+		} else if IsSpecName(entry.Name()) {
 			specs = append(specs, path)
 		}
 	}
 	return specs, subdirs, err
 }
 
-func isSpecName(name string) bool {
+// IsSpecName reports whether a file of this name belongs to its directory's suite.
+func IsSpecName(name string) bool {
 	return strings.EqualFold(filepath.Ext(name), Extension) && !strings.HasPrefix(name, ".")
 }
 

@@ -23,6 +23,17 @@ func (n Namespace) Sorted(root string) []*Block {
 	return blocks
 }
 
+// Reachable lists what a reference can read: one declaration, or all under its root if the name is computed.
+func (n Namespace) Reachable(ref Ref) []*Block {
+	if ref.Name() == "" {
+		return n.Sorted(ref.Root())
+	}
+	if block := n[ref.Root()][ref.Name()]; block != nil {
+		return []*Block{block}
+	}
+	return nil
+}
+
 // Within is the namespace inside a test, whose own declarations hide the suite's.
 func (n Namespace) Within(test *Block) Namespace {
 	inner := Namespace{}
@@ -63,10 +74,7 @@ func declarations(parent *Block) []*Block {
 			declared = append(declared, block)
 		}
 		for _, attr := range block.FreeAttrs() {
-			header := attr.Range
-			header.End = header.Start
-			header.End.Byte += len(attr.Name)
-			declared = append(declared, &Block{Schema: block.Schema, Name: attr.Name, Header: header, Range: attr.Range, Attrs: []*Attr{attr}})
+			declared = append(declared, &Block{Schema: block.Schema, Name: attr.Name, Header: attr.NameRange, Range: attr.Range, Attrs: []*Attr{attr}})
 		}
 	}
 	return declared

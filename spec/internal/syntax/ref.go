@@ -41,10 +41,5 @@ func (r Ref) Root() string { return r.Path[0] }
 // Name is the declaration referred to. It is "" where the name is computed, as in model[case.size].
 func (r Ref) Name() string { return r.Part(1) }
 
-// MayRead reports whether the reference can reach the declaration.
-func (r Ref) MayRead(declaration *Block) bool {
-	return r.Root() == declaration.Schema.Root && (r.Name() == "" || r.Name() == declaration.Name)
-}
-
 // Range spans the path's first n words.
 func (r Ref) Range(n int) hcl.Range { return r.Traversal[:n].SourceRange() }

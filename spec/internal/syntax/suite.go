@@ -32,7 +32,7 @@ type Overlay map[string]string
 func Load(target Target, overlay Overlay, diags *diag.Collector) *Suite {
 	l := loader{
 		suite:   &Suite{Dir: target.Dir, Names: Namespace{}},
-		wanted:  target.Files,
+		target:  target,
 		overlay: overlay,
 		diags:   diags,
 		visited: map[string]bool{},
@@ -44,7 +44,7 @@ func Load(target Target, overlay Overlay, diags *diag.Collector) *Suite {
 
 type loader struct {
 	suite   *Suite
-	wanted  []string
+	target  Target
 	overlay Overlay
 	diags   *diag.Collector
 	visited map[string]bool
@@ -120,11 +120,11 @@ func (l *loader) readFile(name string) {
 // keep takes a sound file's tests if they were asked for, and its diagnostics except in tests that were not.
 func (l *loader) keep(file *Block, found *diag.Collector) {
 	tests := file.Children(schema.Test)
-	if slices.Contains(l.wanted, file.Name) {
+	if l.target.wants(file.Name) {
 		l.suite.Tests = append(l.suite.Tests, tests...)
 		tests = nil
 	}
-	l.diags.Take(found, func(at hcl.Range) bool {
+	l.diags.Take(found, func(at hcl.Range, _ diag.Diagnostic) bool {
 		return !slices.ContainsFunc(tests, func(test *Block) bool { return test.Range.Overlaps(at) })
 	})
 }

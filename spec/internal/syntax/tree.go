@@ -29,9 +29,9 @@ type Attr struct {
 	Name   string
 	Expr   hclsyntax.Expression
 	// Range spans the name and the value.
-	Range hcl.Range
-	Scope schema.Scope
-	Refs  []Ref
+	Range, NameRange hcl.Range
+	Scope            schema.Scope
+	Refs             []Ref
 	// Broken attributes had an error reported, and are not evaluated.
 	Broken bool
 }
@@ -89,14 +89,23 @@ func (b *Block) walk(yield func(*Attr) bool) bool {
 	return true
 }
 
-// MayRead reports whether an expression in the block can reach the declaration.
-func (b *Block) MayRead(declaration *Block) bool {
+// MayReadResults reports whether an expression in the block can depend on how a run turns out.
+func (b *Block) MayReadResults(run *Block) bool {
 	for attr := range b.AllAttrs() {
-		if slices.ContainsFunc(attr.Refs, func(ref Ref) bool { return ref.MayRead(declaration) }) {
+		if attr.MayReadResults(run) {
 			return true
 		}
 	}
 	return false
+}
+
+// MayReadResults reports whether the attribute can depend on how a run turns out. Extending the run does not.
+func (a *Attr) MayReadResults(run *Block) bool {
+	return slices.ContainsFunc(a.Refs, func(ref Ref) bool {
+		// A computed name, as in run[case.side], can be that of any run but the one that states it.
+		named := ref.Name() == run.Name || ref.Name() == "" && !run.Range.Overlaps(a.Range)
+		return ref.Root() == run.Schema.Root && named && (a.Name != "extends" || len(ref.Path) > 2)
+	})
 }
 
 // Address is how expressions refer to the block, such as "model.tiny".

@@ -1,0 +1,27 @@
+package spec
+
+import (
+	"context"
+	"io"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/format"
+	"github.com/trainspec/trainspec/spec/internal/lsp"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+// Format lists the specs at paths that are not in the canonical layout, and with write rewrites them.
+func Format(paths []string, write bool) (changed []string, problems Diagnostics) {
+	diags := diag.NewCollector(diag.Sources{})
+	for _, target := range syntax.Discover(paths, diags) {
+		for _, file := range target.Files {
+			if format.File(file, write, diags) {
+				changed = append(changed, file)
+			}
+		}
+	}
+	return changed, diags.List()
+}
+
+// ServeEditor speaks the Language Server Protocol until the client leaves or ctx ends.
+func ServeEditor(ctx context.Context, in io.Reader, out io.Writer) { lsp.Serve(ctx, in, out) }

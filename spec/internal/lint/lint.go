@@ -1,0 +1,94 @@
+// Package lint warns of specs that are valid, but test less than they seem to. Each rule has a file.
+package lint
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/trainspec/trainspec/spec/internal/diag"
+	"github.com/trainspec/trainspec/spec/internal/eval"
+	"github.com/trainspec/trainspec/spec/internal/schema"
+	"github.com/trainspec/trainspec/spec/internal/settings"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
+)
+
+type rule struct {
+	name  string
+	check func(*pass)
+}
+
+var rules = []rule{
+	{"constant_condition", constantCondition},
+	{"different_global_batch", differentGlobalBatch},
+	{"equal_length_rows", equalLengthRows},
+	{"missing_file", missingFile},
+	{"only_step_in_warmup", onlyStepInWarmup},
+	{"unchecked_run", uncheckedRun},
+	{"unused_declaration", unusedDeclaration},
+}
+
+// pass is one rule's view of everything that was loaded.
+type pass struct {
+	rule   string
+	suites []*syntax.Suite
+	cases  []*eval.Case
+	diags  *diag.Collector
+}
+
+// Check adds the warnings of every rule.
+func Check(suites []*syntax.Suite, cases []*eval.Case, diags *diag.Collector) {
+	ignored := readIgnores(diags)
+	found := diag.NewCollector(diags.Sources)
+	for _, rule := range rules {
+		rule.check(&pass{rule: rule.name, suites: suites, cases: cases, diags: found})
+	}
+	diags.Take(found, func(at hcl.Range, d diag.Diagnostic) bool {
+		return !ignored[ignore{at.Filename, at.Start.Line, d.Rule}]
+	})
+}
+
+func (p *pass) warn(at hcl.Range, summary, detail string, args ...any) {
+	p.diags.Add(at, diag.Diagnostic{Severity: diag.Warning, Rule: p.rule, Summary: summary, Detail: fmt.Sprintf(detail, args...)})
+}
+
+// eachCase names the case in the warnings that visit gives.
+func (p *pass) eachCase(visit func(eval.Outline)) {
+	for _, c := range p.cases {
+		if c.Axes != nil {
+			p.diags.Case = c.Name
+		}
+		visit(eval.OutlineOf(c))
+		p.diags.Case = ""
+	}
+}
+
+func (p *pass) eachRun(visit func(*settings.Values)) {
+	p.eachCase(func(outline eval.Outline) {
+		for _, run := range outline.Test.Children(schema.Run) {
+			if values := outline.Runs[run.Name]; values != nil {
+				visit(values)
+			}
+		}
+	})
+}
+
+// eachComparison visits the equivalent blocks whose sides are known, and both take steps.
+func (p *pass) eachComparison(visit func(check *syntax.Block, baseline, candidate *settings.Reader)) {
+	p.eachCase(func(outline eval.Outline) {
+		for _, check := range outline.Checks {
+			if check.Block.Schema != schema.Equivalent {
+				continue
+			}
+			var sides []*settings.Reader
+			for _, side := range []string{"baseline", "candidate"} {
+				if run := settings.Get[*syntax.Block](check.Read(), side); run != nil && outline.Runs[run.Name].Read().Value("max_steps") != 0 {
+					sides = append(sides, outline.Runs[run.Name].Read())
+				}
+			}
+			if len(sides) == 2 {
+				visit(check.Block, sides[0], sides[1])
+			}
+		}
+	})
+}

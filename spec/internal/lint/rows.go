@@ -1,0 +1,23 @@
+package lint
+
+import (
+	"encoding/json"
+
+	"github.com/trainspec/trainspec/spec/internal/settings"
+)
+
+// row has the fields whose length shows without a tokenizer.
+type row struct {
+	Text     string `json:"text"`
+	InputIDs []int  `json:"input_ids"`
+	Labels   []int  `json:"labels"`
+}
+
+// inlineRows is nil where the dataset is a file, or its rows are malformed, which the runtime reports.
+func inlineRows(run *settings.Reader) []row {
+	var rows []row
+	if json.Unmarshal(settings.Get[json.RawMessage](run, "dataset.rows"), &rows) != nil {
+		return nil
+	}
+	return rows
+}

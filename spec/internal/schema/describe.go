@@ -1,0 +1,61 @@
+package schema
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Takes describes the attribute's values, in Markdown.
+func (a *Attr) Takes() string {
+	switch {
+	case a.Targets != nil:
+		return "`" + strings.Join(a.Targets, ".NAME` or `") + ".NAME`"
+	case a.Range != nil:
+		return fmt.Sprintf("%s, %s", a.Type, a.Range)
+	case a.Enum == nil:
+		return string(a.Type)
+	}
+	choices := "`\"" + strings.Join(a.Enum, "\"`, `\"") + "\"`"
+	if a.Type == String {
+		return choices
+	}
+	return fmt.Sprintf("%s, from %s", a.Type, choices)
+}
+
+// Fallback describes what holds where the attribute is left out, in Markdown.
+func (a *Attr) Fallback() string {
+	switch {
+	case a.Required:
+		return "required"
+	case a.DefaultDoc != "":
+		return a.DefaultDoc
+	case a.Default == nil:
+		return "unset"
+	}
+	text, _ := json.Marshal(a.Default) // defaults are plain values
+	return "`" + strings.ReplaceAll(string(text), ",", ", ") + "`"
+}
+
+// Meaning is the attribute's Doc, with the conditions under which it applies.
+func (a *Attr) Meaning() string {
+	switch {
+	case a.Families != nil:
+		return fmt.Sprintf("%s Only for %s.", a.Doc, strings.Join(a.Families, ", "))
+	case a.Shape:
+		return a.Doc + " Not with `source`."
+	case len(a.Formats) == 1:
+		return fmt.Sprintf("%s Only for the format %s.", a.Doc, a.Formats[0])
+	}
+	return a.Doc
+}
+
+// Holds describes the field's type.
+func (f Field) Holds() string {
+	if f.Type == cty.NilType {
+		return "object"
+	}
+	return f.Type.FriendlyName()
+}
