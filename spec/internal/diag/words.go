@@ -2,6 +2,7 @@ package diag
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,13 +25,22 @@ func Suggest(given string, choices []string) string {
 // Nearest is the choice that given is most likely a slip for, or "".
 func Nearest(given string, choices []string) string {
 	given = strings.ToLower(Shorten(given, maxSnippetWidth))
-	nearest, least := "", min(len(given), max(3, len(given)/3+1))
+	nearest, least := "", min(len(given), len(given)/4+2)
 	for _, choice := range choices {
-		if distance := levenshtein.Distance(given, strings.ToLower(choice), nil); distance < least {
-			nearest, least = choice, distance
+		if d := distance(given, strings.ToLower(choice)); d < least {
+			nearest, least = choice, d
 		}
 	}
 	return nearest
+}
+
+// distance counts two swapped letters as one slip.
+func distance(a, b string) int {
+	edits := levenshtein.Distance(a, b, nil)
+	if edits == 2 && slices.Equal(slices.Sorted(slices.Values([]rune(a))), slices.Sorted(slices.Values([]rune(b)))) {
+		return 1
+	}
+	return edits
 }
 
 // Or quotes words and joins them as alternatives.

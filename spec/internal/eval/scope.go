@@ -120,6 +120,8 @@ func (s *scope) decode(attr *syntax.Attr) any {
 		return nil
 	case block != nil && slices.Contains(attr.Schema.Targets, block.Schema.Name):
 		return block
+	case block == nil && !value.IsWhollyKnown() && !settings.MayFit(attr.Schema, value.Type()):
+		s.diags.Errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s must be %s, but is a %s.", attr.Name, attr.Schema.Type, value.Type().FriendlyName())
 	case block == nil && !value.IsWhollyKnown():
 		return settings.Unknown{Fingerprint: s.fingerprint(attr), NotNull: value.Range().DefinitelyNotNull()}
 	case attr.Schema.Type == schema.Reference:

@@ -55,6 +55,12 @@ func Decode(attr *syntax.Attr, value cty.Value) (any, *Refusal) {
 	return interpret(attr, text)
 }
 
+// MayFit reports whether a value that is not known yet, of that type, can turn out to suit the attribute.
+func MayFit(kind *schema.Attr, ty cty.Type) bool {
+	want, primitive := map[schema.Type]cty.Type{schema.Bool: cty.Bool, schema.Int: cty.Number, schema.Number: cty.Number, schema.String: cty.String}[kind.Type]
+	return !primitive || ty.Equals(want) || convert.GetConversionUnsafe(ty, want) != nil
+}
+
 func wrongType(kind *schema.Attr) *Refusal { return &Refusal{Want: string(kind.Type)} }
 
 func decodeNumber(kind *schema.Attr, value cty.Value) (any, *Refusal) {
