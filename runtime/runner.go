@@ -48,15 +48,3 @@ func (r *Runner) Close() {
 		r.worker.Stop()
 	}
 }
-
-func (r *Runner) ask(ctx context.Context, j *job.Job, progress func(job.Event)) (job.Device, *job.Result, error) {
-	r.busy.Lock()
-	defer r.busy.Unlock()
-	if r.worker == nil || r.worker.Stopped() {
-		var err error
-		if r.worker, err = worker.Start(r.device); err != nil {
-			return job.Device{}, nil, err
-		}
-	}
-	return r.worker.Do(ctx, j, progress)
-}

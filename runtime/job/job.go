@@ -5,6 +5,10 @@ package job
 // Job is one training run with every default filled in and every local path absolute.
 type Job struct {
 	Trainer Trainer `json:"trainer"`
+	// TokenizeInPython has the Transformers trainer tokenise the rows itself.
+	TokenizeInPython bool `json:"tokenize_in_python"`
+	// ExpectFiles are patterns, as in path.Match, of files that the run must leave in OutputDir.
+	ExpectFiles []string `json:"expect_files"`
 
 	Model       *Model   `json:"model"`
 	Dataset     *Dataset `json:"dataset"`

@@ -23,6 +23,18 @@ type Result struct {
 	Data        DataSummary
 	Probes      map[string]ProbeResult
 
+	// Metrics holds all that an external trainer logged, by its own tags.
+	Metrics map[string][]float64
+	// LossSteps is the step of each entry of Loss, if an external trainer did not log steps 1, 2, 3 and so on.
+	LossSteps []int
+	// Unmeasured lists the results that an external trainer did not give, by their names in the
+	// language. Their fields are zero, and must not be read as measurements.
+	Unmeasured []string
+	// TokenDifference says where Python's token ids or masks first differ from ours, with TokenizeInPython.
+	TokenDifference string
+	// MissingFiles are the job's ExpectFiles that matched nothing.
+	MissingFiles []string
+
 	// Precision is the one that was used: never "auto".
 	Precision string
 	// WeightsUnmoved is set when steps were taken and no weight changed.

@@ -1,7 +1,41 @@
 package job
 
-// Trainer says who carries out the job.
+// The values of Trainer.Name.
+const (
+	Native       = "native"
+	Transformers = "transformers"
+	Axolotl      = "axolotl"
+	// Command is a trainer of the user's own.
+	Command = "command"
+)
+
+// Trainer says who carries out the job. Only a Command has more than a Name.
+//
+// Command, the values of Env and the paths of Metrics may hold placeholders for what is known only
+// once the run starts. A placeholder is a name between two NUL bytes: output_dir, port, file,
+// model_dir, adapter_dir, dataset_path or batches_file. No argument, variable or path can hold a NUL,
+// so no other text is ever expanded, and a job is the same wherever it runs.
 type Trainer struct {
-	// Name is "native" for the built-in trainer.
 	Name string `json:"name"`
+	// Command is a program and its arguments. No shell reads them.
+	Command []string `json:"command,omitempty"`
+	// Env adds to the environment that trainspec was started in.
+	Env map[string]string `json:"env,omitempty"`
+	// Dir is the absolute directory that the command runs in, and that relative paths start from.
+	Dir     string         `json:"dir,omitempty"`
+	Metrics []MetricSource `json:"metrics,omitempty"`
+}
+
+// MetricSource is one place where a trainer logs.
+type MetricSource struct {
+	// Format is "tensorboard", "trainer_state", "json", "jsonl", "csv" or "regex".
+	Format string `json:"format"`
+	// Path is a file, or for the first two formats a directory to search. If it is empty, those two
+	// search the output directory, and "regex" reads the trainer's output.
+	Path string `json:"path"`
+	// Pattern is the regular expression of "regex". Its named groups are the tags.
+	Pattern string `json:"pattern"`
+	// Keys gives the tag that stands for "loss", "grad_norm", "learning_rate", "eval_loss",
+	// "supervised_tokens" or "step", where that is not a standard one.
+	Keys map[string]string `json:"keys"`
 }
