@@ -8,4 +8,38 @@ type DataSummary struct {
 	Tokens            int     `json:"tokens"`
 	SupervisedTokens  int     `json:"supervised_tokens"`
 	PackingEfficiency float64 `json:"packing_efficiency"` // real tokens ÷ (rows or packs × sequence_len)
+
+	UnsupervisedRows     int `json:"unsupervised_rows"`      // with no supervised token
+	UnsupervisedEOSRows  int `json:"unsupervised_eos_rows"`  // whose end token is masked or missing
+	SupervisedPromptRows int `json:"supervised_prompt_rows"` // with a target in the prompt; 0 under train_on_inputs
+	DoubledBOSRows       int `json:"doubled_bos_rows"`
+	DuplicateRows        int `json:"duplicate_rows"`    // that repeat an earlier row's tokens
+	EvalOverlapRows      int `json:"eval_overlap_rows"` // evaluation rows that are trained on too
+
+	// Percentiles of the rows' lengths in tokens, by nearest rank.
+	LengthMin int `json:"length_min"`
+	LengthP50 int `json:"length_p50"`
+	LengthP90 int `json:"length_p90"`
+	LengthP99 int `json:"length_p99"`
+	LengthMax int `json:"length_max"`
+}
+
+// Batch is what one optimiser step takes, decoded.
+type Batch struct {
+	Step int `json:"step"` // from 1
+	// Each row is one sample, or a pack of several. Padding is left out.
+	Rows [][]Sample `json:"rows"`
+}
+
+// Sample is one row of a dataset.
+type Sample struct {
+	Index int    `json:"index"` // in its split, from 0
+	Spans []Span `json:"spans"`
+}
+
+// Span is a run of tokens that are all supervised or all masked.
+type Span struct {
+	Text       string `json:"text"` // the ids, where no tokenizer can decode them
+	Tokens     int    `json:"tokens"`
+	Supervised bool   `json:"supervised"`
 }

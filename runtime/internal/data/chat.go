@@ -50,34 +50,41 @@ func (e textEncoder) chatFormat(source string) (format, error) {
 }
 
 // encode tokenises the rendered text whole, so its ids are those of apply_chat_template.
-func (c chat) encode(row fields) (Sample, error) {
-	var s Sample
+func (c chat) encode(row fields) (example, error) {
+	var out example
 	messages, err := readConversation(row)
 	if err != nil {
-		return s, err
+		return out, err
 	}
 	text, err := c.template.render(messages)
 	if err != nil {
-		return s, err
+		return out, err
 	}
 	var spans []tokenizer.Span
 	for i, m := range messages {
 		if m.role == assistantRole {
 			span, err := c.locate(text, messages, i)
 			if err != nil {
-				return s, err
+				return out, err
 			}
 			spans = append(spans, span)
 		}
 	}
 	ids, supervised := c.tok.EncodeSpans(text, spans)
 	for i, id := range ids {
-		s.add(supervised[i], id)
+		switch {
+		case !supervised[i]:
+			out.add(promptToken, id)
+		case c.closesTurns && (i == len(ids)-1 || !supervised[i+1]):
+			out.add(endToken, id)
+		default:
+			out.add(answerToken, id)
+		}
 	}
 	if !c.closesTurns && messages[len(messages)-1].role == assistantRole {
-		c.addEOS(&s)
+		c.addEOS(&out)
 	}
-	return s, nil
+	return out, nil
 }
 
 // locate finds message i and its end token in text. It renders again with a placeholder for the

@@ -10,11 +10,11 @@ const qwenSystemText = "You are a helpful assistant."
 
 // qwenChat follows Qwen's finetune.py. It tokenises each piece of a turn on its own, and
 // supervises every turn's markers and last newline, but only the assistant's text.
-func (e textEncoder) qwenChat(row fields) (Sample, error) {
-	var s Sample
+func (e textEncoder) qwenChat(row fields) (example, error) {
+	var out example
 	messages, err := readConversation(row)
 	if err != nil {
-		return s, err
+		return out, err
 	}
 	system := message{systemRole, qwenSystemText}
 	if messages[0].role == systemRole {
@@ -23,24 +23,27 @@ func (e textEncoder) qwenChat(row fields) (Sample, error) {
 	if len(messages) > 0 && messages[0].role == assistantRole {
 		messages = messages[1:]
 	}
-	e.addQwenTurn(&s, system)
+	e.addQwenTurn(&out, system)
 	for _, m := range messages {
 		if m.role != userRole && m.role != assistantRole {
-			return s, fmt.Errorf("the qwen template takes the roles user and assistant after the system turn, not %q", m.role)
+			return out, fmt.Errorf("the qwen template takes the roles user and assistant after the system turn, not %q", m.role)
 		}
-		e.addQwenTurn(&s, m)
+		e.addQwenTurn(&out, m)
 	}
-	return s, nil
+	return out, nil
 }
 
-func (e textEncoder) addQwenTurn(s *Sample, m message) {
-	for _, piece := range []struct {
-		text       string
-		supervised bool
-	}{
-		{tokenizer.TurnStart, true}, {m.role, false}, {"\n", false},
-		{m.content, m.role == assistantRole}, {tokenizer.TurnEnd, true}, {"\n", true},
-	} {
-		s.add(piece.supervised, e.tok.Encode(piece.text)...)
+func (e textEncoder) addQwenTurn(out *example, m message) {
+	add := func(kind tokenKind, text string) { out.add(kind, e.tok.Encode(text)...) }
+	add(markerToken, tokenizer.TurnStart)
+	add(promptToken, m.role)
+	add(promptToken, "\n")
+	if m.role == assistantRole {
+		add(answerToken, m.content)
+		add(endToken, tokenizer.TurnEnd)
+	} else {
+		add(promptToken, m.content)
+		add(markerToken, tokenizer.TurnEnd)
 	}
+	add(markerToken, "\n")
 }

@@ -10,11 +10,11 @@ import (
 )
 
 // format turns a row into tokens and labels. It is safe for concurrent use.
-type format func(row fields) (Sample, error)
+type format func(row fields) (example, error)
 
 func newFormat(spec *job.Dataset, tok *tokenizer.Tokenizer) (format, error) {
-	if spec.Format == "tokens" || spec.Format == "synthetic" {
-		return encodeTokens, nil
+	if isPretokenized(spec) {
+		return func(row fields) (example, error) { return encodeTokens(row, tok) }, nil
 	}
 	if tok == nil {
 		return nil, fmt.Errorf("the %s format needs a tokenizer, and the model has no tokenizer.json; set the model's tokenizer", spec.Format)
@@ -38,15 +38,21 @@ func newFormat(spec *job.Dataset, tok *tokenizer.Tokenizer) (format, error) {
 	return nil, fmt.Errorf("the format %q is unknown", spec.Format)
 }
 
-// add appends tokens, as targets or not.
-func (s *Sample) add(supervised bool, ids ...int32) {
-	s.IDs = append(s.IDs, ids...)
-	for _, id := range ids {
-		if !supervised {
-			id = Ignore
-		}
-		s.Labels = append(s.Labels, id)
+func isPretokenized(spec *job.Dataset) bool {
+	return spec.Format == "tokens" || spec.Format == "synthetic"
+}
+
+// markEOS makes an example's last token its end, if that is the tokenizer's EOS.
+func markEOS(out *example, tok *tokenizer.Tokenizer) bool {
+	if tok == nil || len(out.IDs) == 0 {
+		return false
 	}
+	last := len(out.IDs) - 1
+	if eos, ok := tok.EOSID(); !ok || out.IDs[last] != eos {
+		return false
+	}
+	out.kinds[last] = endToken
+	return true
 }
 
 // textEncoder holds what the formats that tokenise text have in common.
@@ -55,32 +61,32 @@ type textEncoder struct {
 	eos []int32 // empty without append_eos
 }
 
-func (e textEncoder) text(row fields) (Sample, error) {
-	var s Sample
+func (e textEncoder) text(row fields) (example, error) {
+	var out example
 	text, err := row.text("text")
 	if err != nil || text == "" {
-		return s, err
+		return out, err
 	}
 	before, _ := e.tok.Affixes()
-	s.add(true, before...)
-	e.addCompletion(&s, text)
-	return s, nil
+	out.add(markerToken, before...)
+	e.addCompletion(&out, text)
+	return out, nil
 }
 
 // addCompletion appends supervised text and what ends it. An empty text gets no end.
-func (e textEncoder) addCompletion(s *Sample, text string) {
+func (e textEncoder) addCompletion(out *example, text string) {
 	ids := e.tok.Encode(text)
 	if len(ids) == 0 {
 		return
 	}
 	_, after := e.tok.Affixes()
-	s.add(true, append(ids, after...)...)
-	e.addEOS(s)
+	out.add(answerToken, append(ids, after...)...)
+	e.addEOS(out)
 }
 
-func (e textEncoder) addEOS(s *Sample) {
-	if len(e.eos) > 0 && (len(s.IDs) == 0 || s.IDs[len(s.IDs)-1] != e.eos[0]) {
-		s.add(true, e.eos...)
+func (e textEncoder) addEOS(out *example) {
+	if !markEOS(out, e.tok) {
+		out.add(endToken, e.eos...)
 	}
 }
 
@@ -93,8 +99,8 @@ const (
 )
 
 // alpaca tokenises the prompt and the output separately, so that no token spans both.
-func (e textEncoder) alpaca(row fields) (Sample, error) {
-	var s Sample
+func (e textEncoder) alpaca(row fields) (example, error) {
+	var out example
 	instruction, instructionErr := row.text("instruction")
 	output, outputErr := row.text("output")
 	var input string
@@ -103,15 +109,15 @@ func (e textEncoder) alpaca(row fields) (Sample, error) {
 		input, inputErr = row.text("input")
 	}
 	if err := cmp.Or(instructionErr, inputErr, outputErr); err != nil {
-		return s, err
+		return out, err
 	}
 	prompt := fmt.Sprintf(alpacaPrompt, instruction)
 	if input != "" {
 		prompt = fmt.Sprintf(alpacaPromptWithInput, instruction, input)
 	}
 	before, _ := e.tok.Affixes()
-	s.add(false, before...)
-	s.add(false, e.tok.Encode(prompt)...)
-	e.addCompletion(&s, output)
-	return s, nil
+	out.add(promptToken, before...)
+	out.add(promptToken, e.tok.Encode(prompt)...)
+	e.addCompletion(&out, output)
+	return out, nil
 }

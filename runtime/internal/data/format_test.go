@@ -49,7 +49,7 @@ func TestTextAndAlpacaLabels(t *testing.T) {
 func TestTokensNeedNoTokenizer(t *testing.T) {
 	d := inline(t, "tokens", `[{"input_ids": [1, 2, 3]}, {"input_ids": [4, 5, 6], "labels": [4, -100, 9]},
 		{"input_ids": [0, 7, 8, 0], "attention_mask": [0, 1, 1, 0]}, {"input_ids": "[3, 4]"}]`)
-	p, err := Prepare(t.Context(), newJob(d), nil, 10, nil)
+	p, err := Prepare(t.Context(), newJob(d), nil, 10, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func TestTokensNeedNoTokenizer(t *testing.T) {
 		{{IDs: []int32{7, 8}, Labels: []int32{Ignore, 8}, Index: 2}},
 		{{IDs: []int32{3, 4}, Labels: []int32{Ignore, 4}, Index: 3}},
 	})
-	_, err = Prepare(t.Context(), newJob(inline(t, "text", `[{"text": "a"}]`)), nil, 10, nil)
+	_, err = Prepare(t.Context(), newJob(inline(t, "text", `[{"text": "a"}]`)), nil, 10, nil, nil)
 	wantError(t, err, "the text format needs a tokenizer")
 }
 
@@ -89,19 +89,17 @@ func TestLongRows(t *testing.T) {
 	p := mustPrepare(t, j)
 	equal(t, texts(t, p.Train), []string{"abc<|endoftext|>", "h<|endoftext|>"})
 	equal(t, p.Train[1][0].Index, 3)
-	equal(t, p.Summary, job.DataSummary{Rows: 2, DroppedRows: 2, Tokens: 6, SupervisedTokens: 4, PackingEfficiency: 0.75})
-	equal(t, p.Notes, []string{"dataset: dropped 1 row longer than sequence_len (4)", "dataset: dropped 1 row of fewer than 2 tokens"})
+	equal(t, p.Summary, job.DataSummary{Rows: 2, DroppedRows: 2, Tokens: 6, SupervisedTokens: 4, PackingEfficiency: 0.75,
+		LengthMin: 2, LengthP50: 2, LengthP90: 4, LengthP99: 4, LengthMax: 4})
+	equal(t, p.Notes, []string{
+		`dataset: dropped 1 row longer than sequence_len (4); see the inline data, row 2: "defg<|endoftext|>"`,
+		`dataset: dropped 1 row of fewer than 2 tokens; see the inline data, row 3: ""`,
+	})
 
 	j.Dataset.LongRows = "truncate"
 	p = mustPrepare(t, j)
 	equal(t, texts(t, p.Train), []string{"abc<|endoftext|>", "defg", "h<|endoftext|>"})
 	equal(t, p.Summary.TruncatedRows, 1)
-}
-
-func TestTruncationThatMasksEveryLabelIsNoted(t *testing.T) {
-	j := newJob(inline(t, "alpaca", `[{"instruction": "a", "output": "b"}]`))
-	j.SequenceLen, j.Dataset.LongRows = 16, "truncate"
-	equal(t, mustPrepare(t, j).Notes, []string{"dataset: truncated 1 row to sequence_len (16)", "dataset: found no supervised token in 1 row"})
 }
 
 func TestConcatenate(t *testing.T) {
@@ -135,7 +133,7 @@ func TestSyntheticRows(t *testing.T) {
 	if slices.Equal(mustPrepare(t, j).Train[0][0].IDs, rows[0][0].IDs) {
 		t.Error("the seed changes nothing")
 	}
-	if _, err := Prepare(t.Context(), j, nil, 5, nil); err != nil {
+	if _, err := Prepare(t.Context(), j, nil, 5, nil, nil); err != nil {
 		t.Errorf("a tiny vocabulary: %v", err)
 	}
 	j.Dataset.NumRows = 1 << 40

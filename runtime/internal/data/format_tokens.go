@@ -3,29 +3,32 @@ package data
 import (
 	"fmt"
 	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
 )
 
 // encodeTokens takes input_ids as they are, less the padding that an attention_mask marks.
-func encodeTokens(row fields) (Sample, error) {
-	var s Sample
+func encodeTokens(row fields, tok *tokenizer.Tokenizer) (example, error) {
+	var out example
 	ids, err := row.integers("input_ids")
 	if err != nil {
-		return s, err
+		return out, err
 	}
 	labels, err := optionalPerToken(row, "labels", ids)
 	if err != nil {
-		return s, err
+		return out, err
 	}
 	mask, err := optionalPerToken(row, "attention_mask", slices.Repeat([]int32{1}, len(ids)))
 	if err != nil {
-		return s, err
+		return out, err
 	}
 	for i, id := range ids {
 		if mask[i] != 0 {
-			s.IDs, s.Labels = append(s.IDs, id), append(s.Labels, labels[i])
+			out.addLabelled(answerToken, id, labels[i])
 		}
 	}
-	return s, nil
+	markEOS(&out, tok)
+	return out, nil
 }
 
 // optionalPerToken reads a list that must be as long as its default.

@@ -40,7 +40,7 @@ func prepare(t testing.TB, j *job.Job) (*Plan, error) {
 }
 
 func prepareWith(t testing.TB, j *job.Job, tok *tokenizer.Tokenizer) (*Plan, error) {
-	return Prepare(t.Context(), j, tok, tok.VocabSize(), nil)
+	return Prepare(t.Context(), j, tok, tok.VocabSize(), nil, nil)
 }
 
 func mustPrepare(t testing.TB, j *job.Job) *Plan {
@@ -121,21 +121,14 @@ func texts(t testing.TB, rows []Row) []string {
 
 // marked decodes a sample, with « and » around each run of targets.
 func marked(tok *tokenizer.Tokenizer, s Sample) string {
-	var ids []int32
-	var text string
-	inside := false
-	for i := 0; i <= len(s.IDs); i++ {
-		target := i < len(s.IDs) && s.Labels[i] == s.IDs[i]
-		if target != inside || i == len(s.IDs) {
-			// Decoding from the start keeps the spaces that SentencePiece strips at the start of a text.
-			run := strings.TrimPrefix(tok.Decode(s.IDs[:i]), tok.Decode(ids))
-			if inside {
-				run = "«" + run + "»"
-			}
-			text, ids, inside = text+run, s.IDs[:i], target
+	var text strings.Builder
+	for _, span := range spans(tok, s) {
+		if span.Supervised {
+			span.Text = "«" + span.Text + "»"
 		}
+		text.WriteString(span.Text)
 	}
-	return text
+	return text.String()
 }
 
 func equal[T any](t *testing.T, got, want T) {

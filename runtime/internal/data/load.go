@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
@@ -13,7 +12,7 @@ import (
 )
 
 const (
-	// maxTokens bounds a dataset's memory, at 8 bytes a token.
+	// maxTokens bounds a dataset's memory, at 9 bytes a token.
 	maxTokens = 1 << 28
 	batchRows = 1024
 )
@@ -26,58 +25,65 @@ type loader struct {
 	tok       *tokenizer.Tokenizer
 	vocabSize int
 	progress  func(job.Event)
+	relabel   func(s Sample, truncated bool) Sample
 }
 
-// load returns an empty dataset for a nil spec. role is the setting that names it.
-func (l loader) load(ctx context.Context, role string, spec *job.Dataset) (dataset, error) {
+// load returns an empty dataset for a nil spec. name is the setting that holds spec.
+func (l loader) load(ctx context.Context, name string, spec *job.Dataset) (*dataset, error) {
+	d := &dataset{name: name, spec: spec}
 	if spec == nil {
-		return dataset{}, nil
+		return d, nil
 	}
-	l.progress(job.Event{Phase: job.Loading, Detail: role})
-	d, err := l.read(ctx, spec)
-	if err != nil {
-		return d, fmt.Errorf("%s: %w", role, err)
+	l.progress(job.Event{Phase: job.Loading, Detail: name})
+	if err := l.read(ctx, d); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	for i, note := range d.notes {
-		d.notes[i] = role + ": " + note
+	for i := range d.examples {
+		e := &d.examples[i]
+		if l.relabel != nil {
+			e.Labels = l.relabel(e.Sample, e.truncated).Labels
+		}
+		e.Labels[0] = Ignore
 	}
 	return d, nil
 }
 
-func (l loader) read(ctx context.Context, spec *job.Dataset) (dataset, error) {
-	encode, err := newFormat(spec, l.tok)
+func (l loader) read(ctx context.Context, d *dataset) error {
+	encode, err := newFormat(d.spec, l.tok)
 	if err != nil {
-		return dataset{}, err
+		return err
 	}
-	src, err := l.open(ctx, spec)
+	src, err := l.open(ctx, d.spec)
 	if err != nil {
-		return dataset{}, err
+		return err
 	}
-	samples, err := l.tokenize(selectRows(ctx, src, cmp.Or(spec.Split, trainSplit)), encode)
+	split := cmp.Or(d.spec.Split, trainSplit)
+	examples, err := l.tokenize(selectRows(ctx, src, split), encode)
 	if err != nil {
-		return dataset{}, err
+		return err
 	}
-	if len(samples) == 0 {
-		return dataset{}, fmt.Errorf("%s is empty: split %q has no rows", src, cmp.Or(spec.Split, trainSplit))
+	if len(examples) == 0 {
+		return fmt.Errorf("%s is empty: split %q has no rows", src, split)
 	}
-	d, err := fit(samples, spec, l.job.SequenceLen)
-	if err != nil {
-		return d, fmt.Errorf("%s: %w", src, err)
+	if err := d.fit(examples, l.job.SequenceLen); err != nil {
+		return fmt.Errorf("%s: %w", src, err)
 	}
-	d.notes = append(d.notes, src.notes()...)
-	return d, nil
+	for _, note := range src.notes() {
+		d.note("%s", note)
+	}
+	return nil
 }
 
 // tokenize works in batches, so that only one batch of text is in memory at a time.
-func (l loader) tokenize(rows records, encode format) ([]Sample, error) {
-	var samples []Sample
+func (l loader) tokenize(rows records, encode format) ([]example, error) {
+	var examples []example
 	var batch []record
 	tokens := 0
 	flush := func() error {
 		encoded, err := l.tokenizeBatch(batch, encode)
-		for _, s := range encoded {
-			s.Index = len(samples)
-			samples, tokens = append(samples, s), tokens+len(s.IDs)
+		for _, e := range encoded {
+			e.Index = len(examples)
+			examples, tokens = append(examples, e), tokens+len(e.IDs)
 		}
 		batch = batch[:0]
 		if err == nil && tokens > maxTokens {
@@ -96,17 +102,17 @@ func (l loader) tokenize(rows records, encode format) ([]Sample, error) {
 		}
 	}
 	err := flush()
-	return samples, err
+	return examples, err
 }
 
-func (l loader) tokenizeBatch(batch []record, encode format) ([]Sample, error) {
-	samples, errs := make([]Sample, len(batch)), make([]error, len(batch))
+func (l loader) tokenizeBatch(batch []record, encode format) ([]example, error) {
+	examples, errs := make([]example, len(batch)), make([]error, len(batch))
 	workers := runtime.GOMAXPROCS(0)
 	var wg sync.WaitGroup
 	for worker := range workers {
 		wg.Go(func() {
 			for i := worker; i < len(batch); i += workers {
-				if samples[i], errs[i] = l.tokenizeRow(batch[i], encode); errs[i] != nil {
+				if examples[i], errs[i] = l.tokenizeRow(batch[i], encode); errs[i] != nil {
 					errs[i] = batch[i].wrap(errs[i])
 					return
 				}
@@ -114,30 +120,30 @@ func (l loader) tokenizeBatch(batch []record, encode format) ([]Sample, error) {
 		})
 	}
 	wg.Wait()
-	return samples, cmp.Or(errs...)
+	return examples, cmp.Or(errs...)
 }
 
-func (l loader) tokenizeRow(r record, encode format) (Sample, error) {
+func (l loader) tokenizeRow(r record, encode format) (example, error) {
 	row, err := r.decode()
 	if err != nil {
-		return Sample{}, err
+		return example{}, err
 	}
-	s, err := encode(row)
+	e, err := encode(row)
 	if err != nil {
-		return s, err
+		return e, err
 	}
-	for i, id := range s.IDs {
+	for i, id := range e.IDs {
 		if id < 0 || int(id) >= l.vocabSize {
-			return s, l.beyondVocabulary("token id", id)
+			return e, l.beyondVocabulary("token id", id)
 		}
-		if label := s.Labels[i]; label == Ignore && l.job.TrainOnInputs {
-			s.Labels[i] = id
+		if label := e.Labels[i]; label == Ignore && l.job.TrainOnInputs {
+			e.Labels[i] = id
 		} else if label != Ignore && (label < 0 || int(label) >= l.vocabSize) {
-			return s, l.beyondVocabulary("label", label)
+			return e, l.beyondVocabulary("label", label)
 		}
 	}
-	// Clones shed the spare capacity that appending left.
-	return Sample{IDs: slices.Clone(s.IDs), Labels: slices.Clone(s.Labels)}, nil
+	e.place = r.place
+	return e.compact(), nil
 }
 
 func (l loader) beyondVocabulary(what string, id int32) error {

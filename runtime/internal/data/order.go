@@ -26,23 +26,23 @@ func rowOrder(n int, j *job.Job, epoch int) []int {
 	return order
 }
 
-// shuffle mixes samples before they are packed.
-func shuffle(samples []Sample, seed int64) {
-	random("packing", seed).Shuffle(len(samples), func(a, b int) { samples[a], samples[b] = samples[b], samples[a] })
+// shuffle mixes examples before they are packed.
+func shuffle(examples []example, seed int64) {
+	random("packing", seed).Shuffle(len(examples), func(a, b int) { examples[a], examples[b] = examples[b], examples[a] })
 }
 
-// holdOut sets a seeded share of the samples aside, rounded up. Both parts keep their order.
-func holdOut(samples []Sample, share float64, seed int64) (train, eval []Sample, err error) {
+// holdOut sets a seeded share of the examples aside, rounded up. Both parts keep their order.
+func holdOut(examples []example, share float64, seed int64) (train, eval []example, err error) {
 	const roundingError = 1e-12 // 0.07 × 100 is a little over 7
-	held := int(math.Ceil(min(share, 1) * float64(len(samples)) * (1 - roundingError)))
-	if held >= len(samples) {
-		return nil, nil, fmt.Errorf("val_set_size = %v leaves none of %s to train on", share, countRows(len(samples)))
+	held := int(math.Ceil(min(share, 1) * float64(len(examples)) * (1 - roundingError)))
+	if held >= len(examples) {
+		return nil, nil, fmt.Errorf("val_set_size = %v leaves none of %s to train on", share, countRows(len(examples)))
 	}
-	for i, rank := range random("validation", seed).Perm(len(samples)) {
+	for i, rank := range random("validation", seed).Perm(len(examples)) {
 		if rank < held {
-			eval = append(eval, samples[i])
+			eval = append(eval, examples[i])
 		} else {
-			train = append(train, samples[i])
+			train = append(train, examples[i])
 		}
 	}
 	return train, eval, nil

@@ -2,19 +2,20 @@ package data
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-func formRows(samples []Sample, j *job.Job) []Row {
+func formRows(examples []example, j *job.Job) []Row {
+	samples := make([]Sample, len(examples))
+	for i, e := range examples {
+		samples[i] = e.Sample
+	}
 	if j.SamplePacking {
 		return packFirstFit(samples, j.SequenceLen)
 	}
-	var rows []Row
-	for _, s := range samples {
-		rows = append(rows, Row{s})
-	}
-	return rows
+	return slices.Collect(slices.Chunk(Row(samples), 1))
 }
 
 // packFirstFit puts each sample into the first pack with room for it, in O(n log n).

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
@@ -31,25 +32,29 @@ type Plan struct {
 	Train   []Row
 	Eval    []Row
 	Summary job.DataSummary
-	// Notes tell of rows that were dropped or truncated, and of fallbacks.
+	// Notes tell of what the checks found, and of fallbacks.
 	Notes []string
 
 	job *job.Job
+	tok *tokenizer.Tokenizer
 
 	mu    sync.Mutex
 	epoch int   // that order belongs to
 	order []int // indices into Train
 }
 
-// Prepare reads and tokenises a job's datasets. tok is nil if the model has no tokenizer.
-func Prepare(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabSize int, progress func(job.Event)) (*Plan, error) {
+// Prepare reads, tokenises and checks a job's datasets. tok is nil if the model has no tokenizer.
+// relabel, if not nil, gives each sample other labels, of the same length, before the checks see them.
+func Prepare(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabSize int, progress func(job.Event),
+	relabel func(s Sample, truncated bool) Sample,
+) (*Plan, error) {
 	if err := checkDatasets(j); err != nil {
 		return nil, err
 	}
 	if progress == nil {
 		progress = func(job.Event) {}
 	}
-	l := loader{job: j, tok: tok, vocabSize: vocabSize, progress: progress}
+	l := loader{job: j, tok: tok, vocabSize: vocabSize, progress: progress, relabel: relabel}
 	train, err := l.load(ctx, "dataset", j.Dataset)
 	if err != nil {
 		return nil, err
@@ -59,18 +64,22 @@ func Prepare(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabSiz
 		return nil, err
 	}
 	if j.ValSetSize > 0 {
-		if train.samples, eval.samples, err = holdOut(train.samples, j.ValSetSize, j.Seed); err != nil {
+		eval = &dataset{name: "held-out rows", spec: j.Dataset}
+		if train.examples, eval.examples, err = holdOut(train.examples, j.ValSetSize, j.Seed); err != nil {
 			return nil, err
 		}
 	}
-	if j.SamplePacking && j.Shuffle {
-		shuffle(train.samples, j.Seed)
-	}
-	p := &Plan{Train: formRows(train.samples, j), Eval: formRows(eval.samples, j), Notes: append(train.notes, eval.notes...), job: j}
+
+	p := &Plan{Summary: l.review(train, eval), job: j, tok: tok}
+	p.Notes = slices.Concat(train.notes, eval.notes)
 	if tok != nil {
 		p.Notes = append(p.Notes, tok.Notes()...)
 	}
-	p.Summary = summarize(train, len(p.Train)*j.SequenceLen)
+	if j.SamplePacking && j.Shuffle {
+		shuffle(train.examples, j.Seed)
+	}
+	p.Train, p.Eval = formRows(train.examples, j), formRows(eval.examples, j)
+	p.Summary.PackingEfficiency = float64(p.Summary.Tokens) / float64(max(1, len(p.Train)*j.SequenceLen))
 	return p, nil
 }
 
@@ -86,18 +95,6 @@ func checkDatasets(j *job.Job) error {
 		return fmt.Errorf("sequence_len must be at least %d", minSampleLen)
 	}
 	return nil
-}
-
-func summarize(d dataset, capacity int) job.DataSummary {
-	summary := job.DataSummary{Rows: len(d.samples), DroppedRows: d.tooLong + d.tooShort, TruncatedRows: d.truncated}
-	for _, s := range d.samples {
-		summary.Tokens += len(s.IDs)
-		summary.SupervisedTokens += s.Targets()
-	}
-	if capacity > 0 {
-		summary.PackingEfficiency = float64(summary.Tokens) / float64(capacity)
-	}
-	return summary
 }
 
 // Targets counts the sample's supervised tokens.

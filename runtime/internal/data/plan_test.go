@@ -2,11 +2,8 @@ package data
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -102,7 +99,7 @@ func TestEvaluationAlone(t *testing.T) {
 func TestPrepareStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Prepare(ctx, syntheticJob(10, 1), nil, 100, nil); !errors.Is(err, context.Canceled) {
+	if _, err := Prepare(ctx, syntheticJob(10, 1), nil, 100, nil, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -122,35 +119,5 @@ func TestPackingEqualsPlainFirstFit(t *testing.T) {
 			want[pack], room[pack] = append(want[pack], samples[i]), room[pack]-length
 		}
 		equal(t, packFirstFit(samples, capacity), want)
-	}
-}
-
-// BenchmarkPrepare reads, tokenises and packs 100,000 rows of the length of Alpaca's.
-func BenchmarkPrepare(b *testing.B) {
-	words := strings.Fields(testFile(b, "../../tokenizer/testdata/training.txt"))
-	rng := random("benchmark")
-	sentence := func(length int) string {
-		var text strings.Builder
-		for range length {
-			text.WriteString(words[rng.IntN(len(words))] + " ")
-		}
-		return fmt.Sprint(text.String(), rng.Int32())
-	}
-	rows := make([]fields, 100_000)
-	for i := range rows {
-		rows[i] = fields{"instruction": sentence(10), "output": sentence(45)}
-	}
-	content, err := json.Marshal(rows)
-	if err != nil {
-		b.Fatal(err)
-	}
-	j, tok := newJob(fileDataset(b, "rows.json", string(content))), loadTokenizer(b, chatModel)
-	j.Dataset.Format, j.SamplePacking, j.Shuffle = "alpaca", true, true
-	for b.Loop() {
-		p, err := prepareWith(b, j, tok)
-		if err != nil {
-			b.Fatal(err)
-		}
-		b.ReportMetric(float64(p.Summary.Tokens), "tokens")
 	}
 }

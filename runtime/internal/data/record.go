@@ -20,12 +20,14 @@ type place struct {
 	row, line int
 }
 
-func (p place) wrap(err error) error {
+func (p place) String() string {
 	if p.line == 0 || p.line == p.row {
-		return fmt.Errorf("%s, row %d: %w", p.file, p.row, err)
+		return fmt.Sprintf("%s, row %d", p.file, p.row)
 	}
-	return fmt.Errorf("%s, row %d (line %d): %w", p.file, p.row, p.line, err)
+	return fmt.Sprintf("%s, row %d (line %d)", p.file, p.row, p.line)
 }
+
+func (p place) wrap(err error) error { return fmt.Errorf("%s: %w", p, err) }
 
 // parsed is the decode function of a row that needs no parsing.
 func parsed(row fields) func() (fields, error) {

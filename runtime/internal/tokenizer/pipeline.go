@@ -23,9 +23,8 @@ type pipeline struct {
 	model           *bpe
 	before, after   []int32
 
-	ids              map[string]int32
-	texts            []string // what each id decodes to
-	addsLeadingSpace bool
+	ids   map[string]int32
+	texts []string // what each id decodes to
 }
 
 func compile(def *definition) (*pipeline, error) {
@@ -51,9 +50,6 @@ func compile(def *definition) (*pipeline, error) {
 		return nil, err
 	}
 	p.rawAdded, p.normalizedAdded = indexAddedTokens(def.AddedTokens, p.normalize)
-	p.eachWord(p.normalize("a"), true, func(word string) {
-		p.addsLeadingSpace = p.addsLeadingSpace || strings.HasPrefix(word, metaspace)
-	})
 	return p, nil
 }
 

@@ -9,11 +9,12 @@ import (
 )
 
 const (
+	bosToken = "bos_token"
 	eosToken = "eos_token"
 	padToken = "pad_token"
 )
 
-var specialTokenNames = []string{"bos_token", eosToken, padToken, "unk_token"}
+var specialTokenNames = []string{bosToken, eosToken, padToken, "unk_token"}
 
 // settings are what the files around tokenizer.json say.
 type settings struct {

@@ -28,6 +28,14 @@ func (t *Tokenizer) PadID() int32 {
 	return id
 }
 
+// BOSID is the id of the token that starts a sequence.
+func (t *Tokenizer) BOSID() (int32, bool) {
+	if len(t.before) > 0 {
+		return t.before[0], true
+	}
+	return t.TokenID(t.special[bosToken])
+}
+
 // EOSID is the id of the token that ends a sequence.
 func (t *Tokenizer) EOSID() (int32, bool) { return t.TokenID(t.special[eosToken]) }
 
@@ -55,8 +63,8 @@ func (t *Tokenizer) Encode(text string) []int32 {
 	return ids
 }
 
-// Decode is the text that ids stand for, special tokens included. Bytes that do not
-// form a character, and ids beyond the vocabulary, become U+FFFD.
+// Decode is the text that ids stand for, with special tokens and any space that SentencePiece
+// put in front. Bytes that do not form a character, and ids beyond the vocabulary, become U+FFFD.
 func (t *Tokenizer) Decode(ids []int32) string {
 	var b strings.Builder
 	for _, id := range ids {
@@ -66,11 +74,7 @@ func (t *Tokenizer) Decode(ids []int32) string {
 			b.WriteString(t.texts[id])
 		}
 	}
-	text := strings.ToValidUTF8(b.String(), "\uFFFD")
-	if t.addsLeadingSpace {
-		return strings.TrimPrefix(text, " ")
-	}
-	return text
+	return strings.ToValidUTF8(b.String(), "\uFFFD")
 }
 
 // LeadingSpecial is the length in bytes of the special token that text starts with, or 0.

@@ -39,7 +39,7 @@ func ReadInputs(ctx context.Context, j *job.Job, progress func(job.Event)) (in I
 	if in.Model, err = model.Open(ctx, j, tokenizerSize, progress); err != nil {
 		return in, err
 	}
-	if in.Plan, err = data.Prepare(ctx, j, in.Tokenizer, in.Model.Vocabulary, progress); err != nil {
+	if in.Plan, err = data.Prepare(ctx, j, in.Tokenizer, in.Model.Vocabulary, progress, nil); err != nil {
 		in.Model.Close()
 	}
 	return in, err

@@ -1,0 +1,31 @@
+package runtime
+
+import (
+	"context"
+
+	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// Inspect decodes the batches of a job's first steps, or of all if it has fewer.
+// It needs no device and downloads no weights. progress may be nil.
+func Inspect(ctx context.Context, j job.Job, steps int, progress func(job.Event)) ([]job.Batch, error) {
+	if j.Model != nil {
+		shapeOnly := *j.Model
+		shapeOnly.RandomInit = true
+		j.Model = &shapeOnly
+	}
+	in, err := train.ReadInputs(ctx, &j, progress)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Model.Close()
+	var batches []job.Batch
+	for step := range min(steps, in.Plan.TotalSteps()) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		batches = append(batches, in.Plan.Decode(step))
+	}
+	return batches, nil
+}

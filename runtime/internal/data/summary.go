@@ -1,0 +1,75 @@
+package data
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// review runs the checks on the final labels of both datasets, and adds their warnings to the notes.
+func (l loader) review(train, eval *dataset) job.DataSummary {
+	trained := rowSet{}
+	summary := l.check(train, trained)
+	l.check(eval, rowSet{})
+	summary.EvalOverlapRows = l.warn(eval, find(eval.examples, trained.holds), "found %s that the run also trains on")
+	measure(&summary, train.examples)
+	return summary
+}
+
+// check fills in the summary's counts of offending rows, and adds the rows to seen.
+func (l loader) check(d *dataset, seen rowSet) job.DataSummary {
+	var s job.DataSummary
+	if d.spec == nil {
+		return s
+	}
+	limit := fmt.Sprintf(" sequence_len (%d)", l.job.SequenceLen)
+	s.DroppedRows = l.warn(d, d.tooLong, "dropped %s longer than"+limit) + l.warn(d, d.tooShort, "dropped %s of fewer than 2 tokens")
+	s.TruncatedRows = l.warn(d, find(d.examples, isTruncated), "truncated %s to"+limit)
+	s.UnsupervisedRows = l.warn(d, find(d.examples, isUnsupervised), "found no supervised token in %s")
+	s.UnsupervisedEOSRows = l.checkEnds(d)
+	if !l.job.TrainOnInputs {
+		s.SupervisedPromptRows = l.warn(d, find(d.examples, supervisesPrompt), "found prompt text supervised in %s")
+	}
+	if d.spec.Format != "synthetic" {
+		s.DoubledBOSRows = l.warn(d, find(d.examples, doublesBOS(l.tok)), "found a doubled BOS in %s")
+	}
+	s.DuplicateRows = l.warn(d, find(d.examples, seen.add), "found %s with the same tokens as an earlier row")
+	return s
+}
+
+func (l loader) checkEnds(d *dataset) int {
+	c := masksOrLacksEnd
+	if d.spec.Concatenate || isPretokenized(d.spec) {
+		c = masksEnd // these rows may stop anywhere
+	}
+	f := find(d.examples, c)
+	if d.spec.Format == "text" && !d.spec.AppendEOS {
+		return f.rows // as the user asked
+	}
+	return l.warn(d, f, "found the end token masked or missing in %s")
+}
+
+// warn notes a finding with its first row, and returns its count, which the message's one verb takes.
+// It keeps quiet about synthetic rows, which the user cannot mend.
+func (l loader) warn(d *dataset, f finding, message string) int {
+	if f.rows > 0 && d.spec.Format != "synthetic" {
+		d.note(message+"; see %s: %q", countRows(f.rows), f.first.place, excerpt(l.tok, f.first.IDs, f.at))
+	}
+	return f.rows
+}
+
+func measure(s *job.DataSummary, examples []example) {
+	if s.Rows = len(examples); s.Rows == 0 {
+		return
+	}
+	lengths := make([]int, s.Rows)
+	for i, e := range examples {
+		lengths[i] = len(e.IDs)
+		s.Tokens += len(e.IDs)
+		s.SupervisedTokens += e.Targets()
+	}
+	slices.Sort(lengths)
+	percentile := func(p int) int { return lengths[(p*s.Rows-1)/100] }
+	s.LengthMin, s.LengthP50, s.LengthP90, s.LengthP99, s.LengthMax = lengths[0], percentile(50), percentile(90), percentile(99), percentile(100)
+}
