@@ -3,11 +3,17 @@ package runtime
 import (
 	"context"
 
+	"github.com/trainspec/trainspec/runtime/internal/train"
 	"github.com/trainspec/trainspec/runtime/internal/worker"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
+// ask runs a native job, or for a nil job only opens the device.
 func (r *Runner) ask(ctx context.Context, j *job.Job, progress func(job.Event)) (job.Device, *job.Result, error) {
+	return r.assign(ctx, train.Task{Job: j}, progress)
+}
+
+func (r *Runner) assign(ctx context.Context, task train.Task, progress func(job.Event)) (job.Device, *job.Result, error) {
 	r.busy.Lock()
 	defer r.busy.Unlock()
 	if r.worker == nil || r.worker.Stopped() {
@@ -16,5 +22,5 @@ func (r *Runner) ask(ctx context.Context, j *job.Job, progress func(job.Event)) 
 			return job.Device{}, nil, err
 		}
 	}
-	return r.worker.Do(ctx, j, progress)
+	return r.worker.Do(ctx, task, progress)
 }

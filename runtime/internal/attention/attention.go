@@ -14,6 +14,7 @@ import (
 // Tokens says where each token stands. Each field has the axes [rank, row, token].
 type Tokens struct {
 	Position *graph.Node // within its sample
+	Column   *graph.Node // within its row
 	Sample   *graph.Node // equal for the tokens of one sample of a row
 	Key      *graph.Node // for dropout
 }
@@ -59,11 +60,11 @@ func Tiled(p Problem) *graph.Node {
 func (p Problem) queries() block {
 	d := p.Query.Shape().Dimensions
 	grouped := graph.Reshape(p.Query, d[0], d[1], d[2], p.Key.Shape().Dim(3), -1, d[4])
-	return block{vectors: grouped, position: p.Tokens.Position, sample: p.Tokens.Sample, dropoutKey: p.Tokens.Key}
+	return block{vectors: grouped, position: p.Tokens.Position, column: p.Tokens.Column, sample: p.Tokens.Sample, dropoutKey: p.Tokens.Key}
 }
 
 func (p Problem) keys() block {
-	return block{vectors: p.Key, values: p.Value, position: p.Tokens.Position, sample: p.Tokens.Sample}
+	return block{vectors: p.Key, values: p.Value, position: p.Tokens.Position, column: p.Tokens.Column, sample: p.Tokens.Sample}
 }
 
 // finish normalises the parts, which follow each other along the row.

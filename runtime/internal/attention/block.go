@@ -7,8 +7,8 @@ const tokenAxis = 2
 // block is a stretch of queries, or of keys and values, with what masking needs to know
 // of its tokens. That travels with it, so a block is masked rightly wherever it is sent.
 type block struct {
-	vectors, values              *graph.Node
-	position, sample, dropoutKey *graph.Node
+	vectors, values                      *graph.Node
+	position, column, sample, dropoutKey *graph.Node
 }
 
 // zip combines two blocks field by field.
@@ -21,7 +21,8 @@ func (b block) zip(other block, combine func(x, y *graph.Node) *graph.Node) bloc
 	}
 	return block{
 		field(b.vectors, other.vectors), field(b.values, other.values),
-		field(b.position, other.position), field(b.sample, other.sample), field(b.dropoutKey, other.dropoutKey),
+		field(b.position, other.position), field(b.column, other.column),
+		field(b.sample, other.sample), field(b.dropoutKey, other.dropoutKey),
 	}
 }
 

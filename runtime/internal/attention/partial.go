@@ -24,9 +24,6 @@ func (p Problem) attend(queries, keys block) partial {
 	scores = graph.MulScalar(scores, p.Scale)
 	d := scores.Shape().Dimensions
 
-	// Pairs of tokens have the axes [rank, row, query, key].
-	ofQuery := func(x *graph.Node) *graph.Node { return graph.InsertAxes(x, -1) }
-	ofKey := func(x *graph.Node) *graph.Node { return graph.InsertAxes(x, tokenAxis) }
 	forEachHead := func(x *graph.Node) *graph.Node { return graph.ExpandAxes(x, 2, 4) }
 	from, to := ofQuery(queries.position), ofKey(keys.position)
 
@@ -34,7 +31,7 @@ func (p Problem) attend(queries, keys block) partial {
 		bias := graph.Reshape(p.Bias(graph.MaxScalar(graph.Sub(from, to), 0)), d[0], d[1], d[2], d[4], d[3], d[5])
 		scores = graph.Add(scores, graph.Transpose(bias, 3, 4))
 	}
-	allowed := graph.And(graph.Equal(ofQuery(queries.sample), ofKey(keys.sample)), p.Pattern.allows(from, to))
+	allowed := p.Pattern.narrow(Causal(queries.sample, queries.column, keys.sample, keys.column), from, to)
 	scores = graph.Where(graph.BroadcastToDims(forEachHead(allowed), d...), scores, graph.FillScalar(p.Graph, scores.Shape(), masked))
 
 	peak := graph.StopGradient(graph.ReduceAndKeep(scores, graph.ReduceMax, -1))

@@ -48,9 +48,17 @@ func sameGroup(query, key *graph.Node) *graph.Node {
 
 func quotient(x *graph.Node, divisor int) *graph.Node { return graph.Div(x, graph.ConstAs(x, divisor)) }
 
-// allows compares positions that broadcast against each other.
-func (p Pattern) allows(query, key *graph.Node) *graph.Node {
-	allowed := graph.LessOrEqual(key, query)
+// Pairs of tokens have the axes [rank, row, query, key].
+func ofQuery(x *graph.Node) *graph.Node { return graph.InsertAxes(x, -1) }
+func ofKey(x *graph.Node) *graph.Node   { return graph.InsertAxes(x, tokenAxis) }
+
+// Causal holds for the pairs whose key lies in the query's sample, and not after it.
+func Causal(querySample, queryColumn, keySample, keyColumn *graph.Node) *graph.Node {
+	return graph.And(graph.Equal(ofQuery(querySample), ofKey(keySample)), graph.LessOrEqual(ofKey(keyColumn), ofQuery(queryColumn)))
+}
+
+// narrow takes from the allowed pairs those whose positions the pattern excludes.
+func (p Pattern) narrow(allowed, query, key *graph.Node) *graph.Node {
 	if p.Window > 0 {
 		allowed = graph.And(allowed, within(p.Window-1, query, key))
 	}

@@ -10,17 +10,17 @@ import (
 
 // decoder assembles the model's stages, top to bottom.
 func (b *builder) decoder() {
-	var table *Weight
 	b.Embedding = b.build("embedding", "", func() part {
-		table = b.embeddingTable()
-		return chain(b.lookUp(table), b.addedPositions(), b.dropout("embedding", b.embeddingDropout))
+		b.Table = b.embeddingTable()
+		return chain(b.lookUp(b.Table), b.addedPositions(), b.dropout("embedding", b.embeddingDropout))
 	})
 	for i, kind := range b.layers {
 		prefix := fmt.Sprint(b.names.layer, i, ".")
 		b.Layers = append(b.Layers, b.build(fmt.Sprint("layer ", kind), prefix, func() part { return b.layer(kind) }))
 	}
 	b.Head = b.build("head", "", func() part {
-		return chain(b.norm(b.names.finalNorm, b.Hidden), lower, b.project(b.names.head, b.headWeight(table), false))
+		b.Output = b.headWeight(b.Table)
+		return chain(b.norm(b.names.finalNorm, b.Hidden), lower, b.project(b.names.head, b.Output, false))
 	})
 }
 
@@ -56,7 +56,7 @@ func (b *builder) headWeight(table *Weight) *Weight {
 	}
 	head := b.weight(name, normal(b.initSpread), b.Vocabulary, b.Hidden)
 	if b.tied {
-		head.origin, head.init, b.untied = table.Name, table.init, true
+		head.origin, head.init = table.Name, table.init
 	}
 	return head
 }

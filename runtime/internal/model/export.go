@@ -14,6 +14,9 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
 )
 
+// Where PEFT keeps an adapter's tensors, and what it puts before their names.
+const AdapterFile, AdapterPrefix = "adapter_model.safetensors", "base_model.model."
+
 // Values gives a weight's present value.
 type Values func(*Weight) tensor.Tensor
 
@@ -21,7 +24,7 @@ type Values func(*Weight) tensor.Tensor
 // everything is fp32, so that no small update is rounded away.
 func (m *Model) Export(dir string, values Values) error {
 	if m.lora == nil {
-		return m.write(dir, m.Weights[0].Shape.DType, values)
+		return m.write(dir, m.Table.Shape.DType, values)
 	}
 	return m.write(dir, dtypes.Float32, func(w *Weight) tensor.Tensor {
 		if i := slices.IndexFunc(m.adapted, func(a adapter) bool { return a.base == w }); i >= 0 {
@@ -34,14 +37,16 @@ func (m *Model) Export(dir string, values Values) error {
 // ExportInitial writes the model as it was before training, without adapters.
 func (m *Model) ExportInitial(dir string) error {
 	base := *m
-	base.untied = false
+	if m.tied {
+		base.Output = m.Table
+	}
 	base.Weights = slices.DeleteFunc(slices.Clone(m.Weights), func(w *Weight) bool { return w.origin != w.Name })
-	return base.write(dir, m.Weights[0].Shape.DType, m.Initial)
+	return base.write(dir, m.Table.Shape.DType, m.Initial)
 }
 
 func (m *Model) write(dir string, dtype dtypes.DType, values Values) error {
 	config := maps.Clone(m.config)
-	config["tie_word_embeddings"] = m.tied && !m.untied
+	config["tie_word_embeddings"] = m.Output == m.Table
 	typeName := map[dtypes.DType]string{dtypes.Float32: "float32", dtypes.BFloat16: "bfloat16", dtypes.Float16: "float16"}[dtype]
 	config["torch_dtype"], config["dtype"] = typeName, typeName // transformers 4, and 5
 	tensors := map[string]tensor.Lazy{}
@@ -81,10 +86,10 @@ func (m *Model) ExportAdapter(dir, finalDir string, values Values) error {
 	tensors := map[string]tensor.Lazy{}
 	for _, w := range m.Weights {
 		if w.Trainable {
-			tensors["base_model.model."+w.Name] = lazy(w, w.Shape.DType, values)
+			tensors[AdapterPrefix+w.Name] = lazy(w, w.Shape.DType, values)
 		}
 	}
-	return writeDirectory(dir, "adapter_config.json", config, "adapter_model.safetensors", tensors)
+	return writeDirectory(dir, "adapter_config.json", config, AdapterFile, tensors)
 }
 
 func lazy(w *Weight, dtype dtypes.DType, values Values) tensor.Lazy {

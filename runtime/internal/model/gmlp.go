@@ -5,6 +5,8 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
+
+	"github.com/trainspec/trainspec/runtime/internal/attention"
 )
 
 // gatedMLP is gMLP's block: half of an expansion gates a learned, causal mix of the other half's positions.
@@ -17,13 +19,10 @@ func (b *builder) gatedMLP() part {
 	return chain(func(p *Pass, x *graph.Node) *graph.Node {
 		halves := graph.Split(activations[b.activation](widen(expand(p, x))), -1, 2)
 		// The mixer goes by position in the sample, so that a pack equals its samples alone.
-		position, sample := p.Tokens.Position, p.Tokens.Sample
+		position, column, sample := p.Tokens.Position, p.Tokens.Column, p.Tokens.Sample
 		sources := graph.OneHot(position, b.maxPositions, dtypes.Float32)
 		mix := p.Contract("rbqn,rbkn->rbqk", rows(p.Weights[mixer], position), sources, dtypes.Float32, dtypes.Float32)
-		allowed := graph.And(
-			graph.Equal(graph.InsertAxes(sample, 2), graph.InsertAxes(sample, -1)),
-			graph.LessOrEqual(graph.InsertAxes(position, 2), graph.InsertAxes(position, -1)))
-		mix = graph.Where(allowed, mix, graph.ZerosLike(mix))
+		mix = graph.Where(attention.Causal(sample, column, sample, column), mix, graph.ZerosLike(mix))
 		mixed := p.Contract("rbqk,rbkf->rbqf", mix, normalise(p, halves[1]), p.Precision, dtypes.Float32)
 		return graph.Mul(halves[0], graph.Add(mixed, graph.InsertAxes(rows(p.Weights[offset], position), -1)))
 	}, lower, b.linear("output_linear", b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread))

@@ -22,6 +22,8 @@ type Model struct {
 	Layers    []*Stage
 	Head      *Stage
 	Weights   []*Weight
+	// Table and Output are the embedding's weight and the head's: the same one while they are tied.
+	Table, Output *Weight
 	// Notes tell of fallbacks in fetching it.
 	Notes []string
 
@@ -31,7 +33,6 @@ type Model struct {
 	seed       keyed.Key
 	lora       *job.LoRA
 	adapted    []adapter
-	untied     bool // the config ties the head, but this job does not
 }
 
 // Open reads a job's model, which must be closed. tokenizerSize sizes a model that has no source.
@@ -105,6 +106,9 @@ func (m *Model) Close() {
 func (m *Model) Stages() []*Stage {
 	return append(append([]*Stage{m.Embedding}, m.Layers...), m.Head)
 }
+
+// Untied reports whether the config ties the head to the embedding, but this job does not.
+func (m *Model) Untied() bool { return m.tied && m.Output != m.Table }
 
 // Initial is a weight's value before training, in its stored type.
 func (m *Model) Initial(w *Weight) tensor.Tensor {

@@ -56,13 +56,22 @@ func (f *File) Close() { _ = syscall.Munmap(f.mapping) }
 // Names lists the file's tensors.
 func (f *File) Names() []string { return f.content.Names() }
 
+// Dimensions are those of the tensor of that name, or nil if there is none.
+func (f *File) Dimensions(name string) []int {
+	view, ok := f.content.Tensor(name)
+	if !ok {
+		return nil
+	}
+	return convert(view.Shape(), func(length uint64) int { return int(length) })
+}
+
 // Get returns the tensor of that name, which must have the given dimensions.
 func (f *File) Get(name string, dimensions []int) (Tensor, error) {
 	view, ok := f.content.Tensor(name)
 	if !ok {
 		return Tensor{}, fmt.Errorf("%s has no tensor %q", f.Path, name)
 	}
-	if stored := view.Shape(); !slices.Equal(stored, fileShape(dimensions)) {
+	if stored := f.Dimensions(name); !slices.Equal(stored, dimensions) {
 		return Tensor{}, fmt.Errorf("%s: tensor %q has shape %v, but the model needs %v", f.Path, name, stored, dimensions)
 	}
 	for dtype, fileType := range fileTypes {
@@ -71,10 +80,6 @@ func (f *File) Get(name string, dimensions []int) (Tensor, error) {
 		}
 	}
 	return Tensor{}, fmt.Errorf("%s: tensor %q has the unsupported type %s", f.Path, name, view.DType())
-}
-
-func fileShape(dimensions []int) []uint64 {
-	return convert(dimensions, func(length int) uint64 { return uint64(length) })
 }
 
 // Lazy is a tensor that is fetched only as it is written, so that a file can be larger than memory.
@@ -86,9 +91,11 @@ type Lazy struct {
 type lazyView struct{ lazy Lazy }
 
 func (v lazyView) DType() safetensors.DType { return fileTypes[v.lazy.Shape.DType] }
-func (v lazyView) Shape() []uint64          { return fileShape(v.lazy.Shape.Dimensions) }
-func (v lazyView) Data() []byte             { return v.lazy.Fetch() }
-func (v lazyView) DataLen() uint64          { return uint64(v.lazy.Shape.Memory()) }
+func (v lazyView) Shape() []uint64 {
+	return convert(v.lazy.Shape.Dimensions, func(length int) uint64 { return uint64(length) })
+}
+func (v lazyView) Data() []byte    { return v.lazy.Fetch() }
+func (v lazyView) DataLen() uint64 { return uint64(v.lazy.Shape.Memory()) }
 
 // Write stores tensors in a new safetensors file.
 func Write(path string, tensors map[string]Lazy) error {

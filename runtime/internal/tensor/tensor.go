@@ -92,3 +92,21 @@ func convert[From, To any](values []From, each func(From) To) []To {
 	}
 	return converted
 }
+
+// Norm is the L2 norm, summed in float64.
+func Norm(values []float32) float64 {
+	var squares float64
+	for _, value := range values {
+		squares += float64(value) * float64(value)
+	}
+	return math.Sqrt(squares)
+}
+
+// Distance is the L2 norm of a - b.
+func Distance(a, b []float32) float64 {
+	difference := make([]float32, len(a))
+	for i := range a {
+		difference[i] = a[i] - b[i]
+	}
+	return Norm(difference)
+}

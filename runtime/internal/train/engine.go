@@ -10,7 +10,11 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
 	"github.com/trainspec/trainspec/runtime/internal/attention"
+	"github.com/trainspec/trainspec/runtime/internal/batch"
+	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/fault"
+	"github.com/trainspec/trainspec/runtime/internal/keyed"
 	"github.com/trainspec/trainspec/runtime/internal/model"
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
 )
@@ -19,7 +23,8 @@ import (
 // compiling takes no longer for a deep model than for a shallow one.
 type engine struct {
 	*store
-	geometry
+	batch.Geometry
+	seams     *fault.Seams
 	precision dtypes.DType
 	kernels   map[*model.Stage]kernel
 	// keeps is set if the forward pass saves its products for the backward pass.
@@ -51,22 +56,18 @@ func (e *engine) call(name string, stage *model.Stage, f feed, activations, upda
 		inputs = append(inputs, arrays(e.parameters[w].value)...)
 	}
 	build := func(t *device.Trace, nodes, updates []*graph.Node) (_, _ []*graph.Node) {
-		tokens := take(&nodes, 1)[0]
-		field := func(index int) *graph.Node {
-			return graph.Squeeze(graph.SliceAxis(tokens, 1, graph.AxisElem(index)), 1)
-		}
+		ids, tokens := batch.Decode(take(&nodes, 1)[0])
 		p := &model.Pass{
-			Trace: t, Precision: e.precision, Training: f.training,
-			Tokens:  attention.Tokens{Position: field(positionField), Sample: field(sampleField), Key: graph.Bitcast(field(keyField), dtypes.Uint32)},
+			Trace: t, Precision: e.precision, Training: f.training, Tokens: tokens,
 			Weights: map[*model.Weight]*graph.Node{}, Constants: map[*model.Constant]*graph.Node{},
 			Keep: func(x *graph.Node) *graph.Node { return x },
 		}
-		fused := attention.Fused{Span: e.span}
+		fused := attention.Fused{Span: e.Span}
 		if packed {
 			fused.Bounds = take(&nodes, 1)[0]
 		}
 		p.Attend = map[kernel]attention.Method{
-			plainKernel: attention.Plain, tiledKernel: attention.Tiled, ringKernel: e.ring.Attend, fusedKernel: fused.Attend,
+			plainKernel: attention.Plain, tiledKernel: attention.Tiled, ringKernel: e.Ring.Attend, fusedKernel: fused.Attend,
 		}[e.kernels[stage]]
 		for _, c := range stage.Constants {
 			p.Constants[c] = take(&nodes, 1)[0]
@@ -74,11 +75,11 @@ func (e *engine) call(name string, stage *model.Stage, f feed, activations, upda
 		for _, w := range stage.Weights {
 			p.Weights[w] = e.parameters[w].decode(t, take(&nodes, len(e.parameters[w].value)))
 		}
-		return trace(p, field(idField), nodes, updates)
+		return trace(p, ids, nodes, updates)
 	}
 	title, variant, _ := strings.Cut(stage.Kind, " ")
 	return e.Run(device.Call{
-		Name:   fmt.Sprint(title, "_", name, " ", f.training && stage.Random, variant),
+		Name:   fmt.Sprint(title, "_", name, " ", e.precision, f.training && stage.Random, variant),
 		Inputs: append(inputs, activations...), Updates: updates, Build: build,
 	})
 }
@@ -94,13 +95,21 @@ func (e *engine) upload(t tensor.Tensor, placement device.Placement) *device.Arr
 	return e.Upload(t.Shape, placement, t.Data)
 }
 
-// pass takes a micro-batch through the model and returns arrays that sum to its loss. Given
-// a scale, it trains: it also adds scale × that loss's gradient to the accumulators.
-func (e *engine) pass(b *batch, scale *device.Array) (losses []*device.Array) {
-	f := feed{tokens: e.upload(byField(b.tokens, e.rows), device.Sharded), training: scale != nil}
+// batches cuts rows into micro-batches, leaving out those that would contribute nothing.
+func (e *engine) batches(rows []data.Row, dropout keyed.Key) []*batch.Batch {
+	return slices.DeleteFunc(e.Split(rows, dropout), func(b *batch.Batch) bool {
+		e.seams.Batch(b)
+		return batch.Supervised(b) == 0
+	})
+}
+
+// pass takes a micro-batch through the model and returns its targets' losses, by chunk. Given
+// a scale, it trains: it also adds scale × the gradient of their sum to the accumulators.
+func (e *engine) pass(b *batch.Batch, scale *device.Array) (losses []*device.Array) {
+	f := feed{tokens: e.upload(e.Encode(b), device.Sharded), training: scale != nil}
 	defer e.Free(f.tokens)
-	if e.span > 0 && slices.Contains(slices.Collect(maps.Values(e.kernels)), fusedKernel) {
-		f.bounds = e.upload(e.stretchBounds(b), device.Replicated)
+	if e.Span > 0 && slices.Contains(slices.Collect(maps.Values(e.kernels)), fusedKernel) {
+		f.bounds = e.upload(e.StretchBounds(b), device.Replicated)
 		defer e.Free(f.bounds)
 	}
 
@@ -195,6 +204,9 @@ func (e *engine) differentiate(p *model.Pass, stage *model.Stage, y, dy *graph.N
 	for i, parameter := range trainable {
 		// Summed over the ranks first, or the partitioner would spread a shard's layout back over the activations.
 		summed := p.Place(gradients[len(inputs)+i], device.Replicated)
+		if stage == e.model.Head && parameter.Weight == e.model.Output {
+			summed = e.seams.HeadGradient(summed)
+		}
 		gradients[len(inputs)+i] = graph.Add(accumulators[i], parameter.gradient.pad(summed))
 	}
 	return gradients

@@ -3,12 +3,12 @@ package train
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
 )
 
 // firstGradients are those of the first step, by tensor.
@@ -17,25 +17,15 @@ func firstGradients(t *testing.T, want kernel, settings ...string) (loss float64
 	if got := tr.kernels[tr.model.Layers[0]]; got != want {
 		t.Fatalf("ran kernel %d, want %d: %q", got, want, tr.result.Notes)
 	}
-	losses, supervised := tr.accumulate(tr.plan.Step(0), 0, 1024)
+	loss = tr.accumulate(tr.nextBatches(tr.nextRows()), 1024)()
 	gradients = map[string][]float32{}
 	for w, p := range tr.parameters {
 		gradients[w.Name] = p.gradient.read(tr.Session).Floats()
 	}
-	loss = tr.sum(losses) / float64(supervised)
 	if err := tr.Err(); err != nil {
 		t.Fatal(err)
 	}
 	return loss, gradients
-}
-
-func relativeDistance(got, want []float32) float64 {
-	var gap, size float64
-	for i := range want {
-		gap += math.Pow(float64(got[i]-want[i]), 2)
-		size += math.Pow(float64(want[i]), 2)
-	}
-	return math.Sqrt(gap / size)
 }
 
 func TestFusedKernelEqualsThePlainOne(t *testing.T) {
@@ -60,10 +50,10 @@ func TestFusedKernelEqualsThePlainOne(t *testing.T) {
 				loss, got := firstGradients(t, fusedKernel, shape, rows, fmt.Sprintf(`{"precision": %q}`, precision))
 				wantClose(t, "loss", []float64{loss}, []float64{wantLoss}, tolerance/20)
 				worst := 0.0
-				for _, tensor := range slices.Sorted(maps.Keys(want)) {
-					distance := relativeDistance(got[tensor], want[tensor])
+				for _, name := range slices.Sorted(maps.Keys(want)) {
+					distance := tensor.Distance(got[name], want[name]) / tensor.Norm(want[name])
 					if worst = max(worst, distance); !(distance <= tolerance) {
-						t.Errorf("the gradient of %s is %.2g off", tensor, distance)
+						t.Errorf("the gradient of %s is %.2g off", name, distance)
 					}
 				}
 				t.Logf("gradients: within %.1e", worst)

@@ -56,16 +56,11 @@ func newJob(t testing.TB, settings ...string) *job.Job {
 // startTrainer stops short of the first step.
 func startTrainer(t testing.TB, j *job.Job, maxDevices int) *trainer {
 	t.Helper()
-	in, err := ReadInputs(t.Context(), j, quiet)
+	tr, err := newTrainer(t.Context(), testDevice(t), Task{Job: j, maxDevices: maxDevices}, quiet)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(in.Model.Close)
-	tr, err := newTrainer(testDevice(t), j, in, quiet, maxDevices)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(tr.Close)
+	t.Cleanup(tr.close)
 	return tr
 }
 
@@ -79,7 +74,7 @@ func finish(t testing.TB, tr *trainer) *job.Result {
 
 func train(t testing.TB, settings ...string) *job.Result {
 	t.Helper()
-	result, err := Run(t.Context(), testDevice(t), newJob(t, settings...), quiet)
+	result, err := Run(t.Context(), testDevice(t), Task{Job: newJob(t, settings...)}, quiet)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +83,7 @@ func train(t testing.TB, settings ...string) *job.Result {
 
 func wantError(t *testing.T, part string, settings ...string) {
 	t.Helper()
-	_, err := Run(t.Context(), testDevice(t), newJob(t, settings...), quiet)
+	_, err := Run(t.Context(), testDevice(t), Task{Job: newJob(t, settings...)}, quiet)
 	if err == nil || !strings.Contains(err.Error(), part) {
 		t.Errorf("got error %v, want one with %q", err, part)
 	}

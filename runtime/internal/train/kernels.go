@@ -44,6 +44,10 @@ func chooseKernels(j *job.Job, m *model.Model, d *device.Device, precision strin
 		if layer.Attention == nil {
 			continue
 		}
+		if layer.Attention.Flash && j.Attention == "eager" {
+			notes = append(notes, `attention = "eager" took the place of the model's flash layers`)
+			continue
+		}
 		asked := layer.Attention.Flash || j.Attention == "flash" || j.Attention == "flex"
 		wanted := asked || j.Attention == "auto" && fusable
 		obstacle := fusedObstacle(j, m, layer, d, fusable)

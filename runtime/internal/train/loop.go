@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/optim"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -38,8 +39,8 @@ func (t *trainer) run() (err error) {
 	}
 	var speed speedometer
 	for total := t.plan.TotalSteps(); len(t.Steps) < total && t.result.WatchdogStep == 0; {
-		rows := t.plan.Step(len(t.Steps))
-		speed.time(t.Session, tokensIn(slices.Concat(rows...)), func() { t.record(t.step(rows)) })
+		rows := t.nextRows()
+		speed.time(t.Session, batch.CountTokens(rows...), func() { t.record(t.step(rows)) })
 		if err := errors.Join(t.afterStep(total), log.catchUp(t.history)); err != nil {
 			return err
 		}
@@ -64,7 +65,7 @@ func (t *trainer) afterStep(total int) error {
 	if every := t.job.EvalSteps; every > 0 && step%every == 0 {
 		t.evaluateOnce()
 	}
-	if savesAt(t.job, step, total, t.plan.StepsPerEpoch()) {
+	if SavesAt(t.job, step, total, t.plan.StepsPerEpoch()) {
 		return t.save()
 	}
 	return nil
@@ -88,8 +89,8 @@ func watchdogTrips(w *job.Watchdog, steps []stepRecord) bool {
 		!slices.ContainsFunc(steps[len(steps)-w.Patience:], func(s stepRecord) bool { return float64(s.Loss) <= w.Threshold })
 }
 
-// savesAt follows the Trainer: a run that saves at all also saves its last step.
-func savesAt(j *job.Job, step, total, stepsPerEpoch int) bool {
+// SavesAt follows the Trainer: a run that saves at all also saves its last step.
+func SavesAt(j *job.Job, step, total, stepsPerEpoch int) bool {
 	switch epoch := min(stepsPerEpoch, total); {
 	case j.SaveSteps > 0:
 		return step == total || step%j.SaveSteps == 0

@@ -5,6 +5,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/internal/model"
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
@@ -12,7 +13,7 @@ import (
 
 // score runs the head on the supervised positions of x alone, a chunk at a time, and returns
 // each one's loss. Given a scale, it also returns the gradient of x and accumulates the head's.
-func (e *engine) score(b *batch, x, scale *device.Array) (losses []*device.Array, dx *device.Array) {
+func (e *engine) score(b *batch.Batch, x, scale *device.Array) (losses []*device.Array, dx *device.Array) {
 	head, training := e.model.Head, scale != nil
 	name, inputs := "loss", []*device.Array{x}
 	var updates []*device.Array
@@ -22,7 +23,7 @@ func (e *engine) score(b *batch, x, scale *device.Array) (losses []*device.Array
 		name, inputs, updates = "backward", append(inputs, scale), append([]*device.Array{dx}, e.accumulators(head)...)
 	}
 	trace := func(p *model.Pass, targets *graph.Node, in, updates []*graph.Node) (outputs, updated []*graph.Node) {
-		logits := head.Apply(p, pick(in[0], p.Tokens.Position))
+		logits := head.Apply(p, pick(in[0], p.Tokens.Column))
 		loss, slope := crossEntropy(graph.ConvertDType(logits, dtypes.Float32), targets)
 		if training {
 			dLogits := graph.ConvertDType(graph.Mul(slope, graph.Reshape(in[1])), logits.DType())
@@ -31,7 +32,7 @@ func (e *engine) score(b *batch, x, scale *device.Array) (losses []*device.Array
 		}
 		return []*graph.Node{loss}, updated
 	}
-	for _, chunk := range e.targetChunks(b) {
+	for _, chunk := range e.EncodeTargets(b) {
 		f := feed{tokens: e.upload(chunk, device.Sharded), training: training}
 		losses = append(losses, e.call(name, head, f, inputs, updates, trace)...)
 		e.Free(f.tokens)
@@ -60,13 +61,21 @@ func crossEntropy(logits, targets *graph.Node) (loss, slope *graph.Node) {
 	return graph.Where(supervised, loss, graph.ZerosLike(loss)), graph.Where(supervised, slope, zeros)
 }
 
-// sum waits for arrays of losses, adds them up in float64, and frees them.
-func (e *engine) sum(losses []*device.Array) (total float64) {
+// collect waits for arrays of losses, and frees them.
+func (e *engine) collect(losses []*device.Array) (chunks [][]float32) {
 	for _, array := range losses {
-		for _, loss := range tensor.View[float32](e.Read(array)) {
+		chunks = append(chunks, tensor.View[float32](e.Read(array)))
+	}
+	e.Free(losses...)
+	return chunks
+}
+
+// sum collects losses and adds them up in float64.
+func (e *engine) sum(losses []*device.Array) (total float64) {
+	for _, chunk := range e.collect(losses) {
+		for _, loss := range chunk {
 			total += float64(loss)
 		}
 	}
-	e.Free(losses...)
 	return total
 }

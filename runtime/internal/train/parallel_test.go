@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/attention"
-	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -48,7 +47,7 @@ func TestRingsEqualOneRank(t *testing.T) {
 				p.Ring = ring
 				t.Run(fmt.Sprint(packing, p), func(t *testing.T) {
 					tr := startTrainer(t, newJob(t, layout(p), packing), 0)
-					for rank, targets := range tr.deal(tr.plan.Step(0), 0).targets {
+					for rank, targets := range tr.Split(tr.plan.Step(0), 0)[0].Targets {
 						if len(targets) == 0 {
 							t.Errorf("rank %d has only padding", rank)
 						}
@@ -93,27 +92,6 @@ func TestFoldedRanksEqualRealOnesAndSaySo(t *testing.T) {
 		wantSameCurves(t, got, want, 1e-5)
 		if !strings.Contains(fmt.Sprint(got.Notes), "4 ranks ran folded") || got.StateBytesPerRank != want.StateBytesPerRank {
 			t.Errorf("notes %q; %d bytes a rank, want %d", got.Notes, got.StateBytesPerRank, want.StateBytesPerRank)
-		}
-	}
-}
-
-func TestRowsAreSplitAsEachRingSays(t *testing.T) {
-	ids := []int32{10, 11, 12, 13, 14, 15, 16, 17}
-	for ring, want := range map[string]string{
-		attention.RoundTrip: "[[10>11 11>12 12>13 13>14] [14>15 15>16 16>17]]",
-		attention.AllGather: "[[10>11 11>12 12>13 13>14] [14>15 15>16 16>17]]",
-		attention.Zigzag:    "[[10>11 11>12 16>17] [12>13 13>14 14>15 15>16]]",
-	} {
-		g := geometry{ring: attention.Ring{Function: ring, Size: 2}, dataRanks: 1, rows: 1, longest: 8, multiple: 4}
-		b := g.deal([]data.Row{{{IDs: ids, Labels: ids}}}, 0)
-		got := make([][]string, 2)
-		for rank, targets := range b.targets {
-			for _, target := range targets {
-				got[rank] = append(got[rank], fmt.Sprint(b.tokens[rank][target[positionField]][idField], ">", target[idField]))
-			}
-		}
-		if fmt.Sprint(got) != want {
-			t.Errorf("%s deals %v, want %s", ring, got, want)
 		}
 	}
 }

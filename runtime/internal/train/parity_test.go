@@ -97,7 +97,7 @@ func (r reference) job(t testing.TB, settings ...string) *job.Job {
 
 // logits are those of a sample's tokens, on one rank.
 func logits(tr *trainer, sample data.Sample) [][]float32 {
-	f := feed{tokens: tr.upload(byField(tr.deal([]data.Row{{sample}}, 0).tokens, tr.rows), device.Sharded)}
+	f := feed{tokens: tr.upload(tr.Encode(tr.Split([]data.Row{{sample}}, 0)[0]), device.Sharded)}
 	x := tr.embed(f)
 	for _, layer := range tr.model.Layers {
 		x = tr.forward(layer, f, x)[0]

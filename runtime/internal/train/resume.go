@@ -35,7 +35,7 @@ func (t *trainer) resume(path string) error {
 		saved.Scaler = nil
 	}
 	saved.Scaler = cmp.Or(saved.Scaler, t.Scaler)
-	t.history = saved.history
+	t.history, t.resumedAt = saved.history, len(saved.Steps)
 	return nil
 }
 

@@ -88,7 +88,7 @@ func TestWhenCheckpointsAreSaved(t *testing.T) {
 	} {
 		var got []int
 		for step := 1; step <= c.total; step++ {
-			if savesAt(&c.j, step, c.total, c.epoch) {
+			if SavesAt(&c.j, step, c.total, c.epoch) {
 				got = append(got, step)
 			}
 		}

@@ -4,11 +4,10 @@ package train
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/internal/model"
@@ -17,32 +16,16 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// Inputs are what a job names, read and checked. They need no device.
-type Inputs struct {
-	Tokenizer *tokenizer.Tokenizer // nil if the model has none
-	Model     *model.Model
-	Plan      *data.Plan
-}
+// Task is a job, with what is asked of it that no spec can ask.
+type Task struct {
+	Job *job.Job
+	// Fault names a bug to inject.
+	Fault string
+	// If GradientStep is set, the run stops before that step's update and writes its gradients to GradientFile.
+	GradientStep int
+	GradientFile string
 
-// ReadInputs loads a job's tokenizer, model and data. The model must be closed.
-func ReadInputs(ctx context.Context, j *job.Job, progress func(job.Event)) (in Inputs, err error) {
-	if j.Model == nil {
-		return in, errors.New("the run has no model")
-	}
-	tokenizerSize := 0
-	in.Tokenizer, err = tokenizer.ForModel(ctx, j.Model, progress)
-	if err == nil {
-		tokenizerSize = in.Tokenizer.VocabSize()
-	} else if j.Model.Tokenizer != "" || !errors.Is(err, fs.ErrNotExist) {
-		return in, err
-	}
-	if in.Model, err = model.Open(ctx, j, tokenizerSize, progress); err != nil {
-		return in, err
-	}
-	if in.Plan, err = data.Prepare(ctx, j, in.Tokenizer, in.Model.Vocabulary, progress, nil); err != nil {
-		in.Model.Close()
-	}
-	return in, err
+	maxDevices int // if set, ranks are folded onto no more than these
 }
 
 // trainer is one job under way.
@@ -55,70 +38,88 @@ type trainer struct {
 	progress  func(job.Event)
 	result    job.Result
 
+	resumedAt      int    // the steps that came from a checkpoint
 	frozenChecksum string // once it has been worked out
 }
 
-// Run carries out a job.
-func Run(ctx context.Context, d *device.Device, j *job.Job, progress func(job.Event)) (*job.Result, error) {
-	progress(job.Event{Phase: job.Loading})
-	in, err := ReadInputs(ctx, j, progress)
+// Run carries out a task.
+func Run(ctx context.Context, d *device.Device, task Task, progress func(job.Event)) (*job.Result, error) {
+	t, err := newTrainer(ctx, d, task, progress)
 	if err != nil {
 		return nil, err
 	}
-	defer in.Model.Close()
-	t, err := newTrainer(d, j, in, progress, 0)
-	if err != nil {
-		return nil, err
+	defer t.close()
+	if task.GradientStep > 0 {
+		return nil, t.writeGradients(task.GradientStep, task.GradientFile)
 	}
-	defer t.Close()
 	if err := t.run(); err != nil {
 		return nil, err
 	}
+	if err := t.probe(ctx); err != nil {
+		return nil, err
+	}
+	t.result.Mutated = t.seams.Acted()
 	return &t.result, nil
 }
 
-// newTrainer puts the job's initial state on at most maxDevices devices, or on any number for 0. It must be closed.
-func newTrainer(d *device.Device, j *job.Job, in Inputs, progress func(job.Event), maxDevices int) (*trainer, error) {
+// newTrainer reads a job's inputs and puts its initial state on the device. It must be closed.
+func newTrainer(ctx context.Context, d *device.Device, task Task, progress func(job.Event)) (*trainer, error) {
+	progress(job.Event{Phase: job.Loading})
+	j := task.Job
 	precision, err := resolvePrecision(j.Precision, d)
 	if err != nil {
 		return nil, err
 	}
-	trains := in.Plan.TotalSteps() > 0
-	e := &engine{geometry: planGeometry(j, in.Model, in.Plan, d.Kind), precision: model.StorageType(precision), keeps: trains && !j.GradientCheckpointing}
-	t := &trainer{engine: e, job: j, plan: in.Plan, tokenizer: in.Tokenizer, progress: progress}
-	t.result = job.Result{OutputDir: j.OutputDir, Precision: precision, Data: in.Plan.Summary, Checkpoints: map[int]string{}}
-	if precision == "fp16" {
-		t.Scaler = optim.NewLossScaler()
-	}
-	var notes []string
-	e.kernels, notes = chooseKernels(j, in.Model, d, precision)
-	t.result.Notes = slices.Concat(in.Model.Notes, in.Plan.Notes, notes)
-
-	session, err := d.NewSession(device.Options{Ranks: j.Layout().Ranks(), Quick: e.quick, MaxDevices: maxDevices})
+	in, err := readInputs(ctx, j, task.Fault, progress)
 	if err != nil {
 		return nil, err
 	}
-	if session.Devices < session.Ranks {
-		t.note("%d ranks ran folded onto %d × %s, so not every exchange crossed between devices", session.Ranks, session.Devices, d.Name)
+	kernels, kernelNotes := chooseKernels(j, in.Model, d, precision)
+	t := &trainer{
+		engine: &engine{Geometry: batch.Plan(j, in.Model, in.Plan, d.Kind), precision: model.StorageType(precision), kernels: kernels, seams: in.seams},
+		job:    j, plan: in.Plan, tokenizer: in.Tokenizer, progress: progress,
+		result: job.Result{
+			OutputDir: j.OutputDir, Precision: precision, Data: in.Plan.Summary, Checkpoints: map[int]string{},
+			Notes: slices.Concat(in.Model.Notes, in.Plan.Notes, kernelNotes),
+		},
 	}
-	if e.store, err = declareStore(session, in.Model, j, trains); err == nil {
-		err = t.start()
+	if precision == "fp16" {
+		t.Scaler = optim.NewLossScaler()
 	}
+	session, err := d.NewSession(device.Options{Ranks: j.Layout().Ranks(), Quick: t.Quick, MaxDevices: task.maxDevices})
 	if err != nil {
-		session.Close()
+		in.Model.Close()
+		return nil, err
+	}
+	t.store = newStore(session, in.Model)
+	if err := t.start(); err != nil {
+		t.close()
 		return nil, err
 	}
 	return t, nil
 }
 
+func (t *trainer) close() {
+	t.Close()
+	t.model.Close()
+}
+
 // start loads the state while the programs compile.
 func (t *trainer) start() error {
+	if t.Devices < t.Ranks {
+		t.note("%d ranks ran folded onto %d × %s, so not every exchange crossed between devices", t.Ranks, t.Devices, t.Name)
+	}
+	trains := t.plan.TotalSteps() > 0
+	t.keeps = trains && !t.job.GradientCheckpointing
+	if err := t.declare(t.job, trains); err != nil {
+		return err
+	}
 	err := t.Rehearse(func() {
 		t.clear(true)
-		if t.plan.TotalSteps() > 0 {
-			t.step(t.plan.Step(0))
+		if trains {
+			t.step(t.nextRows())
 		}
-		t.evaluate(t.plan.Eval[:min(len(t.plan.Eval), t.rows*t.dataRanks)], func(int) {})
+		t.evaluate(t.firstOf(t.plan.Eval), func(int) {})
 	})
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/internal/keyed"
@@ -27,50 +28,77 @@ type evalRecord struct {
 	Loss number `json:"loss"`
 }
 
+// nextRows are those of the step that follows the history.
+func (t *trainer) nextRows() []data.Row {
+	return t.plan.Step(t.seams.DataStep(len(t.Steps), t.resumedAt, t.plan.StepsPerEpoch()))
+}
+
+// nextBatches cuts rows up for the step that follows the history.
+func (t *trainer) nextBatches(rows []data.Row) []*batch.Batch {
+	return t.batches(rows, keyed.Seed(t.job.Seed).Named("dropout").With(len(t.Steps)))
+}
+
+func (t *trainer) lossScale() float64 {
+	if t.Scaler == nil {
+		return 1
+	}
+	return t.Scaler.Scale
+}
+
 // step trains on rows as the next step of the history, without recording it.
 func (t *trainer) step(rows []data.Row) stepRecord {
-	lossScale := 1.0
-	if t.Scaler != nil {
-		lossScale = t.Scaler.Scale
-	}
-	loss, supervised := t.accumulate(rows, keyed.Seed(t.job.Seed).Named("dropout").With(len(t.Steps)), lossScale)
-	norm := t.gradientNorm() / lossScale
+	batches := t.nextBatches(rows)
+	loss := t.accumulate(batches, t.lossScale())
+	norm := t.seams.GradientNorm(t.gradientNorm() / t.lossScale())
 	updates := len(t.Steps) - t.Skipped
-	rate := optim.LearningRate(t.job, updates, t.plan.TotalSteps())
+	rate := optim.LearningRate(t.job, t.seams.ScheduleStep(updates, t.resumedAt), t.plan.TotalSteps())
 	record := stepRecord{
-		Loss: number(t.sum(loss) / float64(supervised)), GradNorm: number(norm), LearningRate: number(rate),
-		SupervisedTokens: supervised, Skipped: t.Scaler != nil && (math.IsInf(norm, 0) || math.IsNaN(norm)),
+		Loss: number(t.seams.StepLoss(loss())), GradNorm: number(norm), LearningRate: number(rate),
+		SupervisedTokens: batch.Supervised(batches...), Skipped: t.Scaler != nil && (math.IsInf(norm, 0) || math.IsNaN(norm)),
 	}
 	if record.Skipped {
 		t.clear(false)
 	} else {
-		t.update(optim.ScalarValues(t.job, updates+1, rate, optim.ClipFactor(norm, t.job.MaxGradNorm)/lossScale))
+		t.update(optim.ScalarValues(t.job, updates+1, rate, optim.ClipFactor(norm, t.job.MaxGradNorm)/t.lossScale()))
 	}
 	return record
 }
 
-// accumulate adds the gradient of the rows' mean loss, over all their supervised tokens, times lossScale.
-func (e *engine) accumulate(rows []data.Row, dropout keyed.Key, lossScale float64) (losses []*device.Array, supervised int) {
-	batches, supervised := e.batches(rows, dropout)
-	scale := e.upload(tensor.Of([]float32{float32(lossScale / float64(supervised))}, 1), device.Replicated)
-	defer e.Free(scale)
-	for _, b := range batches {
-		losses = append(losses, e.pass(b, scale)...)
+// accumulate adds lossScale × the gradient of the mean loss over all the batches' targets. It
+// does not wait for the device; the function that it returns does, to give that loss.
+func (e *engine) accumulate(batches []*batch.Batch, lossScale float64) (loss func() float64) {
+	weights, losses := make([]float64, len(batches)), make([][]*device.Array, len(batches))
+	for i, b := range batches {
+		weights[i] = e.seams.LossWeight(1/float64(batch.Supervised(batches...)), b, batches)
+		scale := e.upload(tensor.Of([]float32{float32(lossScale * weights[i])}, 1), device.Replicated)
+		losses[i] = e.pass(b, scale)
+		e.Free(scale)
 	}
-	return losses, supervised
+	return func() (mean float64) {
+		if len(batches) == 0 {
+			return math.NaN()
+		}
+		for i, weight := range weights {
+			mean += weight * e.sum(losses[i])
+		}
+		return mean
+	}
 }
 
 // evaluate is the mean loss over all the rows' supervised tokens.
 func (e *engine) evaluate(rows []data.Row, progress func(done int)) float64 {
 	var total float64
 	supervised, done := 0, 0
-	for chunk := range slices.Chunk(rows, e.rows*e.dataRanks) {
-		if b := e.deal(chunk, 0); b.supervised > 0 && e.Err() == nil {
+	for chunk := range slices.Chunk(rows, e.RowsAtOnce()) {
+		for _, b := range e.batches(chunk, 0) {
 			total += e.sum(e.pass(b, nil))
-			supervised += b.supervised
+			supervised += batch.Supervised(b)
 		}
 		done += len(chunk)
 		progress(done)
 	}
-	return total / float64(supervised)
+	return e.seams.EvalLoss(total / float64(supervised))
 }
+
+// firstOf is the rows of the first micro-batch.
+func (e *engine) firstOf(rows []data.Row) []data.Row { return rows[:min(len(rows), e.RowsAtOnce())] }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"slices"
@@ -37,10 +38,13 @@ type store struct {
 	groups [][]*parameter
 }
 
-// declareStore lays the state out, but allocates nothing. A job that takes no step needs only weights.
-func declareStore(s *device.Session, m *model.Model, j *job.Job, trains bool) (*store, error) {
-	st := &store{Session: s, model: m, parameters: map[*model.Weight]*parameter{}, constants: map[*model.Constant]*device.Array{}}
-	for _, stage := range m.Stages() {
+func newStore(s *device.Session, m *model.Model) *store {
+	return &store{Session: s, model: m, parameters: map[*model.Weight]*parameter{}, constants: map[*model.Constant]*device.Array{}}
+}
+
+// declare lays the state out, but allocates nothing. A job that takes no step needs only weights.
+func (st *store) declare(j *job.Job, trains bool) error {
+	for _, stage := range st.model.Stages() {
 		var group []*parameter
 		for _, w := range stage.Weights {
 			if st.parameters[w] != nil {
@@ -48,7 +52,7 @@ func declareStore(s *device.Session, m *model.Model, j *job.Job, trains bool) (*
 			}
 			p, err := st.declareParameter(w, j, trains && w.Trainable)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			if st.parameters[w] = p; p.rule != nil {
 				group = append(group, p)
@@ -59,11 +63,11 @@ func declareStore(s *device.Session, m *model.Model, j *job.Job, trains bool) (*
 		}
 		for _, c := range stage.Constants {
 			if st.constants[c] == nil {
-				st.constants[c] = s.Declare(c.Shape, device.Replicated)
+				st.constants[c] = st.Declare(c.Shape, device.Replicated)
 			}
 		}
 	}
-	return st, nil
+	return nil
 }
 
 func (st *store) declareParameter(w *model.Weight, j *job.Job, trains bool) (p *parameter, err error) {
@@ -142,8 +146,13 @@ func (st *store) moved() bool {
 	trainable := slices.Concat(st.groups...)
 	// Nearly always the smallest settles it.
 	slices.SortStableFunc(trainable, func(a, b *parameter) int { return a.Shape.Size() - b.Shape.Size() })
-	return slices.ContainsFunc(trainable, func(p *parameter) bool {
-		return !slices.Equal(st.value(p.Weight).Floats(), st.model.Initial(p.Weight).Floats())
+	return slices.ContainsFunc(trainable, st.changed)
+}
+
+// changed reports whether a parameter differs from its initial value.
+func (st *store) changed(p *parameter) bool {
+	return !slices.EqualFunc(p.value, p.encode(st.model.Initial(p.Weight)), func(part held, initial []byte) bool {
+		return bytes.Equal(part.read(st.Session).Data, initial)
 	})
 }
 

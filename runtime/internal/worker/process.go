@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/trainspec/trainspec/runtime/internal/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -69,10 +70,10 @@ func (p *Process) Stop() {
 
 func (p *Process) kill() { _ = syscall.Kill(-p.command.Process.Pid, syscall.SIGKILL) }
 
-// Do runs a job, or for a nil job only opens the device.
-func (p *Process) Do(ctx context.Context, j *job.Job, progress func(job.Event)) (job.Device, *job.Result, error) {
+// Do carries out a task, or if it has no job only opens the device.
+func (p *Process) Do(ctx context.Context, task train.Task, progress func(job.Event)) (job.Device, *job.Result, error) {
 	spare := context.AfterFunc(ctx, p.kill)
-	r, err := p.exchange(j, progress)
+	r, err := p.exchange(task, progress)
 	switch {
 	case !spare():
 		p.Stop()
@@ -85,8 +86,8 @@ func (p *Process) Do(ctx context.Context, j *job.Job, progress func(job.Event)) 
 	return r.Device, r.Result, nil
 }
 
-func (p *Process) exchange(j *job.Job, progress func(job.Event)) (reply, error) {
-	if err := json.NewEncoder(p.requests).Encode(j); err != nil {
+func (p *Process) exchange(task train.Task, progress func(job.Event)) (reply, error) {
+	if err := json.NewEncoder(p.requests).Encode(task); err != nil {
 		return reply{}, err
 	}
 	for {

@@ -10,7 +10,7 @@ const deviceVariable = "TRAINSPEC_WORKER_DEVICE"
 // The worker's pipes have their own descriptors, since libraries write to the standard ones.
 const requestDescriptor, replyDescriptor = 3, 4
 
-// A request is a job in JSON. A null job asks only for the device.
+// A request is a train.Task in JSON. One without a job asks only for the device.
 
 // A reply is in gob, which unlike JSON carries NaN. Any number of events precede the last reply to a request.
 type reply struct {

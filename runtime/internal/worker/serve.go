@@ -26,12 +26,12 @@ func ServeIfWorker() {
 	syscall.CloseOnExec(replyDescriptor)
 	s := &server{kind: kind, replies: gob.NewEncoder(os.NewFile(replyDescriptor, "replies"))}
 	for requests := json.NewDecoder(os.NewFile(requestDescriptor, "requests")); ; {
-		var j *job.Job
-		if requests.Decode(&j) != nil {
+		var task train.Task
+		if requests.Decode(&task) != nil {
 			// The parent has gone. A job under way must not outlive it, nor must its children.
 			_ = syscall.Kill(0, syscall.SIGKILL)
 		}
-		go s.answer(j)
+		go s.answer(task)
 	}
 }
 
@@ -49,15 +49,15 @@ func (s *server) send(r reply) {
 	_ = s.replies.Encode(r) // if the parent has gone, the reading loop ends us
 }
 
-func (s *server) answer(j *job.Job) {
+func (s *server) answer(task train.Task) {
 	var r reply
-	if err := s.carryOut(j, &r); err != nil {
+	if err := s.carryOut(task, &r); err != nil {
 		r.Error = err.Error()
 	}
 	s.send(r)
 }
 
-func (s *server) carryOut(j *job.Job, r *reply) (err error) {
+func (s *server) carryOut(task train.Task, r *reply) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("trainspec could not build this job, which is a bug; please report it with the spec: %v", cause)
@@ -70,8 +70,8 @@ func (s *server) carryOut(j *job.Job, r *reply) (err error) {
 			return err
 		}
 	}
-	if r.Device = s.device.Device; j != nil {
-		r.Result, err = train.Run(ctx, s.device, j, progress)
+	if r.Device = s.device.Device; task.Job != nil {
+		r.Result, err = train.Run(ctx, s.device, task, progress)
 		debug.FreeOSMemory()
 	}
 	return err

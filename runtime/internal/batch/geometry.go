@@ -1,4 +1,4 @@
-package train
+package batch
 
 import (
 	"math/bits"
@@ -11,10 +11,10 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// geometry decides the shapes of a job's programs. Padding never changes a result, and each
+// Geometry decides the shapes of a job's programs. Padding never changes a result, and each
 // new shape costs a compile, so rows are padded further than the settings demand.
-type geometry struct {
-	ring      attention.Ring
+type Geometry struct {
+	Ring      attention.Ring
 	dataRanks int
 	rows      int // of a micro-batch, on each rank
 
@@ -23,9 +23,9 @@ type geometry struct {
 	lossChunk         int // the most positions of a rank whose logits exist at once
 
 	// For packs under the fused kernel: see attention.Fused.
-	span, stretchesPerSpan int
+	Span, stretchesPerSpan int
 
-	quick bool // so little work that compiling would be most of it
+	Quick bool // so little work that compiling would be most of it
 }
 
 // Floating-point operations, by a rough count, that mark a job as small.
@@ -38,14 +38,15 @@ const (
 // Logits held at once. More would save little time.
 const cpuLogits, cudaLogits = 1 << 24, 1 << 28
 
-func planGeometry(j *job.Job, m *model.Model, plan *data.Plan, kind string) geometry {
+// Plan settles the geometry of a job on a kind of device.
+func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 	layout := j.Layout()
-	g := geometry{ring: attention.Ring{Function: layout.Ring, Size: layout.Sequence}, dataRanks: layout.Data, rows: j.MicroBatchSize}
+	g := Geometry{Ring: attention.Ring{Function: layout.Ring, Size: layout.Sequence}, dataRanks: layout.Data, rows: j.MicroBatchSize}
 	alignment, logits, oneShapeWork := 16, cpuLogits, oneShapeCPUWork
 	if kind == device.CUDA {
 		alignment, logits, oneShapeWork = 64, cudaLogits, oneShapeCUDAWork
 	}
-	g.multiple = leastCommonMultiple(leastCommonMultiple(alignment, g.ring.Chunks()), max(1, j.PadToMultipleOf))
+	g.multiple = leastCommonMultiple(leastCommonMultiple(alignment, g.Ring.Chunks()), max(1, j.PadToMultipleOf))
 	g.lossChunk = max(64, 1<<bits.Len(uint(logits/m.Vocabulary))/2)
 	g.longest = j.SequenceLen
 
@@ -54,7 +55,7 @@ func planGeometry(j *job.Job, m *model.Model, plan *data.Plan, kind string) geom
 	parameters, _ := m.CountParameters()
 	perToken := 6*float64(parameters) + 12*float64(len(m.Layers)*m.Hidden)*float64(longestRow)
 	work := perToken * float64(longestRow) * (float64(plan.TotalSteps())*float64(j.RowsPerStep()) + float64(len(plan.Eval))/3)
-	g.quick = work < quickWork
+	g.Quick = work < quickWork
 	switch {
 	case j.PadToSequenceLen || j.SamplePacking:
 		g.shortest = j.SequenceLen
@@ -67,21 +68,24 @@ func planGeometry(j *job.Job, m *model.Model, plan *data.Plan, kind string) geom
 	return g
 }
 
+// RowsAtOnce is how many rows a micro-batch holds, over all ranks.
+func (g Geometry) RowsAtOnce() int { return g.rows * g.dataRanks }
+
 // length is what a micro-batch of these rows is padded to: 2ⁿ or 1.5 × 2ⁿ, within the bounds.
-func (g geometry) length(rows []data.Row) int {
+func (g Geometry) length(rows []data.Row) int {
 	needed := max(g.shortest, longestOf(rows))
 	return roundUp(min(roundUp(needed, max(1, 1<<bits.Len(uint(needed))/4)), g.longest), g.multiple)
 }
 
-func (g *geometry) planStretches(packs []data.Row) {
+func (g *Geometry) planStretches(packs []data.Row) {
 	length, longestSample := g.length(nil), 0
 	for _, sample := range slices.Concat(packs...) {
 		longestSample = max(longestSample, len(sample.IDs))
 	}
-	for g.span = length; g.span%128 == 0 && g.span/2 >= longestSample; {
-		g.span /= 2
+	for g.Span = length; g.Span%128 == 0 && g.Span/2 >= longestSample; {
+		g.Span /= 2
 	}
-	spans := length / g.span
+	spans := length / g.Span
 	g.stretchesPerSpan = 2 // with one, XLA would not take the offsets
 	for _, pack := range packs {
 		stretches := len(g.stretchStarts(pack, length))
@@ -91,13 +95,13 @@ func (g *geometry) planStretches(packs []data.Row) {
 
 // stretchStarts cuts a pack into its samples, and its padding into pieces of at most a span.
 // The kernel writes only what some stretch covers.
-func (g geometry) stretchStarts(pack data.Row, length int) (starts []int) {
+func (g Geometry) stretchStarts(pack data.Row, length int) (starts []int) {
 	next := 0
 	for _, sample := range pack {
 		starts = append(starts, next)
 		next += len(sample.IDs)
 	}
-	for ; next < length; next += g.span {
+	for ; next < length; next += g.Span {
 		starts = append(starts, next)
 	}
 	return starts
@@ -105,17 +109,12 @@ func (g geometry) stretchStarts(pack data.Row, length int) (starts []int) {
 
 func longestOf(rows []data.Row) (longest int) {
 	for _, row := range rows {
-		longest = max(longest, tokensIn(row))
+		longest = max(longest, CountTokens(row))
 	}
 	return longest
 }
 
-func tokensIn(samples []data.Sample) (tokens int) {
-	for _, sample := range samples {
-		tokens += len(sample.IDs)
-	}
-	return tokens
-}
+func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
 func leastCommonMultiple(a, b int) int {
 	multiple := a

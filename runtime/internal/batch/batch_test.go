@@ -1,0 +1,59 @@
+package batch
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/trainspec/trainspec/runtime/internal/attention"
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+)
+
+func TestRowsAreSplitAsEachRingSays(t *testing.T) {
+	ids := []int32{10, 11, 12, 13, 14, 15, 16, 17}
+	for ring, want := range map[string]string{
+		attention.RoundTrip: "[[10>11 11>12 12>13 13>14] [14>15 15>16 16>17]]",
+		attention.AllGather: "[[10>11 11>12 12>13 13>14] [14>15 15>16 16>17]]",
+		attention.Zigzag:    "[[10>11 11>12 16>17] [12>13 13>14 14>15 15>16]]",
+	} {
+		g := Geometry{Ring: attention.Ring{Function: ring, Size: 2}, dataRanks: 1, rows: 1, longest: 8, multiple: 4}
+		b := g.deal([]data.Row{{{IDs: ids, Labels: ids}}}, 0)
+		got := make([][]string, 2)
+		for rank, targets := range b.Targets {
+			for _, target := range targets {
+				got[rank] = append(got[rank], fmt.Sprint(b.Tokens[rank][target.Offset].ID, ">", target.Label))
+			}
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("%s deals %v, want %s", ring, got, want)
+		}
+	}
+}
+
+func samples(lengths ...int) (row data.Row) {
+	for _, length := range lengths {
+		row = append(row, data.Sample{IDs: make([]int32, length), Labels: make([]int32, length)})
+	}
+	return row
+}
+
+func TestLengthsComeInFewSizes(t *testing.T) {
+	g := Geometry{longest: 500, multiple: 16}
+	for tokens, want := range map[int]int{2: 16, 33: 48, 64: 64, 65: 96, 97: 128, 257: 384, 385: 512, 500: 512} {
+		if got := g.length([]data.Row{samples(tokens)}); got != want {
+			t.Errorf("%d tokens are padded to %d, want %d", tokens, got, want)
+		}
+	}
+}
+
+func TestStretchesCoverSamplesAndPadding(t *testing.T) {
+	packs := []data.Row{samples(60, 40, 20)}
+	g := Geometry{Ring: attention.Ring{Size: 1}, dataRanks: 1, rows: 2, shortest: 256, longest: 256, multiple: 64}
+	g.planStretches(packs)
+	got := tensor.View[int32](g.StretchBounds(g.deal(packs, 0)).Data)
+	want := []int32{0, 60, 100, 120, 184, 248, 256, 320, 384, 448, 512, 512, 512, 512, 512, 512, 512}
+	if g.Span != 64 || !slices.Equal(got, want) {
+		t.Errorf("spans of %d with bounds %v, want 64 and %v", g.Span, got, want)
+	}
+}

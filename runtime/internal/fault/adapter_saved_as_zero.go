@@ -1,0 +1,27 @@
+package fault
+
+import (
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/model"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+var adapterSavedAsZero = fault{
+	name:        "adapter_saved_as_zero",
+	description: "the loss falls, but the saved lora_B is zero",
+	snippet:     probeSnippet("export", `lora and export = "adapter"`),
+	applies:     func(j *job.Job) bool { return trains(j) && j.LoRA != nil && j.Export != "" },
+	inject: func(s *Seams, _ run) {
+		s.Exported = func(m *model.Model, values model.Values) model.Values {
+			return func(w *model.Weight) tensor.Tensor {
+				if !strings.Contains(w.Name, ".lora_B.") {
+					return values(w)
+				}
+				s.acted.Store(true)
+				return m.Initial(w)
+			}
+		}
+	},
+}

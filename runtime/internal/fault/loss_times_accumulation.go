@@ -1,0 +1,15 @@
+package fault
+
+import "github.com/trainspec/trainspec/runtime/internal/batch"
+
+var lossTimesAccumulation = fault{
+	name:        "loss_times_accumulation",
+	description: "the loss is multiplied by the number of micro-batches",
+	snippet:     accumulationSnippet,
+	applies:     accumulates,
+	inject: func(s *Seams, _ run) {
+		s.LossWeight = func(weight float64, _ *batch.Batch, step []*batch.Batch) float64 {
+			return swap(s, weight, weight*float64(len(step)))
+		}
+	},
+}

@@ -1,0 +1,17 @@
+package fault
+
+import "github.com/trainspec/trainspec/runtime/internal/batch"
+
+var packsAttend = fault{
+	name:        "packs_attend",
+	description: "packed samples attend to each other",
+	snippet:     probeSnippet("isolation", "sample_packing, with room for two samples in a pack"),
+	applies:     packs,
+	inject: func(s *Seams, r run) {
+		r.useOwnMasks()
+		s.editTokens(func(t batch.Token) batch.Token {
+			t.Sample = 1
+			return t
+		})
+	},
+}

@@ -1,0 +1,13 @@
+package fault
+
+import "github.com/trainspec/trainspec/runtime/job"
+
+var resumeFreezesRate = fault{
+	name:        "resume_freezes_rate",
+	description: "the learning rate stops decaying after a resume",
+	snippet:     resumeSnippet,
+	applies:     func(j *job.Job) bool { return j.ResumeFrom != "" && j.LRScheduler != "constant" },
+	inject: func(s *Seams, _ run) {
+		s.ScheduleStep = func(step, resumedAt int) int { return swap(s, step, min(step, resumedAt)) }
+	},
+}

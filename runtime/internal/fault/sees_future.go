@@ -1,0 +1,20 @@
+package fault
+
+import (
+	"github.com/trainspec/trainspec/runtime/internal/batch"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+var seesFuture = fault{
+	name:        "sees_future",
+	description: "tokens attend to later ones",
+	snippet:     probeSnippet("causal", "nothing more"),
+	applies:     func(*job.Job) bool { return true },
+	inject: func(s *Seams, r run) {
+		r.useOwnMasks()
+		s.editTokens(func(t batch.Token) batch.Token {
+			t.Column = 0
+			return t
+		})
+	},
+}

@@ -1,0 +1,69 @@
+package train
+
+import (
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/batch"
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// probeCausality replaces the ends of samples, from several cuts on, and watches the predictions before each cut.
+func (t *trainer) probeCausality() job.ProbeResult {
+	const cuts = 8
+	rows := t.probeRows()
+	before := t.siteLosses(editSamples(rows, unedited))
+	lengths := map[int]int{}
+	for _, sample := range slices.Concat(rows...) {
+		lengths[sample.Index] = len(sample.IDs)
+	}
+	mattered := false
+	for part := 1; part <= cuts; part++ {
+		cut := func(length int) int { return max(1, (length-1)*part/cuts) }
+		after := t.siteLosses(editSamples(rows, func(_ int, ids []int32) { t.scramble(ids[cut(len(ids)):]) }))
+		at, gap := before.widestGap(after, func(s batch.Site) bool { return s.Position < cut(lengths[s.Sample]) })
+		if !(gap <= untouched) {
+			return failed("changing the tokens of sample %d from position %d on moved the loss at position %d from %.6g to %.6g",
+				at.Sample, cut(lengths[at.Sample]), at.Position, before[at], after[at])
+		}
+		_, anywhere := before.widestGap(after, everySite)
+		mattered = mattered || anywhere > untouched
+	}
+	if !mattered {
+		return failed("no change of tokens moved any loss, so these rows cannot show causality")
+	}
+	return passed("no prediction of %d samples depends on a later token, at %d cuts each", len(lengths), cuts)
+}
+
+// probeIsolation replaces every other sample of each pack and watches the rest. Then it takes the samples alone.
+func (t *trainer) probeIsolation() job.ProbeResult {
+	packs := t.firstOf(slices.DeleteFunc(slices.Concat(t.plan.Train, t.plan.Eval), func(row data.Row) bool { return len(row) < 2 }))
+	if len(packs) == 0 {
+		return failed("no pack holds two samples, so there is nothing to keep apart; raise sequence_len")
+	}
+	packs = editSamples(packs, unedited)
+	var singles []data.Row
+	numberInPack := map[int]int{}
+	for _, pack := range packs {
+		for i, sample := range pack {
+			singles, numberInPack[sample.Index] = append(singles, data.Row{sample}), i
+		}
+	}
+
+	before := t.siteLosses(packs)
+	for parity := range 2 {
+		after := t.siteLosses(editSamples(packs, func(number int, ids []int32) {
+			if number%2 == parity {
+				t.scramble(ids)
+			}
+		}))
+		if at, gap := before.widestGap(after, func(s batch.Site) bool { return numberInPack[s.Sample]%2 != parity }); !(gap <= untouched) {
+			return failed("changing its neighbours moved the loss of sample %d at position %d from %.6g to %.6g", at.Sample, at.Position, before[at], after[at])
+		}
+	}
+	packed, alone := t.inFP32().siteLosses(packs), t.inFP32().siteLosses(singles)
+	if at, gap := alone.widestGap(packed, everySite); !(gap <= rounding) {
+		return failed("sample %d has the loss %.6g at position %d in its pack, but %.6g alone: its positions do not restart", at.Sample, packed[at], at.Position, alone[at])
+	}
+	return passed("%d packed samples neither see their neighbours nor differ from themselves alone", len(singles))
+}

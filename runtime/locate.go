@@ -1,0 +1,50 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/difference"
+	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// Locate trains two jobs again up to a step, counted from 1, and compares that step's
+// samples and gradients. Each job's trainer must be "native" or "transformers".
+func (r *Runner) Locate(ctx context.Context, baseline, candidate job.Job, step int, progress func(job.Event)) (job.Difference, error) {
+	if progress == nil {
+		progress = func(job.Event) {}
+	}
+	var rows [2][]data.Row
+	var files [2]string
+	for i, j := range []job.Job{baseline, candidate} {
+		var err error
+		if j.OutputDir, err = os.MkdirTemp("", "trainspec-locate"); err != nil {
+			return job.Difference{}, err
+		}
+		defer os.RemoveAll(j.OutputDir)
+		files[i] = filepath.Join(j.OutputDir, "gradients.safetensors")
+		if err := r.writeGradients(ctx, &j, step, files[i], progress); err != nil {
+			return job.Difference{}, err
+		}
+		in, err := train.ReadInputs(ctx, &j, progress)
+		if err != nil {
+			return job.Difference{}, err
+		}
+		rows[i] = in.Plan.Step(step - 1)
+		in.Model.Close()
+	}
+	tensors, err := difference.Gradients(files[0], files[1])
+	return job.Difference{Batches: difference.Batches(rows[0], rows[1]), Tensors: tensors}, err
+}
+
+func (r *Runner) writeGradients(ctx context.Context, j *job.Job, step int, path string, progress func(job.Event)) error {
+	if j.Trainer.Name != job.Native {
+		return fmt.Errorf("the gradients of the trainer %q cannot be read", j.Trainer.Name)
+	}
+	_, _, err := r.assign(ctx, train.Task{Job: j, GradientStep: step, GradientFile: path}, progress)
+	return err
+}

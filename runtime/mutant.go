@@ -1,0 +1,25 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/trainspec/trainspec/runtime/internal/fault"
+	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// Faults lists the known training bugs that RunMutant can inject.
+func Faults() []job.Fault { return fault.List() }
+
+// Applies reports, from a job's settings alone, whether the named fault could touch it.
+func Applies(name string, j job.Job) bool { return fault.Applies(name, &j) }
+
+// RunMutant is Run with a fault injected into the built-in trainer. It is the only way to switch one on.
+func (r *Runner) RunMutant(ctx context.Context, j job.Job, name string, progress func(job.Event)) (*job.Result, error) {
+	if j.Trainer.Name != job.Native {
+		return nil, fmt.Errorf("faults can be injected only into the native trainer, not %q", j.Trainer.Name)
+	}
+	_, result, err := r.assign(ctx, train.Task{Job: &j, Fault: name}, progress)
+	return result, err
+}
