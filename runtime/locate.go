@@ -2,12 +2,12 @@ package runtime
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/difference"
+	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -43,7 +43,8 @@ func (r *Runner) Locate(ctx context.Context, baseline, candidate job.Job, step i
 
 func (r *Runner) writeGradients(ctx context.Context, j *job.Job, step int, path string, progress func(job.Event)) error {
 	if j.Trainer.Name != job.Native {
-		return fmt.Errorf("the gradients of the trainer %q cannot be read", j.Trainer.Name)
+		defer r.standAside()()
+		return external.Gradients(ctx, j, r.device, step, path, progress)
 	}
 	_, _, err := r.assign(ctx, train.Task{Job: j, GradientStep: step, GradientFile: path}, progress)
 	return err

@@ -7,8 +7,12 @@ package runtime
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
+	"path"
 	"sync"
 
+	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/worker"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -33,11 +37,43 @@ func (r *Runner) Device(ctx context.Context, progress func(job.Event)) (job.Devi
 
 // Run carries out a job, and stops it at once when ctx ends. progress may be nil.
 func (r *Runner) Run(ctx context.Context, j job.Job, progress func(job.Event)) (*job.Result, error) {
-	if j.Trainer.Name != "native" {
-		return nil, fmt.Errorf("the trainer %q is not built yet", j.Trainer.Name)
+	result, err := r.train(ctx, &j, progress)
+	if err != nil {
+		return nil, err
 	}
-	_, result, err := r.ask(ctx, &j, progress)
+	result.MissingFiles, err = missingFiles(&j)
 	return result, err
+}
+
+func (r *Runner) train(ctx context.Context, j *job.Job, progress func(job.Event)) (*job.Result, error) {
+	if j.Trainer.Name == job.Native {
+		_, result, err := r.ask(ctx, j, progress)
+		return result, err
+	}
+	defer r.standAside()()
+	return external.Run(ctx, j, r.device, progress)
+}
+
+// standAside leaves the device to an external trainer until done is called. The worker may hold GPU memory, so it ends.
+func (r *Runner) standAside() (done func()) {
+	r.busy.Lock()
+	if r.worker != nil && r.device != "cpu" {
+		r.worker.Stop()
+	}
+	return r.busy.Unlock
+}
+
+func missingFiles(j *job.Job) (missing []string, err error) {
+	for _, pattern := range j.ExpectFiles {
+		matches, err := fs.Glob(os.DirFS(j.OutputDir), path.Clean(pattern))
+		if err != nil {
+			return nil, fmt.Errorf("expect_files: %q: %w", pattern, err)
+		}
+		if len(matches) == 0 {
+			missing = append(missing, pattern)
+		}
+	}
+	return missing, nil
 }
 
 // Close ends the worker, which frees its device. The runner can be used again.

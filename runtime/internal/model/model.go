@@ -118,6 +118,11 @@ func (m *Model) Initial(w *Weight) tensor.Tensor {
 	return tensor.Of(w.init(m.seed.Named(w.origin), w.Shape.Size()), w.Shape.Dimensions...).As(w.Shape.DType)
 }
 
+// HasDropout reports whether training draws any random mask.
+func (m *Model) HasDropout() bool {
+	return max(m.embeddingDropout, m.residualDropout, m.attentionDropout) > 0 || m.lora != nil && m.lora.Dropout > 0
+}
+
 // CountParameters counts all the weights' elements, and the trainable ones.
 func (m *Model) CountParameters() (all, trainable int64) {
 	for _, w := range m.Weights {

@@ -1,0 +1,66 @@
+package external
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/trainspec/trainspec/runtime/internal/data"
+)
+
+// batch is a line of the batches file: the rows of one step.
+type batch struct {
+	Rows []tokenRow `json:"rows"`
+}
+
+// tokenRow is one sample, or a pack of them, without padding. Its labels are not shifted.
+type tokenRow struct {
+	InputIDs    []int32 `json:"input_ids"`
+	Labels      []int32 `json:"labels"`
+	PositionIDs []int   `json:"position_ids"`
+	// Samples has the line, from 0, of each of its samples in the dataset's file.
+	Samples []int `json:"samples"`
+}
+
+func newBatch(rows []data.Row) batch {
+	b := batch{Rows: make([]tokenRow, len(rows))}
+	for i, samples := range rows {
+		row := &b.Rows[i]
+		for _, sample := range samples {
+			row.InputIDs, row.Labels = append(row.InputIDs, sample.IDs...), append(row.Labels, sample.Labels...)
+			row.Samples = append(row.Samples, sample.Index)
+			for position := range sample.IDs {
+				row.PositionIDs = append(row.PositionIDs, position)
+			}
+		}
+	}
+	return b
+}
+
+func (r *run) writeBatches(ctx context.Context) (string, error) {
+	if r.job.Dataset == nil && r.job.Trainer.Command != nil {
+		return "", errors.New("the run has no dataset")
+	}
+	in, err := r.load(ctx)
+	if err != nil {
+		return "", err
+	}
+	return r.writeSteps(ctx, "batches.jsonl", func(encoder *json.Encoder, step int) error {
+		return encoder.Encode(newBatch(in.Plan.Step(step)))
+	})
+}
+
+// writeSteps makes a JSON Lines file from each of the plan's steps in turn.
+func (r *run) writeSteps(ctx context.Context, name string, write func(encoder *json.Encoder, step int) error) (string, error) {
+	return r.writeInput(name, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		for step := range r.inputs.Plan.TotalSteps() {
+			if err := cmp.Or(context.Cause(ctx), write(encoder, step)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

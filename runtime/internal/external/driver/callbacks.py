@@ -1,0 +1,124 @@
+"""What the driver does between the Trainer's steps."""
+
+import json
+import math
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from batches import Collator, count_targets
+from request import Capture, Json, Row
+from safetensors.torch import save_file
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+# What peft adds to the name that a weight has in a checkpoint.
+PEFT_DECORATION = re.compile(r"^base_model\.model\.|(\.modules_to_save)?\.default(?=\.)")
+
+
+@dataclass
+class Recorder(TrainerCallback):
+    """Copies the Trainer's history, a resumed run's past included, to a JSON Lines file as it grows."""
+
+    path: str
+    steps: list[list[Row]]
+    written: int = 0
+
+    def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if "loss" in state.log_history[-1]:
+            state.log_history[-1]["supervised_tokens"] = count_targets(self.steps[state.global_step - 1])
+        self.catch_up(state)
+
+    def catch_up(self, state: TrainerState) -> None:
+        if state.is_world_process_zero:
+            with open(self.path, "a", encoding="utf-8") as file:
+                file.writelines(json.dumps(record) + "\n" for record in state.log_history[self.written :])
+        self.written = len(state.log_history)
+
+
+@dataclass
+class Evaluator(TrainerCallback):
+    """Logs the mean loss over all supervised tokens. The Trainer's own eval_loss weighs batches by their rows."""
+
+    job: Json
+    model: Any
+    rows: list[Row]
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if self.job["eval_on_start"] and state.global_step == 0:
+            self.evaluate_once(args, state)
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if self.job["eval_steps"] and state.global_step % self.job["eval_steps"] == 0:
+            self.evaluate_once(args, state)
+
+    def evaluate_once(self, args: TrainingArguments, state: TrainerState) -> None:
+        done = any("eval_loss" in record and record["step"] == state.global_step for record in state.log_history)
+        if self.rows and state.is_world_process_zero and not done:
+            state.log_history.append({"step": state.global_step, "eval_loss": self.mean_loss(args)})
+
+    def mean_loss(self, args: TrainingArguments) -> float:
+        size, total = self.job["micro_batch_size"], 0.0
+        dtype = torch.float16 if args.fp16 else torch.bfloat16
+        self.model.eval()
+        with torch.no_grad(), torch.autocast(args.device.type, dtype, enabled=args.bf16 or args.fp16):
+            for start in range(0, len(self.rows), size):
+                batch = {key: tensor.to(args.device) for key, tensor in Collator(self.job)(self.rows[start : start + size]).items()}
+                total += self.model(**batch, num_items_in_batch=1).loss.item()
+        targets = count_targets(self.rows)
+        return total / targets if targets else math.nan
+
+
+@dataclass
+class Saver(TrainerCallback):
+    steps: set[int]
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        control.should_save = state.global_step in self.steps
+
+
+@dataclass
+class Speedometer(TrainerCallback):
+    """Times steps without their padding. The first also loads kernels, so it counts only if it is alone."""
+
+    steps: list[list[Row]]
+    started: float = 0.0
+    laps: list[tuple[int, float]] = field(default_factory=list)
+
+    def on_step_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        self.started = time.perf_counter()
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if args.device.type == "cuda":
+            torch.cuda.synchronize()
+        tokens = sum(len(row["input_ids"]) for row in self.steps[state.global_step - 1])
+        self.laps.append((tokens, time.perf_counter() - self.started))
+
+    def tokens_per_second(self) -> float:
+        laps = self.laps[1:] or self.laps
+        return sum(tokens for tokens, _ in laps) / sum(seconds for _, seconds in laps) if laps else 0.0
+
+
+@dataclass
+class GradientWriter(TrainerCallback):
+    """Writes one step's gradients, and ends training there."""
+
+    capture: Capture
+    model: Any
+
+    def on_step_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if state.global_step + 1 == self.capture["step"]:
+            args.max_grad_norm = math.inf  # the Trainer then still undoes fp16's loss scale
+
+    def on_pre_optimizer_step(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if state.global_step + 1 != self.capture["step"]:
+            return
+        control.should_training_stop = True
+        if state.is_world_process_zero:
+            gradients = {
+                PEFT_DECORATION.sub("", name): weight.grad.float().cpu().contiguous()
+                for name, weight in self.model.named_parameters()
+                if weight.grad is not None
+            }
+            save_file(gradients, self.capture["path"])

@@ -1,0 +1,109 @@
+package external
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// inputPath is where a file goes that is made for the trainer.
+func (r *run) inputPath(name string) string { return filepath.Join(r.job.OutputDir, "inputs", name) }
+
+// load reads the job's model and data, the first time.
+func (r *run) load(ctx context.Context) (*train.Inputs, error) {
+	if r.inputs != nil {
+		return r.inputs, nil
+	}
+	j := *r.job
+	if j.Dataset == nil && j.Trainer.Name == job.Command {
+		j.MaxSteps, j.ValSetSize = new(0), 0 // it brings its own data
+	}
+	in, err := train.ReadInputs(ctx, &j, r.progress)
+	if err != nil {
+		return nil, err
+	}
+	r.inputs = &in
+	return r.inputs, nil
+}
+
+// writeInput makes a file for the trainer, and returns its path.
+func (r *run) writeInput(name string, write func(io.Writer) error) (string, error) {
+	path := r.inputPath(name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return "", err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return "", err
+	}
+	buffered := bufio.NewWriter(file)
+	return path, errors.Join(write(buffered), buffered.Flush(), file.Close())
+}
+
+func (r *run) writeJSON(name string, value any) (string, error) {
+	return r.writeInput(name, func(w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(value)
+	})
+}
+
+// writeJob leaves out the trainer's command and environment, which may hold secrets.
+func (r *run) writeJob() (string, error) {
+	j := *r.job
+	j.Trainer = job.Trainer{Name: j.Trainer.Name}
+	return r.writeJSON("job.json", j)
+}
+
+// writeModel writes the initial weights and the tokenizer, for transformers to load.
+func (r *run) writeModel(ctx context.Context) (string, error) {
+	in, err := r.load(ctx)
+	if err != nil {
+		return "", err
+	}
+	if in.Model.HasDropout() {
+		r.note("PyTorch draws its own dropout masks, so this run matches a native one only on average")
+	}
+	dir := r.inputPath("model")
+	if err := in.Model.ExportInitial(dir); err != nil || in.Tokenizer == nil {
+		return dir, err
+	}
+	return dir, in.Tokenizer.Save(dir)
+}
+
+// writeAdapter writes the initial LoRA adapter, for peft to load.
+func (r *run) writeAdapter(ctx context.Context) (string, error) {
+	if r.job.LoRA == nil {
+		return "", errors.New("the run has no lora block")
+	}
+	in, err := r.load(ctx)
+	if err != nil {
+		return "", err
+	}
+	dir := r.inputPath("adapter")
+	return dir, in.Model.ExportAdapter(dir, dir, in.Model.Initial)
+}
+
+// writeRows writes the rows that a dataset's split selects, untokenised.
+func (r *run) writeRows(ctx context.Context, name string, dataset *job.Dataset) (string, error) {
+	if dataset == nil {
+		return "", errors.New("the run has no dataset")
+	}
+	vocabulary := 0
+	if dataset.Format == "synthetic" {
+		in, err := r.load(ctx)
+		if err != nil {
+			return "", err
+		}
+		vocabulary = in.Model.Vocabulary
+	}
+	return r.writeInput(name, func(w io.Writer) error { return data.WriteRows(ctx, w, r.job, dataset, vocabulary, r.progress) })
+}

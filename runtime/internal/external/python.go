@@ -1,0 +1,54 @@
+package external
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/plugin"
+)
+
+// listPackages reads the packages' metadata, which takes a moment where importing them takes many seconds.
+const listPackages = `from importlib.metadata import distributions; print(*(d.metadata["Name"] for d in distributions()))`
+
+// PythonPackages lists what the active Python has installed, by pip's names in lower case.
+func PythonPackages(ctx context.Context) ([]string, error) {
+	python, err := plugin.Python()
+	if err != nil {
+		return nil, err
+	}
+	names, err := exec.CommandContext(ctx, python, "-c", listPackages).Output()
+	if err != nil {
+		return nil, fmt.Errorf("listing the packages of %s: %w", python, err)
+	}
+	packages := strings.Fields(strings.ToLower(strings.ReplaceAll(string(names), "_", "-")))
+	return slices.Compact(slices.Sorted(slices.Values(packages))), nil
+}
+
+// pythonWith returns the active Python if it has the packages, and otherwise says how to install them.
+func pythonWith(ctx context.Context, needed ...string) (string, error) {
+	python, err := plugin.Python()
+	if err != nil {
+		return "", fmt.Errorf("%w; then run: python3 -m pip install %s", err, strings.Join(needed, " "))
+	}
+	installed, err := PythonPackages(ctx)
+	if err != nil {
+		return "", err
+	}
+	missing := slices.DeleteFunc(slices.Clone(needed), func(name string) bool { return slices.Contains(installed, name) })
+	if len(missing) > 0 {
+		return "", fmt.Errorf("this trainer needs Python packages that are missing; set TRAINSPEC_PYTHON to another interpreter, or run: %s -m pip install %s",
+			python, strings.Join(missing, " "))
+	}
+	return python, nil
+}
+
+// chosenPythonDir holds the programs of the environment that TRAINSPEC_PYTHON names, if it names one.
+func chosenPythonDir() (string, bool) {
+	python, err := plugin.Python()
+	return filepath.Dir(python), err == nil && os.Getenv("TRAINSPEC_PYTHON") != ""
+}

@@ -1,0 +1,103 @@
+// Package external carries out jobs on other trainers: transformers, axolotl, or any command.
+package external
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/trainspec/trainspec/runtime/internal/external/process"
+	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// run is one job under way.
+type run struct {
+	job      *job.Job
+	device   string
+	progress func(job.Event)
+
+	inputs *train.Inputs     // once something has needed them
+	values map[string]string // of the placeholders that have been asked for
+	notes  []string
+}
+
+// launch is how to start a trainer, and how to read what it leaves.
+type launch struct {
+	process.Command
+	sources []job.MetricSource
+	// complete adds to the result of a trainer that ran to its end. It may be nil.
+	complete func(*job.Result) error
+}
+
+// Run carries out a job on "auto", "cpu" or "cuda". progress may be nil.
+func Run(ctx context.Context, j *job.Job, device string, progress func(job.Event)) (*job.Result, error) {
+	r := newRun(j, device, progress)
+	switch j.Trainer.Name {
+	case job.Command:
+		return r.carryOut(ctx, r.command)
+	case job.Transformers:
+		return r.carryOut(ctx, func(ctx context.Context) (launch, error) { return r.transformers(ctx, nil) })
+	case job.Axolotl:
+		return r.carryOut(ctx, r.axolotl)
+	}
+	return nil, fmt.Errorf("the trainer %q is unknown", j.Trainer.Name)
+}
+
+// Gradients trains a transformers job up to a step, counted from 1. It writes that step's whole, unclipped
+// and unscaled fp32 gradients to a safetensors file, under the names of the model's weights.
+func Gradients(ctx context.Context, j *job.Job, device string, step int, path string, progress func(job.Event)) error {
+	if j.Trainer.Name != job.Transformers {
+		return fmt.Errorf("the trainer %q does not give its gradients", j.Trainer.Name)
+	}
+	plain := *j
+	plain.Watchdog, plain.Export, plain.SaveSteps, plain.SavesPerEpoch = nil, "", 0, 0
+	r := newRun(&plain, device, progress)
+	if _, err := r.carryOut(ctx, func(ctx context.Context) (launch, error) { return r.transformers(ctx, &capture{step, path}) }); err != nil {
+		return err
+	}
+	if _, err := os.Stat(path); err != nil {
+		return fmt.Errorf("the run did not take step %d", step)
+	}
+	return nil
+}
+
+func newRun(j *job.Job, device string, progress func(job.Event)) *run {
+	if progress == nil {
+		progress = func(job.Event) {}
+	}
+	return &run{job: j, device: device, progress: progress, values: map[string]string{}}
+}
+
+func (r *run) carryOut(ctx context.Context, prepare func(context.Context) (launch, error)) (*job.Result, error) {
+	if !filepath.IsAbs(r.job.OutputDir) {
+		return nil, errors.New("the job's output directory must be absolute")
+	}
+	if err := refuseUnsupported(r.job); err != nil {
+		return nil, err
+	}
+	r.progress(job.Event{Phase: job.Loading})
+	l, err := prepare(ctx)
+	if r.inputs != nil {
+		r.inputs.Model.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	log, err := r.supervise(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	result := r.summarise(log)
+	if l.complete != nil && result.WatchdogStep == 0 {
+		err = l.complete(result)
+	}
+	result.Unmeasured = unmeasured(result, r.job)
+	return result, err
+}
+
+func (r *run) note(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}

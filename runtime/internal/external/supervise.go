@@ -1,0 +1,113 @@
+package external
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
+	"github.com/trainspec/trainspec/runtime/internal/external/process"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+const (
+	shortestPause = 200 * time.Millisecond
+	// pauseFactor keeps the reading of a long log to a small share of one core.
+	pauseFactor = 20
+)
+
+func (r *run) outputPath() string { return filepath.Join(r.job.OutputDir, "trainer.log") }
+
+// supervise runs the trainer to its end, and returns what it logged. An error shows the end of its output.
+func (r *run) supervise(ctx context.Context, l launch) (metrics.Log, error) {
+	reader, err := metrics.NewReader(l.sources)
+	if err != nil {
+		return metrics.Log{}, err
+	}
+	l.Env = r.environment(l.Env)
+	trainer, err := process.Start(l.Command, r.outputPath())
+	if err != nil {
+		return metrics.Log{}, fmt.Errorf("the trainer did not start: %w", err)
+	}
+	log, err := r.follow(ctx, trainer, reader)
+	trainer.Stop()
+	if err == nil && len(log.Tags) == 0 {
+		err = errors.New(strings.Join(append([]string{"the trainer logged nothing"}, log.Notes...), "; "))
+	}
+	if err != nil {
+		return log, r.withOutput(err)
+	}
+	return log, nil
+}
+
+// follow returns when the trainer exits, the watchdog trips or ctx ends.
+func (r *run) follow(ctx context.Context, trainer *process.Process, reader *metrics.Reader) (metrics.Log, error) {
+	for pause := shortestPause; ; {
+		select {
+		case <-ctx.Done():
+			return metrics.Log{}, fmt.Errorf("the trainer was stopped: %w", context.Cause(ctx))
+		case <-trainer.Exited:
+			if err := trainer.Err(); err != nil {
+				return metrics.Log{}, fmt.Errorf("the trainer failed (%w)", err)
+			}
+			return r.read(reader, false)
+		case <-time.After(pause):
+		}
+		started := time.Now()
+		// A file that is being rewritten may be unreadable for a moment, so only the last reading can fail.
+		if log, err := r.read(reader, true); err == nil && tripsAt(r.job.Watchdog, log.Results[metrics.Loss].Values) > 0 {
+			return log, nil
+		}
+		pause = max(shortestPause, pauseFactor*time.Since(started))
+	}
+}
+
+// read also reports progress.
+func (r *run) read(reader *metrics.Reader, running bool) (metrics.Log, error) {
+	log, err := reader.Read(running)
+	if loss := log.Results[metrics.Loss]; len(loss.Values) > 0 {
+		last := len(loss.Values) - 1
+		r.progress(job.Event{Phase: job.Training, Done: int64(stepOf(loss, last)), Total: int64(r.totalSteps()), Loss: loss.Values[last]})
+	}
+	return log, err
+}
+
+// totalSteps is 0 if it is not known.
+func (r *run) totalSteps() int {
+	switch {
+	case r.job.MaxSteps != nil:
+		return *r.job.MaxSteps
+	case r.inputs != nil:
+		return r.inputs.Plan.TotalSteps()
+	}
+	return 0
+}
+
+// environment is what the trainer gets on top of our own. Its declared variables win.
+func (r *run) environment(declared map[string]string) map[string]string {
+	env := map[string]string{"PYTHONUNBUFFERED": "1"}
+	if r.device == "cpu" {
+		env["CUDA_VISIBLE_DEVICES"] = ""
+	}
+	if dir, ok := chosenPythonDir(); ok {
+		env["PATH"] = dir + string(os.PathListSeparator) + os.Getenv("PATH")
+	}
+	maps.Copy(env, declared)
+	return env
+}
+
+func (r *run) withOutput(cause error) error {
+	switch tail, err := process.Tail(r.outputPath()); {
+	case err != nil:
+		return errors.Join(cause, err)
+	case tail == "":
+		return fmt.Errorf("%w. It printed nothing", cause)
+	default:
+		return fmt.Errorf("%w. The end of its output, from %s:\n%s", cause, r.outputPath(), tail)
+	}
+}
