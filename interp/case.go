@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
@@ -13,16 +14,21 @@ import (
 	"github.com/trainspec/trainspec/spec"
 )
 
-// caseRun is one case on its way to a verdict.
-type caseRun struct {
+// trial is one pass over a case's runs and checks.
+type trial struct {
+	*invocation
 	spec    *spec.Case
-	trainer *trainer
 	verdict *report.Case
+	// fault is injected into the runs that it applies to, and replica is added to the seeds of those that repeat.
+	fault   string
+	replica int
 
 	finished []*finishedRun
 	results  spec.Results
 	// mishaps are what expect_error can expect.
 	mishaps []mishap
+	// mutated is set once the fault has acted, or has stopped a run.
+	mutated bool
 }
 
 type finishedRun struct {
@@ -38,63 +44,86 @@ type mishap struct {
 	finding report.Finding
 }
 
-func runCase(ctx context.Context, c *spec.Case, t *trainer, verdict *report.Case) {
-	verdict.Status = report.Pass
+// runCase gives the verdict, and whether the fault, if there is one, acted.
+func (in *invocation) runCase(ctx context.Context, c *spec.Case, fault string) (verdict *report.Case, mutated bool) {
+	if c.Skipped {
+		return in.skip(c, c.SkipReason), false
+	}
+	t := in.newTrial(c, fault, 0)
+	defer in.plan.Redact(t.verdict)
 	// Installing a plugin is no part of the case's time.
-	if len(c.Runs) > 0 {
-		if err := t.prepare(ctx); err != nil {
-			verdict.Add(report.Error, stopped(ctx, c, c.Location, "Cannot start training", err))
+	if err := in.prepare(ctx, c); err != nil {
+		t.verdict.Add(report.Error, stopped(ctx, c.Location, "Cannot start training", err))
+		return t.verdict, false
+	}
+	if c.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("the case took longer than its timeout of %v", c.Timeout))
+		defer cancel()
+	}
+	start := time.Now()
+	t.trainAll(ctx)
+	assertions := t.judge(ctx)
+	if fault == "" && t.verdict.Status < report.Error && c.Expects == nil {
+		t.measureNoise(ctx, assertions)
+	}
+	t.verdict.Seconds = time.Since(start).Seconds()
+	return t.verdict, t.mutated
+}
+
+func (in *invocation) newTrial(c *spec.Case, fault string, replica int) *trial {
+	return &trial{invocation: in, spec: c, verdict: in.newVerdict(c), fault: fault, replica: replica, results: spec.Results{}}
+}
+
+// trainAll resolves each run once those before it have finished, and stops at the first that does not.
+func (t *trial) trainAll(ctx context.Context) {
+	for _, run := range t.spec.Runs {
+		if len(run.Unpassed) > 0 {
+			t.note("run %s: its trainer block never reads %s", run.Name, strings.Join(run.Unpassed, ", "))
+		}
+		settings, refusals := t.spec.Job(run.Name, t.replica, t.results)
+		for _, refusal := range refusals {
+			t.mishaps = append(t.mishaps, mishap{run.Name, report.Error, report.Finding{Diagnostic: refusal}})
+		}
+		if refusals != nil || t.train(ctx, run, training{settings: string(settings)}) == nil {
 			return
 		}
 	}
-	start := time.Now()
-	defer func() { verdict.Seconds = time.Since(start).Seconds() }()
-	if c.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.Timeout)
-		defer cancel()
-	}
-
-	r := &caseRun{spec: c, trainer: t, verdict: verdict, results: spec.Results{}}
-	for _, run := range c.Runs {
-		if !r.start(ctx, run) {
-			break
-		}
-	}
-	r.judge(ctx)
-}
-
-// start resolves a run, now that those before it have finished, and trains it. It reports whether it finished.
-func (r *caseRun) start(ctx context.Context, run spec.Run) bool {
-	settings, refusals := r.spec.Job(run.Name, r.results)
-	for _, refusal := range refusals {
-		r.mishaps = append(r.mishaps, mishap{run.Name, report.Error, report.Finding{Diagnostic: refusal}})
-	}
-	return refusals == nil && r.train(ctx, run, training{settings: string(settings)}) != nil
 }
 
 // train records the run's results, in the place of any earlier ones. It returns nil after a mishap.
-func (r *caseRun) train(ctx context.Context, run spec.Run, id training) *finishedRun {
+func (t *trial) train(ctx context.Context, run spec.Run, id training) *finishedRun {
 	done := &finishedRun{Outcome: judge.Outcome{Name: run.Name}, location: run.Location, training: id}
-	var err error
-	if done.Job, err = decodeJob(id.settings); err == nil {
-		done.Result, err = r.trainer.train(ctx, id, done.Job, r.spec, run.Name)
-	}
-	if err == nil {
-		r.verdict.Runs[run.Name] = report.NewRun(done.Result)
-		r.results[run.Name], err = json.Marshal(r.verdict.Runs[run.Name])
-	}
-	if err != nil {
+	if err := t.obtain(ctx, done); err != nil {
 		summary := fmt.Sprintf("Run %q could not be carried out", run.Name)
-		r.mishaps = append(r.mishaps, mishap{run.Name, report.Error, stopped(ctx, r.spec, run.Location, summary, err)})
+		t.mishaps = append(t.mishaps, mishap{run.Name, report.Error, stopped(ctx, run.Location, summary, err)})
 		return nil
 	}
-	r.finished = append(slices.DeleteFunc(r.finished, func(old *finishedRun) bool { return old.Name == run.Name }), done)
+	t.finished = append(slices.DeleteFunc(t.finished, func(old *finishedRun) bool { return old.Name == run.Name }), done)
 	return done
 }
 
-func (r *caseRun) find(name string) *finishedRun {
-	for _, run := range r.finished {
+func (t *trial) obtain(ctx context.Context, run *finishedRun) (err error) {
+	if run.Job, err = decodeJob(run.training.settings); err != nil {
+		return err
+	}
+	if t.fault == "" {
+		t.jobs[t.spec] = append(t.jobs[t.spec], run.Job)
+	} else if t.mutator.Applies(t.fault, run.Job) {
+		run.training.fault = t.fault
+	}
+	if run.Result, err = t.trainOnce(ctx, run.training, run.Job, t.spec, run.Name); err != nil {
+		t.mutated = t.mutated || run.training.fault != ""
+		return err
+	}
+	t.mutated = t.mutated || run.Result.Mutated
+	t.verdict.Runs[run.Name] = report.NewRun(run.Result)
+	t.results[run.Name], err = json.Marshal(t.verdict.Runs[run.Name])
+	return err
+}
+
+func (t *trial) find(name string) *finishedRun {
+	for _, run := range t.finished {
 		if run.Name == name {
 			return run
 		}
@@ -102,13 +131,19 @@ func (r *caseRun) find(name string) *finishedRun {
 	return nil
 }
 
+func (t *trial) note(format string, args ...any) {
+	t.verdict.Notes = append(t.verdict.Notes, fmt.Sprintf(format, args...))
+}
+
 // stopped explains an error, which the end of the context may have caused.
-func stopped(ctx context.Context, c *spec.Case, at *spec.Location, summary string, err error) report.Finding {
-	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return judge.Finding(at, "Timed out", "The case took longer than its timeout of %v.", c.Timeout)
-	case ctx.Err() != nil:
+func stopped(ctx context.Context, at *spec.Location, summary string, err error) report.Finding {
+	switch cause := context.Cause(ctx); {
+	case errors.Is(ctx.Err(), context.Canceled):
 		return judge.Finding(at, "Interrupted", "")
+	case cause != nil && errors.Is(err, cause):
+		summary = "Timed out"
+	case cause != nil:
+		summary, err = "Timed out", cause
 	}
 	return judge.Finding(at, summary, "%v", err)
 }

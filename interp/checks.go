@@ -3,7 +3,6 @@ package interp
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
@@ -11,61 +10,62 @@ import (
 	"github.com/trainspec/trainspec/spec"
 )
 
-// judge applies the guards and checks to the runs that finished.
-func (r *caseRun) judge(ctx context.Context) {
+// judge applies the guards and checks to the runs that finished, and returns the judged assertions.
+func (t *trial) judge(ctx context.Context) []spec.Assertion {
 	// Comparisons come first, because one may train a run again.
-	equivalences, problems := r.spec.Equivalences(r.results)
-	var failures []report.Finding
+	equivalences, equivalenceProblems := t.spec.Equivalences(t.results)
 	for _, check := range equivalences {
-		failures = append(failures, r.compare(ctx, check)...)
+		t.compare(ctx, check)
 	}
-	assertions, moreProblems := r.spec.Assertions(r.results)
+	t.guard(ctx)
+
+	assertions, assertionProblems := t.spec.Assertions(t.results)
 	for _, assertion := range assertions {
-		failures = append(failures, r.record(assertion)...)
+		t.record(assertion)
 	}
-	problems = append(problems, moreProblems...)
+	probes, probeProblems := t.spec.Probes(t.results)
+	for _, check := range probes {
+		t.verdict.Add(report.Fail, judge.Probe(check, t.find(check.Run).Outcome)...)
+	}
+	// Snapshots come last, so that a run that fails anything else is not recorded.
+	snapshots, snapshotProblems := t.spec.Snapshots(t.results)
+	problems := slices.Concat(equivalenceProblems, assertionProblems, probeProblems, snapshotProblems)
+	t.recordProblems(problems)
+	for _, check := range snapshots {
+		t.snapshot(check)
+	}
 
-	for _, run := range r.finished {
+	checks := len(equivalences) + len(assertions) + len(probes) + len(snapshots) + len(problems)
+	expectsFiles := slices.ContainsFunc(t.finished, func(run *finishedRun) bool { return len(run.Job.ExpectFiles) > 0 })
+	if checks == 0 && !expectsFiles && t.spec.Expects == nil && t.verdict.Status < report.Error && !t.spec.Allows(spec.NoChecks) {
+		t.verdict.Add(report.Fail, judge.NoChecks(t.spec.Location))
+	}
+	return assertions
+}
+
+// guard records the mishaps that the test does not expect. They lead the findings, as the likely cause of the rest.
+func (t *trial) guard(ctx context.Context) {
+	for _, run := range t.finished {
 		for _, note := range run.Result.Notes {
-			r.verdict.Notes = append(r.verdict.Notes, fmt.Sprintf("run %s: %s", run.Name, note))
+			t.note("run %s: %s", run.Name, note)
 		}
-		for _, finding := range judge.Guards(r.spec, run.location, run.Outcome) {
-			r.mishaps = append(r.mishaps, mishap{run.Name, report.Fail, finding})
+		for _, finding := range judge.Guards(t.spec, run.location, run.Outcome) {
+			t.mishaps = append(t.mishaps, mishap{run.Name, report.Fail, finding})
 		}
 	}
-	if r.spec.Expects != nil && !errors.Is(ctx.Err(), context.Canceled) {
-		r.meetExpectation()
+	later := t.verdict.Diagnostics
+	t.verdict.Diagnostics = []report.Finding{}
+	if t.spec.Expects != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		t.meetExpectation()
 	}
-	for _, m := range r.mishaps {
-		r.verdict.Add(m.status, m.finding)
+	for _, m := range t.mishaps {
+		t.verdict.Add(m.status, m.finding)
 	}
-	r.verdict.Add(report.Fail, failures...)
-	r.recordProblems(problems)
-
-	checks := len(equivalences) + len(assertions) + len(problems)
-	if checks == 0 && r.spec.Expects == nil && r.verdict.Status < report.Error && !r.spec.Allows(spec.NoChecks) {
-		r.verdict.Add(report.Fail, judge.NoChecks(r.spec.Location))
-	}
+	t.verdict.Diagnostics = append(t.verdict.Diagnostics, later...)
 }
 
-func (r *caseRun) compare(ctx context.Context, check spec.Equivalence) []report.Finding {
-	baseline, candidate := r.find(check.Baseline), r.find(check.Candidate)
-	// One result always equals itself, so a second training takes the candidate's place.
-	if baseline != nil && candidate != nil && baseline.training == candidate.training {
-		again := spec.Run{Name: candidate.Name, Location: candidate.location}
-		if baseline == candidate {
-			again.Name += " (again)"
-		}
-		candidate = r.train(ctx, again, training{candidate.training.settings, candidate.training.attempt + 1})
-	}
-	if baseline == nil || candidate == nil {
-		return nil // a mishap says why
-	}
-	return judge.Equivalent(check, baseline.Outcome, candidate.Outcome)
-}
-
-// record keeps an assertion's bounds, and returns its failure with one plot for each metric that it reads.
-func (r *caseRun) record(assertion spec.Assertion) []report.Finding {
+// record keeps an assertion's bounds, and its failure with one plot for each metric that it reads.
+func (t *trial) record(assertion spec.Assertion) {
 	var plots []report.Plot
 	for _, curve := range assertion.Curves {
 		i := slices.IndexFunc(plots, func(p report.Plot) bool { return p.Metric == curve.Metric })
@@ -74,22 +74,21 @@ func (r *caseRun) record(assertion spec.Assertion) []report.Finding {
 		}
 		plots[i].Runs, plots[i].Bounds = append(plots[i].Runs, curve.Run), append(plots[i].Bounds, curve.Bounds...)
 		for _, bound := range curve.Bounds {
-			r.verdict.Bounds = append(r.verdict.Bounds, report.Bound{Run: curve.Run, Metric: curve.Metric, Value: bound})
+			t.verdict.Bounds = append(t.verdict.Bounds, report.Bound{Run: curve.Run, Metric: curve.Metric, Value: bound})
 		}
 	}
-	if assertion.Failure == nil {
-		return nil
+	if assertion.Failure != nil {
+		t.verdict.Add(report.Fail, report.Finding{Diagnostic: *assertion.Failure, Plots: plots})
 	}
-	return []report.Finding{{Diagnostic: *assertion.Failure, Plots: plots}}
 }
 
 // recordProblems takes checks that could not be evaluated. That one was left out matters only in a case that passes.
-func (r *caseRun) recordProblems(problems spec.Diagnostics) {
+func (t *trial) recordProblems(problems spec.Diagnostics) {
 	for _, problem := range problems {
 		if problem.Severity == spec.Error {
-			r.verdict.Add(report.Error, report.Finding{Diagnostic: problem})
-		} else if r.verdict.Status == report.Pass {
-			r.verdict.Add(report.Pass, report.Finding{Diagnostic: problem})
+			t.verdict.Add(report.Error, report.Finding{Diagnostic: problem})
+		} else if t.verdict.Status == report.Pass {
+			t.verdict.Add(report.Pass, report.Finding{Diagnostic: problem})
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 type (
 	// Report is the outcome of an invocation.
 	Report = report.Report
+	// Mutations says which known training bugs the tests catch.
+	Mutations = report.Mutations
 	// Shard is one part of a selection.
 	Shard = report.Shard
 	// Console shows progress and verdicts as text.
@@ -28,11 +30,17 @@ const (
 	Error = report.Error
 )
 
+// Survived is the fate of a fault that acted, and that no test caught.
+const Survived = report.Survived
+
 // NewConsole makes a console.
 func NewConsole(out io.Writer, style Style) *Console { return console.New(out, style) }
 
 // WriteJSON writes a report in the --json format.
 func WriteJSON(w io.Writer, r *Report) error { return report.WriteJSON(w, r) }
+
+// WriteMutations writes the outcome of Mutate as JSON.
+func WriteMutations(w io.Writer, m *Mutations) error { return report.WriteJSON(w, m) }
 
 // ReadJSON reads what WriteJSON wrote.
 func ReadJSON(text []byte) (*Report, error) { return report.ReadJSON(text) }

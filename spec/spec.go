@@ -19,10 +19,12 @@ import (
 type Options struct {
 	// Vars holds the values given for variables, as typed.
 	Vars map[string]string
-	// LookupEnv reads TRAINSPEC_VAR_NAME. It may be nil.
+	// LookupEnv reads TRAINSPEC_VAR_NAME and HF_TOKEN. It may be nil.
 	LookupEnv func(name string) (string, bool)
 	// Device is called at most once, and only if an expression reads device.*. Where it is nil, the device is unknown.
 	Device func() (Device, error)
+	// PythonPackages does the same for python.packages.
+	PythonPackages func() []string
 }
 
 // Plan is every case that some paths hold. It can be run unless its diagnostics have errors.
@@ -31,31 +33,60 @@ type Plan struct {
 	Diagnostics Diagnostics
 	// Sources holds the text of each file that was read, by the name that locations use.
 	Sources map[string][]byte
+
+	secrets *diag.Secrets
+}
+
+// Redact hides the values of sensitive variables, and HF_TOKEN, in every string that a pointer leads to.
+// The plan's diagnostics are redacted already.
+func (p *Plan) Redact(pointer any) {
+	if p.secrets != nil {
+		p.secrets.Redact(pointer)
+	}
 }
 
 // Load reads the suites at paths, and reports all their problems together. The error is the device's.
 func Load(paths []string, options Options) (*Plan, error) {
 	suites, diags := read(paths, options)
-	inputs := eval.Inputs{Vars: options.Vars, LookupEnv: options.LookupEnv}
+	inputs := options.inputs()
 	// Finding the device may install a plugin, which a spec with a typo should not wait for.
-	if options.Device != nil && slices.ContainsFunc(suites, eval.ReadsDevice) && !diags.List().HasErrors() {
+	if options.Device != nil && eval.Reads(suites, "device") && !diags.List().HasErrors() {
 		device, err := options.Device()
 		if err != nil {
 			return nil, err
 		}
 		inputs.Device = &device
 	}
-	cases := eval.Cases(suites, inputs, diags)
-	return &Plan{Cases: cases, Diagnostics: diags.List(), Sources: diags.Sources}, nil
+	if options.PythonPackages != nil && eval.Reads(suites, "python") {
+		inputs.PythonPackages = append([]string{}, options.PythonPackages()...)
+	}
+	return newPlan(eval.Cases(suites, inputs, diags), diags, inputs.Secrets), nil
 }
 
-// Validate returns what Load would report, with the linter's warnings. It never asks for the device,
+// Validate returns what Load would report, with the linter's warnings. It never asks for the device or for Python,
 // and leaves variables that have no value unknown; what depends on either is not checked.
 func Validate(paths []string, options Options) *Plan {
 	suites, diags := read(paths, options)
-	cases := eval.Cases(suites, eval.Inputs{Vars: options.Vars, LookupEnv: options.LookupEnv, Draft: true}, diags)
+	inputs := options.inputs()
+	inputs.Draft = true
+	cases := eval.Cases(suites, inputs, diags)
 	lint.Check(suites, cases, diags)
-	return &Plan{Cases: cases, Diagnostics: diags.List(), Sources: diags.Sources}
+	return newPlan(cases, diags, inputs.Secrets)
+}
+
+func (o Options) inputs() eval.Inputs {
+	inputs := eval.Inputs{Vars: o.Vars, LookupEnv: o.LookupEnv, Secrets: &diag.Secrets{}}
+	if o.LookupEnv != nil {
+		token, _ := o.LookupEnv("HF_TOKEN")
+		inputs.Secrets.Add(token)
+	}
+	return inputs
+}
+
+func newPlan(cases []*Case, diags *diag.Collector, secrets *diag.Secrets) *Plan {
+	plan := &Plan{Cases: cases, Diagnostics: diags.List(), Sources: diags.Sources, secrets: secrets}
+	plan.Redact(&plan.Diagnostics)
+	return plan
 }
 
 func read(paths []string, options Options) ([]*syntax.Suite, *diag.Collector) {

@@ -19,6 +19,14 @@ type (
 	Assertion = eval.Assertion
 	// Equivalence is an equivalent block, ready to be judged.
 	Equivalence = eval.Equivalence
+	// Snapshot is a snapshot block, ready to be judged.
+	Snapshot = eval.Snapshot
+	// Comparison is what equivalent and snapshot blocks share.
+	Comparison = eval.Comparison
+	// Probe is a probe block.
+	Probe = eval.Probe
+	// Margin says by how much an inequality holds.
+	Margin = eval.Margin
 	// Device is what expressions read as device.*.
 	Device = eval.Device
 

@@ -50,12 +50,13 @@ func plot(p report.Plot, runs map[string]*report.Run) string {
 		copy(c.row(bound), strings.Repeat("-", width))
 		legend = append(legend, fmt.Sprintf("- bound %.7g", bound))
 	}
-	for i, name := range p.Runs {
+	all := p.Series(runs)
+	for i, series := range all {
 		mark := runMarks[i%len(runMarks)]
-		c.draw(runs[name].Curve(p.Metric), mark)
-		legend = slices.Insert(legend, i, fmt.Sprintf("%c %s", mark, spec.Printable(name)))
+		c.draw(series.Points, mark)
+		legend = slices.Insert(legend, i, fmt.Sprintf("%c %s", mark, spec.Printable(series.Name)))
 	}
-	if len(p.Runs) > 1 {
+	if len(all) > 1 {
 		legend = append(legend, fmt.Sprintf("%c overlap", overlapMark))
 	}
 	axis := slices.Repeat([]byte{'-'}, width)

@@ -3,6 +3,7 @@ package judge
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/spec"
@@ -18,7 +19,7 @@ var guards = []struct {
 	{spec.UnmovedWeights, unmovedWeights},
 }
 
-// Guards applies the watchdog's verdict, and the default guards that the case does not waive.
+// Guards applies the watchdog's verdict, expect_files, and the default guards that the case does not waive.
 func Guards(c *spec.Case, at *spec.Location, o Outcome) []report.Finding {
 	var findings []report.Finding
 	if step := o.Result.WatchdogStep; step > 0 {
@@ -26,6 +27,9 @@ func Guards(c *spec.Case, at *spec.Location, o Outcome) []report.Finding {
 			o.Name, o.Job.Watchdog.Threshold, o.Job.Watchdog.Patience, step)
 		finding.Plots = []report.Plot{{Metric: "loss", Runs: []string{o.Name}, Bounds: []float64{o.Job.Watchdog.Threshold}, Step: &step}}
 		findings = append(findings, finding)
+	}
+	if missing := o.Result.MissingFiles; len(missing) > 0 {
+		findings = append(findings, Finding(at, "The run did not leave its files", "Nothing in %s matches %s.", o.Result.OutputDir, strings.Join(missing, " or ")))
 	}
 	for _, guard := range guards {
 		if finding := guard.check(o); finding != nil && !c.Allows(guard.name) {
@@ -38,7 +42,7 @@ func Guards(c *spec.Case, at *spec.Location, o Outcome) []report.Finding {
 
 // NoChecks is the finding for a case that checked nothing.
 func NoChecks(at *spec.Location) report.Finding {
-	return waivable(Finding(at, "The test checks nothing", "It has no enabled assert, equivalent or expect_error block."), spec.NoChecks)
+	return waivable(Finding(at, "The test checks nothing", "It has no enabled assert, equivalent, snapshot, probe or expect_error block."), spec.NoChecks)
 }
 
 func waivable(finding report.Finding, guard string) report.Finding {
@@ -48,17 +52,18 @@ func waivable(finding report.Finding, guard string) report.Finding {
 }
 
 func noSupervisedTokens(o Outcome) *report.Finding {
-	step := slices.Index(o.Result.SupervisedTokens, 0) + 1
-	if step == 0 {
+	counts := o.Series("supervised_tokens").Points
+	i := slices.IndexFunc(counts, func(count report.Point) bool { return count.Value == 0 })
+	if i < 0 {
 		return nil
 	}
 	return new(Finding(nil, "A step has no supervised token",
-		"Step %d of run %q had no supervised token, so it has no loss. Truncation may have cut off every answer.", step, o.Name))
+		"Step %d of run %q had no supervised token, so it has no loss. Truncation may have cut off every answer.", counts[i].Step, o.Name))
 }
 
 func nonfiniteLoss(o Outcome) *report.Finding {
 	for _, metric := range []string{"loss", "eval_loss"} {
-		for _, point := range o.curve(metric) {
+		for _, point := range o.Series(metric).Points {
 			if point.Finite() || metric == "loss" && o.unsupervised(point.Step) {
 				continue
 			}

@@ -2,7 +2,11 @@
 package judge
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -16,16 +20,38 @@ type Outcome struct {
 	Result *job.Result
 }
 
-func (o Outcome) curve(metric string) []report.Point { return report.NewRun(o.Result).Curve(metric) }
+// Series gives a metric by step.
+func (o Outcome) Series(metric string) report.Series {
+	return report.Series{Name: o.Name, Points: report.NewRun(o.Result).Curve(metric)}
+}
+
+// Measured reports whether the trainer gave the result.
+func (o Outcome) Measured(metric string) bool { return !slices.Contains(o.Result.Unmeasured, metric) }
+
+// Precision is the one that was used, or else the one that an external trainer was asked for.
+func (o Outcome) Precision() string { return cmp.Or(o.Result.Precision, o.Job.Precision) }
 
 func (o Outcome) halfPrecision() bool {
 	isHalf := func(precision string) bool { return precision == "bf16" || precision == "fp16" }
-	return isHalf(o.Result.Precision) || isHalf(o.Job.WeightsPrecision)
+	return isHalf(o.Precision()) || isHalf(o.Job.WeightsPrecision)
 }
 
-// unsupervised reports whether the step, counted from 1, had no token to learn from.
+// unsupervised reports whether the step had no token to learn from.
 func (o Outcome) unsupervised(step int) bool {
-	return step >= 1 && step <= len(o.Result.SupervisedTokens) && o.Result.SupervisedTokens[step-1] == 0
+	return slices.Contains(o.Series("supervised_tokens").Points, report.Point{Step: step})
+}
+
+// Unmeasured returns a finding for each metric of a check that a run's trainer never gave.
+func Unmeasured(check spec.Comparison, runs ...Outcome) []report.Finding {
+	var findings []report.Finding
+	for _, metric := range check.Metrics {
+		if i := slices.IndexFunc(runs, func(o Outcome) bool { return !o.Measured(metric) }); i >= 0 {
+			tags := strings.Join(slices.Sorted(maps.Keys(runs[i].Result.Metrics)), ", ")
+			findings = append(findings, Finding(check.Location, "Result not measured",
+				"The trainer of run %q never gave %s. It logged these tags: %s.\nName its tag in the trainer's keys, or leave it out of metrics.", runs[i].Name, metric, tags))
+		}
+	}
+	return findings
 }
 
 // Finding makes an error at a place.

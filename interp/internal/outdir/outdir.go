@@ -5,20 +5,15 @@
 package outdir
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gofrs/flock"
 )
-
-const maxNameLength = 100
 
 // Root is the output directory, held by one invocation.
 type Root struct {
@@ -102,18 +97,4 @@ func (r *Root) holdsInput(dir string) bool {
 		relative, err := filepath.Rel(resolved, input)
 		return err == nil && filepath.IsLocal(relative)
 	})
-}
-
-var unsafeCharacters = regexp.MustCompile(`[^A-Za-z0-9_=,.-]+`)
-
-// safeName makes one path element that is neither hidden, nor special to a shell, nor a way out.
-func safeName(name string) string {
-	safe := strings.Trim(unsafeCharacters.ReplaceAllString(name, "_"), "._-")
-	if len(safe) > maxNameLength {
-		return fmt.Sprintf("%s_%.4x", safe[:maxNameLength], sha256.Sum256([]byte(name)))
-	}
-	if safe == "" {
-		return "_"
-	}
-	return safe
 }

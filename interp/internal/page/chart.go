@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -22,8 +23,9 @@ type chart struct {
 	report.Frame
 	Metric string
 	Lines  []line
-	// Bounds run across, and Steps down, at the steps where findings first show.
-	Bounds, Steps []rule
+	// Bounds run across, and Step down, where a finding first shows.
+	Bounds []rule
+	Step   *rule
 }
 
 type line struct {
@@ -40,41 +42,50 @@ type rule struct {
 
 // charts draws the losses and gradient norm, and any other metric that a check names.
 func charts(c *report.Case) []chart {
-	metrics := []string{"loss", "eval_loss", "grad_norm"}
-	bounds, steps := map[string][]float64{}, map[string][]int{}
+	var plots []*report.Plot
+	plotOf := func(metric string) *report.Plot {
+		i := slices.IndexFunc(plots, func(p *report.Plot) bool { return p.Metric == metric })
+		if i < 0 {
+			i, plots = len(plots), append(plots, &report.Plot{Metric: metric, Runs: slices.Sorted(maps.Keys(c.Runs))})
+		}
+		return plots[i]
+	}
+	for _, metric := range []string{"loss", "eval_loss", "grad_norm"} {
+		plotOf(metric)
+	}
 	for _, bound := range c.Bounds {
-		metrics, bounds[bound.Metric] = append(metrics, bound.Metric), append(bounds[bound.Metric], bound.Value)
+		plotOf(bound.Metric).Bounds = append(plotOf(bound.Metric).Bounds, bound.Value)
 	}
 	for _, finding := range c.Diagnostics {
-		for _, p := range finding.Plots {
-			metrics, bounds[p.Metric] = append(metrics, p.Metric), append(bounds[p.Metric], p.Bounds...)
-			if p.Step != nil {
-				steps[p.Metric] = append(steps[p.Metric], *p.Step)
+		for _, shown := range finding.Plots {
+			p := plotOf(shown.Metric)
+			p.Bounds, p.Step = append(p.Bounds, shown.Bounds...), cmp.Or(p.Step, shown.Step)
+			if p.Snapshot == nil {
+				p.Snapshot = shown.Snapshot
 			}
 		}
 	}
 	var drawn []chart
-	for i, metric := range metrics {
-		p := report.Plot{Metric: metric, Runs: slices.Sorted(maps.Keys(c.Runs)), Bounds: slices.Compact(slices.Sorted(slices.Values(bounds[metric])))}
-		if frame, drawable := p.Frame(c.Runs); drawable && slices.Index(metrics, metric) == i {
-			drawn = append(drawn, newChart(frame, p, c.Runs, steps[metric]))
+	for _, p := range plots {
+		if frame, drawable := p.Frame(c.Runs); drawable {
+			drawn = append(drawn, newChart(frame, *p, c.Runs))
 		}
 	}
 	return drawn
 }
 
-func newChart(frame report.Frame, p report.Plot, runs map[string]*report.Run, steps []int) chart {
+func newChart(frame report.Frame, p report.Plot, runs map[string]*report.Run) chart {
 	c := chart{Frame: frame, Metric: p.Metric}
-	for i, name := range p.Runs {
-		if curve := runs[name].Curve(p.Metric); len(curve) > 0 {
-			c.Lines = append(c.Lines, c.trace(name, i%lineStyles, curve))
+	for i, series := range p.Series(runs) {
+		if len(series.Points) > 0 {
+			c.Lines = append(c.Lines, c.trace(series.Name, i%lineStyles, series.Points))
 		}
 	}
-	for _, bound := range p.Bounds {
+	for _, bound := range slices.Compact(slices.Sorted(slices.Values(p.Bounds))) {
 		c.Bounds = append(c.Bounds, rule{c.y(bound), fmt.Sprintf("bound %.5g", bound)})
 	}
-	for _, step := range steps {
-		c.Steps = append(c.Steps, rule{c.x(step), fmt.Sprintf("step %d", step)})
+	if p.Step != nil {
+		c.Step = &rule{c.x(*p.Step), fmt.Sprintf("step %d", *p.Step)}
 	}
 	return c
 }

@@ -8,18 +8,18 @@ type Frame struct {
 	Low, High           float64
 }
 
-// Frame spans the plot's finite points and its bounds. It reports false if there is no finite point.
+// Frame spans the plot's finite points and its bounds. It reports false if there is no curve with a finite point.
 func (p Plot) Frame(runs map[string]*Run) (Frame, bool) {
 	f := Frame{FirstStep: math.MaxInt, Low: math.Inf(1), High: math.Inf(-1)}
-	for _, name := range p.Runs {
-		for _, point := range runs[name].Curve(p.Metric) {
+	for _, series := range p.Series(runs) {
+		for _, point := range series.Points {
 			f.FirstStep, f.LastStep = min(f.FirstStep, point.Step), max(f.LastStep, point.Step)
 			if point.Finite() {
 				f.Low, f.High = min(f.Low, point.Value), max(f.High, point.Value)
 			}
 		}
 	}
-	drawable := f.Low <= f.High
+	drawable := f.Low <= f.High && IsCurve(p.Metric)
 	for _, bound := range p.Bounds {
 		f.Low, f.High = min(f.Low, bound), max(f.High, bound)
 	}

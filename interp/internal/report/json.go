@@ -36,7 +36,7 @@ func (f *Float) UnmarshalJSON(text []byte) error {
 }
 
 // WriteJSON writes the report in the --json format.
-func WriteJSON(w io.Writer, r *Report) error {
+func WriteJSON[T *Report | *Mutations](w io.Writer, r T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", " ")

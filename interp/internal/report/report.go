@@ -44,7 +44,8 @@ type Case struct {
 	Notes       []string        `json:"notes,omitempty"`
 	Runs        map[string]*Run `json:"runs"`
 	// Bounds are the levels that assertions hold curves to.
-	Bounds []Bound `json:"bounds,omitempty"`
+	Bounds  []Bound  `json:"bounds,omitempty"`
+	Margins []Margin `json:"margins,omitempty"`
 
 	Test        string         `json:"test"`
 	Axes        []spec.Axis    `json:"axes,omitempty"`
@@ -62,13 +63,12 @@ type Finding struct {
 	Plots []Plot `json:"plots,omitempty"`
 }
 
-// Plot names the curves of one metric.
-type Plot struct {
-	Metric string    `json:"metric"`
-	Runs   []string  `json:"runs"`
-	Bounds []float64 `json:"bounds,omitempty"`
-	// Step is where the problem first shows, if it has such a place.
-	Step *int `json:"step,omitempty"`
+// Margin is the slack of an inequality over several seeds. It is negative where the inequality does not hold.
+type Margin struct {
+	Expression string  `json:"expression"`
+	Seeds      int     `json:"seeds"`
+	Mean       float64 `json:"mean"`
+	StdDev     float64 `json:"stddev"`
 }
 
 // Bound is a level that an assertion compares a run's metric to.
@@ -84,6 +84,16 @@ func (c *Case) Add(status Status, findings ...Finding) {
 		c.Status = max(c.Status, status)
 		c.Diagnostics = append(c.Diagnostics, findings...)
 	}
+}
+
+// FirstError is the first finding that is more than a warning. A case that fails has one.
+func (c *Case) FirstError() *Finding {
+	for i, finding := range c.Diagnostics {
+		if finding.Severity == spec.Error {
+			return &c.Diagnostics[i]
+		}
+	}
+	return nil
 }
 
 // Count is the number of cases with a status.

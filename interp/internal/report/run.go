@@ -1,32 +1,41 @@
 package report
 
 import (
+	"encoding/json"
 	"maps"
-	"math"
+	"slices"
 
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // Run holds a run's results under the names that expressions read them by.
 type Run struct {
-	Loss                []Float         `json:"loss"`
-	GradNorm            []Float         `json:"grad_norm"`
-	LearningRate        []Float         `json:"learning_rate"`
-	SupervisedTokens    []Float         `json:"supervised_tokens"`
-	EvalLoss            []Float         `json:"eval_loss"`
-	EvalSteps           []int           `json:"eval_steps"`
-	TrainLoss           Float           `json:"train_loss"`
-	Steps               int             `json:"steps"`
-	TokensPerSecond     Float           `json:"tokens_per_second"`
-	PeakMemoryBytes     int64           `json:"peak_memory_bytes"`
-	StateBytesPerRank   int64           `json:"state_bytes_per_rank"`
-	TrainableParameters int64           `json:"trainable_parameters"`
-	Precision           string          `json:"precision"`
-	OutputDir           string          `json:"output_dir"`
-	ExportDir           string          `json:"export_dir"`
-	Checkpoints         map[int]string  `json:"checkpoints"`
-	Data                job.DataSummary `json:"data"`
-	Notes               []string        `json:"notes"`
+	Loss                []Float            `json:"loss"`
+	GradNorm            []Float            `json:"grad_norm"`
+	LearningRate        []Float            `json:"learning_rate"`
+	SupervisedTokens    []Float            `json:"supervised_tokens"`
+	EvalLoss            []Float            `json:"eval_loss"`
+	EvalSteps           []int              `json:"eval_steps"`
+	TrainLoss           Float              `json:"train_loss"`
+	Steps               int                `json:"steps"`
+	TokensPerSecond     Float              `json:"tokens_per_second"`
+	PeakMemoryBytes     int64              `json:"peak_memory_bytes"`
+	StateBytesPerRank   int64              `json:"state_bytes_per_rank"`
+	TrainableParameters int64              `json:"trainable_parameters"`
+	Precision           string             `json:"precision"`
+	OutputDir           string             `json:"output_dir"`
+	ExportDir           string             `json:"export_dir"`
+	Checkpoints         map[int]string     `json:"checkpoints"`
+	Metric              map[string][]Float `json:"metric"`
+	Data                job.DataSummary    `json:"data"`
+
+	Notes []string `json:"notes"`
+	// Probes holds what each probe found.
+	Probes map[string]string `json:"probes,omitempty"`
+	// LossSteps is the step of each loss, where an external trainer did not log every step.
+	LossSteps []int `json:"loss_steps,omitempty"`
+	// Unmeasured names the results that an external trainer did not give. The JSON leaves them out.
+	Unmeasured []string `json:"unmeasured,omitempty"`
 }
 
 // NewRun names a result's values. Lists that are absent become empty.
@@ -52,10 +61,23 @@ func NewRun(result *job.Result) *Run {
 		OutputDir:           result.OutputDir,
 		ExportDir:           result.ExportDir,
 		Checkpoints:         map[int]string{},
+		Metric:              map[string][]Float{},
 		Data:                result.Data,
 		Notes:               append([]string{}, result.Notes...),
+		Probes:              map[string]string{},
+		LossSteps:           result.LossSteps,
+		Unmeasured:          slices.Clone(result.Unmeasured),
+	}
+	if len(result.LossSteps) > 0 {
+		run.Steps = slices.Max(result.LossSteps)
 	}
 	maps.Copy(run.Checkpoints, result.Checkpoints)
+	for tag, values := range result.Metrics {
+		run.Metric[tag] = floats(values)
+	}
+	for kind, probe := range result.Probes {
+		run.Probes[kind] = probe.Finding
+	}
 	return run
 }
 
@@ -67,32 +89,61 @@ func floats[T int | float64](values []T) []Float {
 	return converted
 }
 
-// Point is a metric's value after a step.
-type Point struct {
-	Step  int
-	Value float64
+// MarshalJSON leaves out what was not measured, so that a zero is never read as a measurement.
+func (r *Run) MarshalJSON() ([]byte, error) {
+	type plain Run
+	text, err := json.Marshal((*plain)(r))
+	if err != nil || len(r.Unmeasured) == 0 {
+		return text, err
+	}
+	var results map[string]json.RawMessage
+	if err := json.Unmarshal(text, &results); err != nil {
+		return nil, err
+	}
+	for _, name := range r.Unmeasured {
+		delete(results, name)
+	}
+	return json.Marshal(results)
 }
 
-// Finite reports whether the value is neither NaN nor infinite.
-func (p Point) Finite() bool { return !math.IsNaN(p.Value) && !math.IsInf(p.Value, 0) }
+func (r *Run) curves() map[string][]Float {
+	return map[string][]Float{
+		"loss": r.Loss, "grad_norm": r.GradNorm, "learning_rate": r.LearningRate,
+		"supervised_tokens": r.SupervisedTokens, "eval_loss": r.EvalLoss,
+	}
+}
 
-// Curve gives a metric by step. It is empty for a metric, or a run, that does not exist.
+func (r *Run) singles() map[string]Float {
+	return map[string]Float{
+		"train_loss": r.TrainLoss, "steps": Float(r.Steps), "tokens_per_second": r.TokensPerSecond,
+		"peak_memory_bytes": Float(r.PeakMemoryBytes), "state_bytes_per_rank": Float(r.StateBytesPerRank),
+		"trainable_parameters": Float(r.TrainableParameters),
+	}
+}
+
+// IsCurve reports whether a metric has a value for each step or evaluation, and not one for the run.
+func IsCurve(metric string) bool {
+	_, is := new(Run).curves()[metric]
+	return is
+}
+
+// Curve gives a metric by step. A single value stands at step 0. It is empty for what does not exist.
 func (r *Run) Curve(metric string) []Point {
 	if r == nil {
 		return nil
 	}
-	if metric == "train_loss" && r.Steps > 0 {
-		return []Point{{r.Steps, float64(r.TrainLoss)}}
+	if value, single := r.singles()[metric]; single {
+		return []Point{{0, float64(value)}}
 	}
-	values := map[string][]Float{
-		"loss": r.Loss, "grad_norm": r.GradNorm, "learning_rate": r.LearningRate,
-		"supervised_tokens": r.SupervisedTokens, "eval_loss": r.EvalLoss,
-	}[metric]
+	values, steps := r.curves()[metric], r.LossSteps
+	if metric == "eval_loss" {
+		steps = r.EvalSteps
+	}
 	points := make([]Point, len(values))
 	for i, value := range values {
 		points[i] = Point{i + 1, float64(value)}
-		if metric == "eval_loss" && i < len(r.EvalSteps) {
-			points[i].Step = r.EvalSteps[i]
+		if len(steps) == len(values) {
+			points[i].Step = steps[i]
 		}
 	}
 	return points

@@ -6,12 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zclconf/go-cty/cty"
-
 	"github.com/trainspec/trainspec/spec/internal/diag"
-	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
-	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
 
 // Case is a test at one point of its matrix. Its methods are not safe for concurrent use.
@@ -30,6 +26,8 @@ type Case struct {
 	Expects *Expectation
 	// Runs come after the runs whose results they read.
 	Runs []Run
+	// Seeds is the highest repeat of the runs, and so the number of replicas.
+	Seeds int
 	// Inputs are the absolute paths of the local models, data and checkpoints that the runs name.
 	Inputs []string
 
@@ -37,6 +35,7 @@ type Case struct {
 	point   point
 	allowed []string
 	outline Outline
+	probes  map[string][]string // by run
 	// flawed cases had errors, so their jobs say nothing about what was meant.
 	flawed bool
 }
@@ -45,6 +44,10 @@ type Case struct {
 type Run struct {
 	Name     string
 	Location *diag.Location
+	// Native is false for a run of an external trainer.
+	Native bool
+	// Unpassed lists the settings that the run states, but that its trainer block never reads.
+	Unpassed []string
 }
 
 // Expectation is an expect_error block.
@@ -57,38 +60,28 @@ type Expectation struct {
 func (c *Case) Allows(guard string) bool { return slices.Contains(c.allowed, guard) }
 
 // Job gives a run's settings as the runtime's job in JSON, or says why they are refused.
-// finished holds the results of the runs before it.
-func (c *Case) Job(run string, finished Results) (json.RawMessage, diag.List) {
+// finished holds the results of the runs before it. Replicas count from 0: a run that repeats adds replica to its seed.
+func (c *Case) Job(run string, replica int, finished Results) (json.RawMessage, diag.List) {
 	s := c.scopeAfter(finished)
+	s.replica = replica
 	values := s.resolve(c.outline.Runs[run].Block)
 	s.requireKnown(values)
-	encoded, err := json.Marshal(values.Encode())
+	job := values.Encode()
+	delete(job, "repeat")
+	job["probes"] = c.probes[run]
+	encoded, err := json.Marshal(job)
 	if err != nil {
 		s.diags.Errorf(values.Block.Header, "Cannot encode the job", "%v.", err)
 	}
 	return encoded, s.diags.List()
 }
 
-func (c *Case) scopeAfter(finished Results) *scope {
-	diags := diag.NewCollector(c.test.base.diags.Sources)
-	s := c.test.scope(c.point, func(run *syntax.Block) map[string]cty.Value {
-		if finished[run.Name] == nil {
-			return awaitedResults
-		}
-		results, err := decodeResults(schema.Results, finished[run.Name])
-		if err != nil {
-			diags.Errorf(run.Header, "Cannot read the run's results", "%v.", err)
-			return awaitedResults
-		}
-		return results
-	}, diags)
-	s.judging = true
-	return s
-}
-
 // requireKnown reports what is still unknown, unless an error explains it already.
 func (s *scope) requireKnown(values *settings.Values) {
 	for setting := range values.All() {
+		if !setting.Known() {
+			s.reportUnmeasured(setting.Attr)
+		}
 		if !setting.Known() && !s.diags.List().HasErrors() {
 			s.diags.Add(setting.Attr.Expr.Range(), diag.Diagnostic{
 				Severity: diag.Error, Summary: "Undefined " + setting.Attr.Name, Values: s.explain(setting.Attr),

@@ -14,16 +14,37 @@ type Assertion struct {
 	// Failure is nil if the condition holds.
 	Failure *diag.Diagnostic
 	// Curves are the results that the condition reads.
-	Curves []Curve
+	Curves  []Curve
+	Margins []Margin
+}
+
+// Comparison is what equivalent and snapshot blocks share.
+type Comparison struct {
+	Location *diag.Location
+	Metrics  []string
+	// The tolerances are nil for their defaults, which depend on the metric.
+	RTol, ATol *float64
 }
 
 // Equivalence is an equivalent block, ready to be judged.
 type Equivalence struct {
-	Location            *diag.Location
+	Comparison
 	Baseline, Candidate string
-	Metrics             []string
-	// The tolerances are nil for their defaults, which depend on the metric.
-	RTol, ATol, Drift *float64
+	Drift               *float64
+}
+
+// Snapshot is a snapshot block, ready to be judged.
+type Snapshot struct {
+	Comparison
+	Run, Key string
+	// FailOn is "both", "lower" or "higher".
+	FailOn string
+}
+
+// Probe is a probe block, whose verdict is among its run's results.
+type Probe struct {
+	Location  *diag.Location
+	Kind, Run string
 }
 
 // Assertions judges the enabled assert blocks.
@@ -33,7 +54,25 @@ func (c *Case) Assertions(finished Results) ([]Assertion, diag.List) {
 
 // Equivalences evaluates the enabled equivalent blocks.
 func (c *Case) Equivalences(finished Results) ([]Equivalence, diag.List) {
-	return evaluateChecks(c, schema.Equivalent, finished, (*scope).equivalence)
+	return evaluateChecks(c, schema.Equivalent, finished, func(s *scope, values *settings.Values) Equivalence {
+		r := values.Read()
+		return Equivalence{Comparison: s.comparison(values), Baseline: runName(r, "baseline"), Candidate: runName(r, "candidate"), Drift: optional(r, "drift")}
+	})
+}
+
+// Snapshots evaluates the enabled snapshot blocks.
+func (c *Case) Snapshots(finished Results) ([]Snapshot, diag.List) {
+	return evaluateChecks(c, schema.Snapshot, finished, func(s *scope, values *settings.Values) Snapshot {
+		r := values.Read()
+		return Snapshot{Comparison: s.comparison(values), Run: runName(r, "run"), Key: r.Text("key"), FailOn: r.Text("fail_on")}
+	})
+}
+
+// Probes evaluates the enabled probe blocks.
+func (c *Case) Probes(finished Results) ([]Probe, diag.List) {
+	return evaluateChecks(c, schema.Probe, finished, func(s *scope, values *settings.Values) Probe {
+		return Probe{Location: s.diags.Sources.Locate(values.Block.Header), Kind: values.Block.Name, Run: runName(values.Read(), "run")}
+	})
 }
 
 // evaluateChecks leaves out a check that has an error, or that reads a run that did not finish, and says so.
@@ -49,8 +88,11 @@ func evaluateChecks[T any](c *Case, kind *schema.Block, finished Results, build 
 			continue
 		case slices.ContainsFunc(unfinished, block.MayReadResults):
 			s.diags.Add(block.Header, diag.Diagnostic{Severity: diag.Warning, Summary: "Not checked", Detail: "It reads a run that did not finish."})
-		case kind != schema.Assert: // where an unknown condition is a failure, not an error
+		case kind != schema.Assert:
 			s.requireKnown(values)
+		case !values.Stated["condition"].Known():
+			// Otherwise a NaN is the cause, which is a failure and not an error.
+			s.reportUnmeasured(block.Attr("condition"))
 		}
 		if found := s.diags.List(); found != nil {
 			problems = append(problems, found...)
@@ -63,7 +105,7 @@ func evaluateChecks[T any](c *Case, kind *schema.Block, finished Results, build 
 
 func (s *scope) assertion(values *settings.Values) Assertion {
 	r, condition := values.Read(), values.Stated["condition"]
-	assertion := Assertion{Curves: s.curves(condition.Attr)}
+	assertion := Assertion{Curves: s.curves(condition.Attr), Margins: s.margins(condition.Attr.Expr)}
 	if condition.Value == true {
 		return assertion
 	}
@@ -72,23 +114,23 @@ func (s *scope) assertion(values *settings.Values) Assertion {
 		Location: s.diags.Sources.Locate(condition.Attr.Expr.Range()), Values: s.explain(condition.Attr),
 	}
 	if !condition.Known() {
-		assertion.Failure.Summary = "Assertion depends on a NaN"
+		assertion.Failure.Summary = "Assertion depends on a NaN or a missing value"
 	}
 	return assertion
 }
 
-func (s *scope) equivalence(values *settings.Values) Equivalence {
+func (s *scope) comparison(values *settings.Values) Comparison {
 	r := values.Read()
-	optional := func(name string) *float64 {
-		if !r.Has(name) {
-			return nil
-		}
-		return new(r.Float(name))
+	return Comparison{Location: s.diags.Sources.Locate(values.Block.Range), Metrics: r.Texts("metrics"), RTol: optional(r, "rtol"), ATol: optional(r, "atol")}
+}
+
+func runName(r *settings.Reader, attr string) string {
+	return settings.Get[*syntax.Block](r, attr).Name
+}
+
+func optional(r *settings.Reader, attr string) *float64 {
+	if !r.Has(attr) {
+		return nil
 	}
-	return Equivalence{
-		Location:  s.diags.Sources.Locate(values.Block.Range),
-		Baseline:  settings.Get[*syntax.Block](r, "baseline").Name,
-		Candidate: settings.Get[*syntax.Block](r, "candidate").Name,
-		Metrics:   r.Texts("metrics"), ATol: optional("atol"), RTol: optional("rtol"), Drift: optional("drift"),
-	}
+	return new(r.Float(attr))
 }

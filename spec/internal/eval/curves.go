@@ -1,13 +1,10 @@
 package eval
 
 import (
-	"math"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"github.com/zclconf/go-cty/cty"
 
-	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
 
@@ -44,11 +41,8 @@ func (s *scope) curves(condition *syntax.Attr) []Curve {
 		if !ok || find(ref) < 0 {
 			return
 		}
-		value, problems := limit.Value(s.context(condition.Range.Filename))
-		if _, isLevel := levelOf(limit); isLevel || problems.HasErrors() || value.Type() != cty.Number || value.IsNull() {
-			return
-		}
-		if x := funcs.Float(value); !math.IsNaN(x) && !math.IsInf(x, 0) {
+		_, limitIsLevel := levelOf(limit)
+		if x, ok := s.number(limit); ok && !limitIsLevel {
 			curves[find(ref)].Bounds = append(curves[find(ref)].Bounds, x)
 		}
 	}

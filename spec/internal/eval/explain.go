@@ -3,6 +3,7 @@ package eval
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,8 @@ const (
 	maxShownWidth    = 160
 )
 
+var placeholder = regexp.MustCompile(`\x00(\w+)\x00`)
+
 // explain lists the values of the references and calls in an attribute.
 func (s *scope) explain(attr *syntax.Attr) []diag.Value {
 	var values []diag.Value
@@ -31,17 +34,22 @@ func (s *scope) explain(attr *syntax.Attr) []diag.Value {
 		default:
 			return
 		}
-		source := diag.Shorten(strings.Join(strings.Fields(s.diags.Sources.Text(part.Range())), " "), maxShownWidth)
+		source := s.quote(part)
 		if len(values) == maxValuesShown || slices.ContainsFunc(values, func(v diag.Value) bool { return v.Expression == source }) {
 			return
 		}
 		// A part fails here if it is the error itself, or reads the variable of a for expression.
 		value, problems := part.Value(s.context(attr.Range.Filename))
 		if !problems.HasErrors() && (value.IsWhollyKnown() || s.judging) && show(value) != source {
-			values = append(values, diag.Value{Expression: source, Value: show(value)})
+			values = append(values, diag.Value{Expression: source, Value: s.showOf(part, value)})
 		}
 	})
 	return values
+}
+
+// quote gives an expression's source on one line.
+func (s *scope) quote(expr hclsyntax.Expression) string {
+	return diag.Shorten(strings.Join(strings.Fields(s.diags.Sources.Text(expr.Range())), " "), maxShownWidth)
 }
 
 // show writes a value briefly, for a person.
@@ -73,7 +81,7 @@ func render(value cty.Value) string {
 	case referent(value) != nil:
 		return referent(value).Address()
 	case value.Type() == cty.String:
-		return strconv.Quote(value.AsString())
+		return strconv.Quote(placeholder.ReplaceAllString(value.AsString(), "$${job.$1}"))
 	case value.Type() == cty.Number:
 		return renderNumber(funcs.Float(value))
 	case value.Type() == cty.Bool:

@@ -20,7 +20,7 @@ import (
 type Outline struct {
 	Test *syntax.Block
 	Runs map[string]*settings.Values
-	// Checks are the enabled assert and equivalent blocks.
+	// Checks are the enabled ones.
 	Checks []*settings.Values
 }
 
@@ -30,7 +30,7 @@ func OutlineOf(c *Case) Outline { return c.outline }
 func (t *test) newCase(p point) *Case {
 	c := &Case{
 		Suite: t.suiteName, Test: t.block.Name, Name: t.block.Name, Location: t.base.diags.Sources.Locate(t.block.Header),
-		test: t, point: p, outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
+		Seeds: 1, test: t, point: p, probes: map[string][]string{}, outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
 	}
 	for _, coordinate := range p {
 		c.Axes = append(c.Axes, coordinate.Axis)
@@ -91,17 +91,38 @@ func (c *Case) planRunsAndChecks(diags *diag.Collector) {
 	s = c.test.scope(c.point, resultsOf, diags)
 	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.outline.Runs[run.Name], blocks) }
 	s.inOrder(blocks, needs, "Runs wait for each other", func(run *syntax.Block) {
-		c.Runs = append(c.Runs, Run{Name: run.Name, Location: diags.Sources.Locate(run.Header)})
+		values := c.outline.Runs[run.Name]
+		c.Seeds = max(c.Seeds, values.Read().Int("repeat"))
+		c.Runs = append(c.Runs, Run{
+			Name: run.Name, Location: diags.Sources.Locate(run.Header),
+			Native: settings.TrainerOf(values.Read()) == settings.Native, Unpassed: values.Unpassed(),
+		})
 	})
-	for _, block := range c.test.block.Children(schema.Assert, schema.Equivalent) {
+	for _, block := range c.test.block.Children(schema.Checks...) {
 		if values := s.resolve(block); values != nil {
 			c.outline.Checks = append(c.outline.Checks, values)
+			c.planProbe(values, diags)
 		}
+	}
+}
+
+// planProbe adds a probe to its run's job.
+func (c *Case) planProbe(check *settings.Values, diags *diag.Collector) {
+	if check.Block.Schema != schema.Probe {
+		return
+	}
+	if run := settings.Get[*syntax.Block](check.Read(), "run"); run != nil {
+		settings.CheckProbe(check, c.outline.Runs[run.Name], diags)
+		c.probes[run.Name] = slices.Compact(slices.Sorted(slices.Values(append(c.probes[run.Name], check.Block.Name))))
 	}
 }
 
 func foresee(run *settings.Values) map[string]cty.Value {
 	results := maps.Clone(awaitedResults)
+	if settings.TrainerOf(run.Read()) != settings.Native {
+		return results
+	}
+	results["metric"] = cty.MapValEmpty(cty.List(cty.Number))
 	if r := run.Read(); !r.Has("export") && r.Sure() {
 		results["export_dir"] = cty.StringVal("")
 	}

@@ -13,11 +13,29 @@ import (
 func (s *scope) resolve(block *syntax.Block) *settings.Values {
 	layers, whole := s.lineage(block)
 	values := s.merge(layers)
-	if values != nil {
-		values.Partial = values.Partial || !whole
-		values.Check(s.diags)
+	if values == nil {
+		return nil
 	}
+	values.Partial = values.Partial || !whole
+	for _, metrics := range block.Children(schema.Metrics) {
+		values.Repeated = append(values.Repeated, s.merge([]*syntax.Block{metrics}))
+	}
+	if block.Schema == schema.Run {
+		s.completeRun(values)
+	}
+	values.Check(s.diags)
 	return values
+}
+
+// completeRun moves a repeated run to this scope's seed, and then evaluates the trainer block that may read it.
+func (s *scope) completeRun(run *settings.Values) {
+	r := run.Read()
+	if s.replica > 0 && s.replica < r.Int("repeat") {
+		run.Stated["seed"] = settings.Setting{Value: r.Int("seed") + s.replica, Attr: run.Stated["repeat"].Attr}
+	}
+	if trainer := settings.Get[*syntax.Block](r, "trainer"); trainer != nil {
+		run.Nested["trainer"] = s.trainer(trainer, jobValue(run))
+	}
 }
 
 // lineage lists a block and then what it extends. It is not whole if an ancestor cannot be told.
@@ -67,7 +85,7 @@ func (s *scope) merge(layers []*syntax.Block) *settings.Values {
 	for _, kind := range values.Block.Schema.Attrs {
 		if attr := attrs[kind.Name]; attr != nil && s.setting(attr).Value != nil {
 			values.Stated[kind.Name] = s.setting(attr)
-			if input, ok := s.setting(attr).Value.(*syntax.Block); ok && (input.Schema == schema.Model || input.Schema == schema.Dataset) {
+			if input, ok := s.setting(attr).Value.(*syntax.Block); ok && kind.Input() != nil {
 				values.Nested[kind.Name] = s.input(input)
 			}
 		}

@@ -24,19 +24,30 @@ type scope struct {
 	suite *scope
 	test  *syntax.Block
 
-	roots     map[string]cty.Value
-	functions map[string]funcs.Table // by file, shared with the suite
-	diags     *diag.Collector
+	roots map[string]cty.Value
+	*shared
+	diags *diag.Collector
+	// replica is added to the seed of runs that repeat more often than that.
+	replica int
 	// judging is set once runs have finished. From then on an unknown number is a NaN.
 	judging bool
+	// unmeasured lists, by run, the results that its trainer did not give. They stay unknown.
+	unmeasured map[string][]string
 
 	settings map[*syntax.Attr]settings.Setting
 	inputs   map[*syntax.Block]*settings.Values // models and datasets
 }
 
-func newScope(roots map[string]cty.Value, functions map[string]funcs.Table, diags *diag.Collector) *scope {
+// shared is common to all the scopes of a suite.
+type shared struct {
+	functions map[string]funcs.Table // by file
+	// sensitive holds the sensitive variables, and the locals made from them.
+	sensitive []*syntax.Block
+}
+
+func newScope(roots map[string]cty.Value, common *shared, diags *diag.Collector) *scope {
 	return &scope{
-		roots: roots, functions: functions, diags: diags,
+		roots: roots, shared: common, diags: diags,
 		settings: map[*syntax.Attr]settings.Setting{},
 		inputs:   map[*syntax.Block]*settings.Values{},
 	}
@@ -71,34 +82,6 @@ func (s *scope) value(attr *syntax.Attr) cty.Value {
 	}
 	s.diags.AddHCL(problems, s.explain(attr)...)
 	return cty.DynamicVal
-}
-
-// clarify rewords HCL's messages about missing keys, where the keys are checkpoints or axes.
-func (s *scope) clarify(problem *hcl.Diagnostic, attr *syntax.Attr) {
-	for _, ref := range attr.Refs {
-		switch {
-		case problem.Subject == nil:
-		case ref.Root() == "run" && ref.Part(2) == "checkpoints" && problem.Subject.Start.Byte == ref.Range(3).End.Byte:
-			if saved, failed := ref.Traversal[:3].TraverseAbs(s.context(attr.Range.Filename)); failed == nil && saved.IsKnown() {
-				problem.Summary, problem.Detail = "No such checkpoint", describeCheckpoints(ref.Name(), saved)
-			}
-		case ref.Root() == "case" && ref.Name() != "" && problem.Subject.Start.Byte == ref.Range(1).End.Byte:
-			problem.Summary = "Axis not in this case"
-			problem.Detail = fmt.Sprintf("The block that makes this case has no axis %q. Add it there, or write try(case.%[1]s, DEFAULT).", ref.Name())
-		}
-	}
-}
-
-func describeCheckpoints(run string, saved cty.Value) string {
-	var steps []string
-	for step := range saved.AsValueMap() {
-		steps = append(steps, step)
-	}
-	if steps == nil {
-		return fmt.Sprintf("Run %q saves no checkpoint. save_steps or saves_per_epoch makes it save.", run)
-	}
-	slices.SortFunc(steps, func(a, b string) int { return strings.Compare(fmt.Sprintf("%20s", a), fmt.Sprintf("%20s", b)) })
-	return fmt.Sprintf("Run %q saved checkpoints at these steps: %s.", run, strings.Join(steps, ", "))
 }
 
 // setting evaluates and decodes an attribute. Its Value is nil for null.
@@ -139,11 +122,7 @@ func (s *scope) decode(attr *syntax.Attr) any {
 }
 
 func (s *scope) refuse(attr *syntax.Attr, value cty.Value, refusal *settings.Refusal) {
-	if refusal.Unbuilt {
-		syntax.ReportUnbuilt(s.diags, attr.Expr.Range(), fmt.Sprintf("%s = %s", attr.Name, show(value)))
-		return
-	}
-	s.diags.Errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s must be %s, but is %s.%s", attr.Name, refusal.Want, show(value), refusal.Hint)
+	s.diags.Errorf(attr.Expr.Range(), "Invalid "+attr.Name, "%s must be %s, but is %s.%s", attr.Name, refusal.Want, s.showOf(attr.Expr, value), refusal.Hint)
 }
 
 // fingerprint tells apart the cases in which an unknown value may differ: those that differ on an axis that it reads.

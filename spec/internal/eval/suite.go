@@ -17,16 +17,13 @@ import (
 type Inputs struct {
 	Vars      map[string]string
 	LookupEnv func(name string) (string, bool)
-	// Device is unknown if it is nil.
-	Device *Device
+	// Device and PythonPackages are unknown if they are nil.
+	Device         *Device
+	PythonPackages []string
+	// Secrets collects the values of sensitive variables.
+	Secrets *diag.Secrets
 	// Draft leaves a variable that has no value unknown, in place of an error.
 	Draft bool
-}
-
-// Device is what expressions read as device.*.
-type Device struct {
-	Kind, Name string
-	Count      int
 }
 
 // Cases evaluates suites and expands their tests, reporting every problem that shows before anything trains.
@@ -39,7 +36,7 @@ func Cases(suites []*syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case
 }
 
 func suiteCases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {
-	s := newScope(map[string]cty.Value{"device": deviceValue(inputs.Device)}, map[string]funcs.Table{}, diags)
+	s := newScope(map[string]cty.Value{"device": deviceValue(inputs.Device), "python": pythonValue(inputs.PythonPackages)}, &shared{functions: map[string]funcs.Table{}}, diags)
 	s.declareReferences(suite.Names)
 
 	variables := map[string]cty.Value{}
@@ -59,41 +56,18 @@ func suiteCases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Ca
 		s.resolve(block)
 	}
 
+	for _, block := range suite.Names.Sorted("trainer") {
+		s.trainer(block, cty.DynamicVal)
+	}
+
 	var cases []*Case
 	for _, block := range suite.Tests {
-		t := &test{block: block, suiteName: filepath.ToSlash(suite.Dir), base: newScope(maps.Clone(s.roots), s.functions, diags)}
+		t := &test{block: block, suiteName: filepath.ToSlash(suite.Dir), base: newScope(maps.Clone(s.roots), s.shared, diags)}
 		t.base.suite, t.base.test = s, block
 		t.base.declareReferences(suite.Names.Within(block))
 		cases = append(cases, t.cases()...)
 	}
 	return cases
-}
-
-// ReadsDevice reports whether an expression that Cases evaluates reads device.*.
-func ReadsDevice(suite *syntax.Suite) bool {
-	blocks := slices.Clone(suite.Tests)
-	for _, declared := range suite.Names {
-		blocks = slices.AppendSeq(blocks, maps.Values(declared))
-	}
-	for _, block := range blocks {
-		for attr := range block.AllAttrs() {
-			if slices.ContainsFunc(attr.Refs, func(ref syntax.Ref) bool { return ref.Root() == "device" }) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func deviceValue(device *Device) cty.Value {
-	if device == nil {
-		return cty.ObjectVal(schema.Fill(schema.Device, cty.UnknownVal))
-	}
-	return cty.ObjectVal(map[string]cty.Value{
-		"kind":  cty.StringVal(device.Kind),
-		"name":  cty.StringVal(device.Name),
-		"count": cty.NumberIntVal(int64(device.Count)),
-	})
 }
 
 func (s *scope) declareReferences(names syntax.Namespace) {
@@ -130,6 +104,9 @@ func (s *scope) declareLocals(names syntax.Namespace) {
 		}
 		s.roots["local"] = cty.ObjectVal(visible)
 		locals[local.Name] = s.value(local.Attrs[0])
+		if s.readsSecret(local.Attrs[0].Expr) {
+			s.sensitive = append(s.sensitive, local)
+		}
 	})
 	s.roots["local"] = cty.ObjectVal(locals)
 }

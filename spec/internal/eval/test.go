@@ -27,7 +27,7 @@ func (t *test) scope(p point, resultsOf func(run *syntax.Block) map[string]cty.V
 	for _, run := range t.block.Children(schema.Run) {
 		runs[run.Name] = reference(run, resultsOf(run))
 	}
-	s := newScope(maps.Clone(t.base.roots), t.base.functions, diags)
+	s := newScope(maps.Clone(t.base.roots), t.base.shared, diags)
 	s.suite, s.test = t.base.suite, t.block
 	s.roots["case"], s.roots["run"] = p.value(), cty.ObjectVal(runs)
 	return s
@@ -127,7 +127,7 @@ func (c *Case) jobsDigest() (digest [sha256.Size]byte, comparable bool) {
 		if !run.Whole() {
 			return digest, false
 		}
-		jobs[name] = run.Encode()
+		jobs[name] = []any{run.Encode(), c.probes[name]}
 	}
 	encoded, err := json.Marshal(jobs)
 	return sha256.Sum256(encoded), err == nil

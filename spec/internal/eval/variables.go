@@ -15,10 +15,25 @@ import (
 const variableEnvPrefix = "TRAINSPEC_VAR_"
 
 func (s *scope) variable(block *syntax.Block, inputs Inputs) cty.Value {
-	ty, value := s.variableType(block), cty.NilVal
 	if description := block.Attr("description"); description != nil {
 		s.setting(description)
 	}
+	value := s.variableValue(block, inputs)
+	if sensitive := block.Attr("sensitive"); sensitive != nil && s.setting(sensitive).Value != false {
+		s.sensitive = append(s.sensitive, block)
+		// The given text and the default show in reports even where they are refused or unused.
+		given, _, _ := inputs.variable(block.Name)
+		inputs.Secrets.Add(given)
+		keepSecret(value, inputs.Secrets)
+		if fallback := block.Attr("default"); fallback != nil {
+			keepSecret(s.value(fallback), inputs.Secrets)
+		}
+	}
+	return value
+}
+
+func (s *scope) variableValue(block *syntax.Block, inputs Inputs) cty.Value {
+	ty, value := s.variableType(block), cty.NilVal
 	fallback := block.Attr("default")
 	if fallback != nil {
 		value = s.conform(block, s.value(fallback), ty, "The default")
@@ -74,7 +89,7 @@ func (s *scope) parseGiven(block *syntax.Block, text, origin string, literal boo
 func (s *scope) conform(block *syntax.Block, value cty.Value, ty cty.Type, origin string) cty.Value {
 	converted, err := convert.Convert(value, ty)
 	if err != nil {
-		s.diags.Errorf(block.Header, "Invalid value for variable", "%s, %s, does not fit the type %s: %v.", origin, show(value), typeexpr.TypeString(ty), err)
+		s.diags.Errorf(block.Header, "Invalid value for variable", "%s does not fit the type %s: %v.", origin, typeexpr.TypeString(ty), err)
 		return cty.UnknownVal(ty)
 	}
 	return converted

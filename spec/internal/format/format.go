@@ -3,10 +3,10 @@ package format
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
@@ -63,18 +63,5 @@ func replace(name string, text []byte) error {
 	if err != nil {
 		return err
 	}
-	info, err := os.Stat(target)
-	if err != nil {
-		return err
-	}
-	temporary, err := os.CreateTemp(filepath.Dir(target), ".trainspec-fmt-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temporary.Name())
-	_, err = temporary.Write(text)
-	if err := errors.Join(err, temporary.Chmod(info.Mode()), temporary.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary.Name(), target)
+	return renameio.WriteFile(target, text, 0o644) // an existing file keeps its mode
 }

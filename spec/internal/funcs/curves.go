@@ -134,6 +134,9 @@ func allClose(args []cty.Value) (cty.Value, error) {
 }
 
 func isFinite(args []cty.Value) (cty.Value, error) {
+	if !args[0].IsKnown() && args[0].Type() != cty.Number {
+		return cty.UnknownVal(cty.Bool), nil // not a NaN, but a list that was not measured
+	}
 	xs, err := floats(args[0])
 	return cty.BoolVal(!slices.ContainsFunc(xs, func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) })), err
 }

@@ -25,6 +25,7 @@ var rules = []rule{
 	{"missing_file", missingFile},
 	{"only_step_in_warmup", onlyStepInWarmup},
 	{"unchecked_run", uncheckedRun},
+	{"unpassed_setting", unpassedSetting},
 	{"unused_declaration", unusedDeclaration},
 }
 
@@ -73,7 +74,7 @@ func (p *pass) eachRun(visit func(*settings.Values)) {
 	})
 }
 
-// eachComparison visits the equivalent blocks whose sides are known, and both take steps.
+// eachComparison visits the equivalent blocks whose sides are known, and both take steps that the spec describes.
 func (p *pass) eachComparison(visit func(check *syntax.Block, baseline, candidate *settings.Reader)) {
 	p.eachCase(func(outline eval.Outline) {
 		for _, check := range outline.Checks {
@@ -82,7 +83,7 @@ func (p *pass) eachComparison(visit func(check *syntax.Block, baseline, candidat
 			}
 			var sides []*settings.Reader
 			for _, side := range []string{"baseline", "candidate"} {
-				if run := settings.Get[*syntax.Block](check.Read(), side); run != nil && outline.Runs[run.Name].Read().Value("max_steps") != 0 {
+				if run := settings.Get[*syntax.Block](check.Read(), side); run != nil && statesItsSteps(outline.Runs[run.Name].Read()) {
 					sides = append(sides, outline.Runs[run.Name].Read())
 				}
 			}
@@ -91,4 +92,9 @@ func (p *pass) eachComparison(visit func(check *syntax.Block, baseline, candidat
 			}
 		}
 	})
+}
+
+// statesItsSteps is false for a run that only evaluates, and for a trainer of the user's that is left to choose its batches.
+func statesItsSteps(run *settings.Reader) bool {
+	return run.Value("max_steps") != 0 && (settings.TrainerOf(run) != settings.Command || run.Has("micro_batch_size"))
 }

@@ -18,6 +18,9 @@ func uncheckedRun(p *pass) {
 		}
 		seen[test] = true
 		for _, run := range test.Children(schema.Run) {
+			if values := eval.OutlineOf(c).Runs[run.Name]; values != nil && values.Read().Has("expect_files") {
+				continue
+			}
 			if !slices.ContainsFunc(test.Blocks, func(block *syntax.Block) bool { return block.Broken || block != run && block.MayReadResults(run) }) {
 				p.warn(run.Header, "No check uses this run",
 					"Run %q is trained, but nothing reads its results. Check them, or make it a recipe if it is only there to be extended.", run.Name)

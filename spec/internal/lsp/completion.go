@@ -33,6 +33,8 @@ func (s *server) complete(_ *glsp.Context, params *protocol.CompletionParams) (a
 	case block == nil || c.inComment:
 	case c.attrName() == "" && len(c.statement) <= 1 && !c.inString():
 		items.addMembers(block)
+	case c.attrName() == "" && c.inString() && len(c.statement) > 0 && block.Block(string(c.statement[0].Bytes)) != nil:
+		items.addChoices(block.Block(string(c.statement[0].Bytes)).Labels)
 	case c.attrName() != "" && block.Attr(c.attrName()) != nil:
 		items.addValues(c, block.Attr(c.attrName()), typed[:len(typed)-1], s.namesAt(doc, offset, c))
 	}
@@ -68,14 +70,16 @@ func (items *completions) add(label string, kind protocol.CompletionItemKind, do
 
 func (items *completions) addMembers(block *schema.Block) {
 	for _, attr := range block.Attrs {
-		if !attr.Unbuilt {
-			items.add(attr.Name, protocol.CompletionItemKindProperty, attrHelp(attr))
-		}
+		items.add(attr.Name, protocol.CompletionItemKindProperty, attrHelp(attr))
 	}
 	for _, nested := range block.Blocks {
-		if !nested.Unbuilt {
-			items.add(nested.Name, protocol.CompletionItemKindClass, nested.Doc)
-		}
+		items.add(nested.Name, protocol.CompletionItemKindClass, nested.Doc)
+	}
+}
+
+func (items *completions) addChoices(choices []string) {
+	for _, choice := range choices {
+		items.add(choice, protocol.CompletionItemKindEnumMember, "")
 	}
 }
 
@@ -83,12 +87,10 @@ func (items *completions) addMembers(block *schema.Block) {
 func (items *completions) addValues(c *cursor, attr *schema.Attr, path []string, names syntax.Namespace) {
 	switch {
 	case c.inString():
-		for _, choice := range attr.Enum {
-			items.add(choice, protocol.CompletionItemKindEnumMember, "")
-		}
+		items.addChoices(attr.Enum)
 	case len(path) == 0:
 		items.addStarts(attr, c.scope(attr), names)
-	case len(path) == 1 && path[0] != "device":
+	case len(path) == 1 && fieldsAfter(path) == nil:
 		for _, declaration := range names.Sorted(path[0]) {
 			items.add(declaration.Name, protocol.CompletionItemKindReference, "")
 		}
@@ -113,7 +115,7 @@ func (items *completions) addStarts(attr *schema.Attr, scope schema.Scope, names
 		}
 	}
 	for _, root := range schema.Roots {
-		if !root.Unbuilt && root.Needs <= scope {
+		if scope.Sees(root) {
 			items.add(root.Name, protocol.CompletionItemKindModule, root.Doc)
 		}
 	}

@@ -90,14 +90,11 @@ func (c *cursor) inString() bool {
 
 // scope is what the value of attr can see here.
 func (c *cursor) scope(attr *schema.Attr) schema.Scope {
-	scope, limit := schema.ConstantScope, schema.SuiteScope
-	if c.inTest() {
-		limit = schema.RunScope
-	}
+	scope := schema.ConstantScope
 	for _, block := range c.blocks {
 		if block != nil {
-			scope = schema.Narrow(block.Reads, scope, limit)
+			scope = scope.Enter(block.Reads, c.inTest())
 		}
 	}
-	return schema.Narrow(attr.Reads, scope, limit)
+	return scope.Enter(attr.Reads, c.inTest())
 }

@@ -30,7 +30,7 @@ func (s *server) publish(call *glsp.Context) error {
 	for _, dir := range slices.Compact(dirs) {
 		suites = append(suites, syntax.Load(syntax.Target{Dir: dir}, s.open, diags))
 	}
-	lint.Check(suites, eval.Cases(suites, eval.Inputs{Draft: true}, diags), diags)
+	lint.Check(suites, eval.Cases(suites, eval.Inputs{Secrets: &diag.Secrets{}, Draft: true}, diags), diags)
 
 	s.flagged = map[string]bool{}
 	for _, d := range diags.List() {

@@ -38,8 +38,11 @@ func render() string {
 	p.block(schema.File, "##")
 	p.line("\n## Results\n\nEach is read as `run.NAME.RESULT`, and has the same name in `--json`.")
 	p.fields(schema.Results, "")
-	p.line("\n## Device")
+	p.line("\n## Surroundings\n\nEach is looked up only if a suite reads it. `validate` and editors leave them unknown.")
 	p.fields(schema.Device, "device.")
+	p.fields(schema.Python, "python.")
+	p.line("\n## Job\n\nA trainer block reads each setting of the run by its name, as in `job.seed` and `job.lora.r`. An unset one is `null`. It also reads these.")
+	p.fields(schema.JobExtras, "job.")
 	p.functions()
 	return p.String()
 }
@@ -51,20 +54,17 @@ func (p *page) block(block *schema.Block, heading string) {
 		return // its settings stand under run
 	}
 	p.attrs(block)
-	var nested []*schema.Block
 	var links []string
 	for _, child := range block.Blocks {
-		if !child.Unbuilt {
-			nested, links = append(nested, child), append(links, fmt.Sprintf("[%s](#%[1]s)", child.Name))
-		}
+		links = append(links, fmt.Sprintf("[%s](#%[1]s)", child.Name))
 	}
-	if nested != nil {
+	if links != nil {
 		p.line("\nIt holds these blocks: %s.", strings.Join(links, ", "))
 	}
 	if block != schema.File {
 		heading += "#"
 	}
-	for _, child := range nested {
+	for _, child := range block.Blocks {
 		if !p.written[child] {
 			p.block(child, heading)
 		}
@@ -74,7 +74,7 @@ func (p *page) block(block *schema.Block, heading string) {
 func (p *page) attrs(block *schema.Block) {
 	p.line("\n| setting | takes | default | meaning |\n|---|---|---|---|")
 	for _, attr := range append([]*schema.Attr{block.Free}, block.Attrs...) {
-		if attr != nil && !attr.Unbuilt {
+		if attr != nil {
 			p.line("| `%s` | %s | %s | %s |", attr.Name, attr.Takes(), attr.Fallback(), attr.Meaning())
 		}
 	}

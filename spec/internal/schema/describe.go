@@ -11,19 +11,26 @@ import (
 // Takes describes the attribute's values, in Markdown.
 func (a *Attr) Takes() string {
 	switch {
-	case a.Targets != nil:
-		return "`" + strings.Join(a.Targets, ".NAME` or `") + ".NAME`"
+	case a.Type == Reference:
+		return a.references()
 	case a.Range != nil:
 		return fmt.Sprintf("%s, %s", a.Type, a.Range)
 	case a.Enum == nil:
 		return string(a.Type)
 	}
 	choices := "`\"" + strings.Join(a.Enum, "\"`, `\"") + "\"`"
-	if a.Type == String {
+	switch {
+	case a.Targets != nil:
+		return choices + " or " + a.references()
+	case a.Type == String:
 		return choices
+	case a.Type == StringMap:
+		return fmt.Sprintf("%s, with keys from %s", a.Type, choices)
 	}
 	return fmt.Sprintf("%s, from %s", a.Type, choices)
 }
+
+func (a *Attr) references() string { return "`" + strings.Join(a.Targets, ".NAME` or `") + ".NAME`" }
 
 // Fallback describes what holds where the attribute is left out, in Markdown.
 func (a *Attr) Fallback() string {
@@ -54,8 +61,11 @@ func (a *Attr) Meaning() string {
 
 // Holds describes the field's type.
 func (f Field) Holds() string {
-	if f.Type == cty.NilType {
+	switch {
+	case f.Fields != nil:
 		return "object"
+	case f.Type == cty.DynamicPseudoType:
+		return "the run's setting"
 	}
 	return f.Type.FriendlyName()
 }

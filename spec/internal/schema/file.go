@@ -8,7 +8,7 @@ var File = &Block{
 	Attrs: []*Attr{
 		{Name: "include", Type: Strings, Doc: "Directories whose declarations, but not tests, join this suite."},
 	},
-	Blocks: []*Block{Variable, Locals, Model, Dataset, Recipe, trainer, Test},
+	Blocks: []*Block{Variable, Locals, Model, Dataset, Recipe, Trainer, Test},
 }
 
 // Variable declares an input of the suite.
@@ -19,7 +19,7 @@ var Variable = &Block{
 		{Name: "type", Type: TypeName, DefaultDoc: "any", Doc: "Such as `number`, `bool`, `string` or `list(number)`."},
 		{Name: "default", Type: Any, Doc: "The value when none is given. Without it, one must be."},
 		{Name: "description", Type: String, Doc: "What the variable is for."},
-		{Name: "sensitive", Unbuilt: true},
+		{Name: "sensitive", Type: Bool, Default: false, Doc: "Keep the value out of every report."},
 	},
 	Blocks: []*Block{{
 		Name: "validation", Repeats: true, Reads: SuiteScope,
@@ -37,5 +37,3 @@ var Locals = &Block{
 	Doc:  "Named expressions, read as `local.NAME`.",
 	Free: &Attr{Name: "NAME", Type: Any, Doc: "A local value."},
 }
-
-var trainer = &Block{Name: "trainer", Labelled: true, Unbuilt: true}

@@ -30,6 +30,7 @@ var Results = []Field{
 	{Name: "output_dir", Type: cty.String, Doc: "The directory that the run wrote to."},
 	{Name: "export_dir", Type: cty.String, Doc: "Where `export` wrote; empty without it."},
 	{Name: "checkpoints", Type: cty.Map(cty.String), Doc: "The directory of each checkpoint, by step."},
+	{Name: "metric", Type: cty.Map(numbers), Doc: "All that an external trainer logged, by its own tags."},
 	{Name: "data", Doc: "The training rows as the trainer saw them.", Fields: []Field{
 		{Name: "rows", Type: cty.Number, Doc: "Samples trained on."},
 		{Name: "dropped_rows", Type: cty.Number, Doc: "Rows left out."},
@@ -37,6 +38,17 @@ var Results = []Field{
 		{Name: "tokens", Type: cty.Number, Doc: "Tokens in one epoch."},
 		{Name: "supervised_tokens", Type: cty.Number, Doc: "Tokens with a label in one epoch."},
 		{Name: "packing_efficiency", Type: cty.Number, Doc: "Real tokens ÷ (rows or packs × `sequence_len`)."},
+		{Name: "unsupervised_rows", Type: cty.Number, Doc: "Rows with no supervised token."},
+		{Name: "unsupervised_eos_rows", Type: cty.Number, Doc: "Rows whose end token is masked or missing."},
+		{Name: "supervised_prompt_rows", Type: cty.Number, Doc: "Rows with a label in the prompt; 0 under `train_on_inputs`."},
+		{Name: "doubled_bos_rows", Type: cty.Number, Doc: "Rows that start with two begin tokens."},
+		{Name: "duplicate_rows", Type: cty.Number, Doc: "Rows that repeat an earlier row's tokens."},
+		{Name: "eval_overlap_rows", Type: cty.Number, Doc: "Evaluation rows that are trained on too."},
+		{Name: "length_min", Type: cty.Number, Doc: "Tokens in the shortest row."},
+		{Name: "length_p50", Type: cty.Number, Doc: "The median length, by nearest rank."},
+		{Name: "length_p90", Type: cty.Number, Doc: "The 90th percentile of lengths."},
+		{Name: "length_p99", Type: cty.Number, Doc: "The 99th percentile of lengths."},
+		{Name: "length_max", Type: cty.Number, Doc: "Tokens in the longest row."},
 	}},
 }
 
@@ -45,6 +57,11 @@ var Device = []Field{
 	{Name: "kind", Type: cty.String, Doc: "`\"cpu\"` or `\"cuda\"`."},
 	{Name: "name", Type: cty.String, Doc: "The name of the processor or card."},
 	{Name: "count", Type: cty.Number, Doc: "The number of devices."},
+}
+
+// Python is what python offers.
+var Python = []Field{
+	{Name: "packages", Type: cty.Set(cty.String), Doc: "The installed packages, by their pip names in lower case. It is empty without a Python."},
 }
 
 // FindField returns the field of that name, or nil.

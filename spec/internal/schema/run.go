@@ -33,16 +33,20 @@ var inputSettings = []*Attr{
 		Doc: "Start from these settings. Nested blocks merge by attribute, lists replace, and `null` restores the default.",
 	},
 	{
-		Name: "trainer", Type: String, Default: "native", Enum: []string{"native"}, UnbuiltEnum: []string{"transformers", "axolotl"},
+		Name: "trainer", Type: String, Default: "native", Enum: []string{"native", "transformers", "axolotl"}, Targets: []string{"trainer"},
 		Doc: "Who carries out the job.",
 	},
-	{Name: "model", Type: Reference, Targets: []string{"model"}, Doc: "The model to train. A run needs one."},
-	{Name: "dataset", Type: Reference, Targets: []string{"dataset"}, Doc: "The rows to train on. A run needs them."},
+	{Name: "model", Type: Reference, Targets: []string{"model"}, Doc: "The model to train. Only a run of your own trainer can do without."},
+	{Name: "dataset", Type: Reference, Targets: []string{"dataset"}, Doc: "The rows to train on. Only a run of your own trainer can do without."},
 	{Name: "eval_dataset", Type: Reference, Targets: []string{"dataset"}, Doc: "The rows to evaluate on."},
 	{Name: "val_set_size", Type: Number, Default: 0.0, Range: belowOne, Doc: "A seeded share of `dataset` to hold out and evaluate on."},
 	{Name: "seed", Type: Int, Default: 42, Range: between(0, 1<<32-1), Doc: "Decides initial weights, row order and dropout."},
 	{Name: "shuffle", Type: Bool, Default: true, Doc: "Shuffle the rows in each epoch. Otherwise they are taken in file order."},
-	{Name: "repeat", Unbuilt: true},
+	{
+		Name: "repeat", Type: Int, Default: 1, Range: between(1, 100),
+		Doc: "Also train the seeds after `seed`, this many in all, to measure how far each bound is from flaking.",
+	},
+	{Name: "tokenize_in_python", Type: Bool, Default: false, Doc: "Have the transformers trainer tokenise for itself, and compare its tokens with ours."},
 }
 
 var batchSettings = []*Attr{
@@ -98,6 +102,7 @@ var outputSettings = []*Attr{
 	{Name: "eval_steps", Type: Int, DefaultDoc: "only at the end", Range: between(1, maxSteps), Doc: "Evaluate every so many steps."},
 	{Name: "save_steps", Type: Int, Range: between(1, maxSteps), Doc: "Save a checkpoint every so many steps. All are kept."},
 	{Name: "saves_per_epoch", Type: Int, Range: between(1, maxSteps), Doc: "Save so many checkpoints in each epoch."},
+	{Name: "expect_files", Type: Strings, Doc: "Patterns, such as `\"checkpoint-*/config.json\"`, that files in the run's directory must match."},
 	{Name: "resume_from", Type: String, Path: AlwaysPath, Doc: "A checkpoint: a path, or `run.NAME.checkpoints[STEP]`."},
 	{
 		Name: "export", Type: String, Enum: []string{"model", "adapter", "merged"},

@@ -13,16 +13,16 @@ type Block struct {
 	Doc  string
 	// Labelled blocks take a name. A block with neither Labelled nor Repeats appears at most once.
 	Labelled, Repeats bool
+	// Labels, if set, are the only names that it takes.
+	Labels []string
 	// Root is the word that expressions reach this block's name, or its free attributes, through.
 	Root string
-	// Reads is how much its expressions can see. At the top level it is at most SuiteScope.
+	// Reads is how much its expressions can see. Outside a test it sees no case and no run.
 	Reads  Scope
 	Attrs  []*Attr
 	Blocks []*Block
 	// Free describes attributes whose names the user chooses, if the block takes them.
 	Free *Attr
-	// Unbuilt blocks are part of the language, but are refused.
-	Unbuilt bool
 }
 
 // Attr describes an attribute.
@@ -34,20 +34,19 @@ type Attr struct {
 	Default    any
 	DefaultDoc string
 	Required   bool
-	// Enum limits a string, or each string of a list. UnbuiltEnum lists further values that are refused.
-	Enum, UnbuiltEnum []string
-	Range             *Range
+	// Enum limits a string, each string of a list, or the keys of a map.
+	Enum  []string
+	Range *Range
 	// Path says when a string is a local path, which is then relative to the file that states it.
 	Path PathRule
-	// Targets names the blocks that a Reference may point to.
+	// Targets names the blocks that a Reference may point to, or that a String may be replaced by.
 	Targets []string
 	// Families limits a model's option to some architectures, and Formats a dataset's to some formats.
 	Families, Formats []string
 	// Shape marks a model's option that a source's own config.json decides.
 	Shape bool
 	// Reads overrides the block's scope.
-	Reads   Scope
-	Unbuilt bool
+	Reads Scope
 }
 
 // Type is the kind of value that an attribute takes, in the words of the manual.
@@ -60,6 +59,8 @@ const (
 	Number       Type = "a number"                    // float64
 	String       Type = "a string"                    // string
 	Strings      Type = "a list of strings"           // []string
+	Arguments    Type = "a list of arguments"         // []string, in which a string may be empty
+	StringMap    Type = "a map of strings"            // map[string]string
 	StringOrList Type = "a string or list of strings" // string or []string
 	Duration     Type = "a duration"                  // time.Duration
 	Pattern      Type = "a regular expression"        // *regexp.Regexp

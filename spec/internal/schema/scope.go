@@ -1,12 +1,13 @@
 package schema
 
-// Scope is how much an expression can see. Each scope includes the ones before it.
+// Scope is how much an expression can see. Each scope includes the ones before it, except that only JobScope sees job.*.
 type Scope int
 
 // The scopes.
 const (
 	ConstantScope Scope = iota + 1
 	SuiteScope
+	JobScope
 	CaseScope
 	RunScope
 )
@@ -21,8 +22,7 @@ type Root struct {
 	// Fields are the fixed names beneath it, and Members those beneath each declared name.
 	Fields, Members []Field
 	// Opaque roots give references that have no attributes.
-	Opaque  bool
-	Unbuilt bool
+	Opaque bool
 }
 
 const outsideConstants = "anywhere but in a variable's default and in include"
@@ -34,13 +34,15 @@ var Roots = []*Root{
 	{Name: "model", Needs: SuiteScope, Where: outsideConstants, Opaque: true, Doc: "A model."},
 	{Name: "dataset", Needs: SuiteScope, Where: outsideConstants, Opaque: true, Doc: "A dataset."},
 	{Name: "recipe", Needs: SuiteScope, Where: outsideConstants, Opaque: true, Doc: "A recipe."},
+	{Name: "trainer", Needs: SuiteScope, Where: outsideConstants, Opaque: true, Doc: "A trainer of your own."},
+	{Name: "job", Needs: JobScope, Where: "in a trainer block", Fields: Job, Doc: "The run that the trainer is to carry out."},
 	{Name: "device", Needs: SuiteScope, Where: outsideConstants, Fields: Device, Doc: "Where native runs train."},
+	{Name: "python", Needs: SuiteScope, Where: outsideConstants, Fields: Python, Doc: "The Python that external trainers use."},
 	{Name: "case", Needs: CaseScope, Where: "inside a test, outside its axes", Doc: "This case's value on an axis."},
 	{
 		Name: "run", Needs: RunScope, Members: Results, Doc: "A run of this test, and its results.",
-		Where: "in a test's run, model, dataset, assert and equivalent blocks",
+		Where: "in a test's runs, models, datasets and checks",
 	},
-	{Name: "trainer", Unbuilt: true},
 }
 
 // FindRoot returns the root of that name, or nil.
@@ -53,10 +55,18 @@ func FindRoot(name string) *Root {
 	return nil
 }
 
-// Narrow is the scope of a nested block or an attribute that asks for own, where at most limit is on offer.
-func Narrow(own, inherited, limit Scope) Scope {
-	if own == 0 {
-		return inherited
+// Sees reports whether expressions in the scope can read the root.
+func (s Scope) Sees(root *Root) bool {
+	return s == root.Needs || s > root.Needs && root.Needs != JobScope
+}
+
+// Enter gives the scope of a nested block, or of an attribute, that asks for own.
+func (s Scope) Enter(own Scope, inTest bool) Scope {
+	switch {
+	case own == 0:
+		return s
+	case own >= CaseScope && !inTest:
+		return SuiteScope
 	}
-	return min(own, limit)
+	return own
 }

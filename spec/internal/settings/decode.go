@@ -24,7 +24,6 @@ import (
 type Refusal struct {
 	// Want completes "NAME must be ...". Hint is a sentence with a leading space.
 	Want, Hint string
-	Unbuilt    bool
 }
 
 // Decode converts a wholly known value that is not null to the Go type of its attribute.
@@ -41,7 +40,9 @@ func Decode(attr *syntax.Attr, value cty.Value) (any, *Refusal) {
 		return decodeNumber(kind, value)
 	case schema.Rows:
 		return decodeRows(kind, value)
-	case schema.Strings:
+	case schema.StringMap:
+		return decodeStringMap(kind, value)
+	case schema.Strings, schema.Arguments:
 		return decodeStrings(kind, value)
 	case schema.StringOrList:
 		if value.CanIterateElements() {
@@ -86,15 +87,13 @@ func decodeString(kind *schema.Attr, value cty.Value) (string, *Refusal) {
 		return "", wrongType(kind)
 	}
 	switch text := converted.AsString(); {
-	case slices.Contains(kind.UnbuiltEnum, text):
-		return "", &Refusal{Unbuilt: true}
 	case kind.Enum != nil && !slices.Contains(kind.Enum, text):
 		refusal := &Refusal{Want: diag.Or(kind.Enum)}
 		if nearest := diag.Nearest(text, kind.Enum); nearest != "" {
 			refusal.Hint = fmt.Sprintf(" Did you mean %q?", nearest)
 		}
 		return "", refusal
-	case text == "":
+	case text == "" && kind.Type != schema.Arguments:
 		return "", &Refusal{Want: "a string that is not empty", Hint: " null leaves a setting out."}
 	default:
 		return text, nil
@@ -106,7 +105,10 @@ func decodeStrings(kind *schema.Attr, value cty.Value) (any, *Refusal) {
 		return nil, wrongType(kind)
 	}
 	texts := []string{}
-	for _, element := range value.AsValueSlice() {
+	for i, element := range value.AsValueSlice() {
+		if element.IsNull() {
+			return nil, &Refusal{Want: string(kind.Type), Hint: fmt.Sprintf(" Element %d is null.", i+1)}
+		}
 		text, refusal := decodeString(kind, element)
 		if refusal != nil {
 			return nil, refusal
@@ -114,6 +116,24 @@ func decodeStrings(kind *schema.Attr, value cty.Value) (any, *Refusal) {
 		texts = append(texts, text)
 	}
 	return texts, nil
+}
+
+func decodeStringMap(kind *schema.Attr, value cty.Value) (any, *Refusal) {
+	converted, err := convert.Convert(value, cty.Map(cty.String))
+	if err != nil {
+		return nil, wrongType(kind)
+	}
+	entries := map[string]string{}
+	for key, element := range converted.Elements() {
+		name := key.AsString()
+		if kind.Enum != nil && !slices.Contains(kind.Enum, name) {
+			return nil, &Refusal{Want: fmt.Sprintf("a map without the key %q", name), Hint: diag.Suggest(name, kind.Enum)}
+		}
+		if !element.IsNull() {
+			entries[name] = element.AsString()
+		}
+	}
+	return entries, nil
 }
 
 func decodeRows(kind *schema.Attr, value cty.Value) (any, *Refusal) {

@@ -2,40 +2,41 @@ package settings
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/schema"
+	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
 
 // Encode gives the settings in the shape of the runtime's job, ready for JSON, with every default filled in.
 func (v *Values) Encode() map[string]any {
-	if v.encoded != nil {
-		return v.encoded
-	}
 	r := v.Read()
-	v.encoded = map[string]any{}
+	encoded := map[string]any{}
 	for _, attr := range v.Block.Schema.Attrs {
 		if setting, stated := v.Stated[attr.Name]; stated {
-			v.encoded[attr.Name] = setting.Value
+			encoded[attr.Name] = setting.Value
 		} else if attr.Default != nil && whyNotApplicable(r, attr) == "" {
-			v.encoded[attr.Name] = attr.Default
+			encoded[attr.Name] = attr.Default
 		}
 	}
-	delete(v.encoded, "extends")
-	if v.encoded["enabled"] == true {
-		delete(v.encoded, "enabled")
+	delete(encoded, "extends")
+	if encoded["enabled"] == true {
+		delete(encoded, "enabled")
 	}
 	for name, nested := range v.Nested {
-		v.encoded[name] = nested.Encode()
+		encoded[name] = nested.Encode()
 	}
 	switch v.Block.Schema {
 	case schema.Model:
-		deriveModel(r, v.encoded)
+		deriveModel(r, encoded)
 	case schema.Run:
-		deriveRun(r, v.encoded)
+		deriveRun(r, encoded)
+	case schema.Trainer:
+		deriveTrainer(v, encoded)
 	}
-	return v.encoded
+	return encoded
 }
 
 // whyNotApplicable completes a sentence about the attribute, or is "" where it applies.
@@ -65,10 +66,26 @@ func deriveModel(r *Reader, model map[string]any) {
 }
 
 func deriveRun(r *Reader, run map[string]any) {
-	run["trainer"] = map[string]any{"name": run["trainer"]}
+	if TrainerOf(r) != Command {
+		run["trainer"] = map[string]any{"name": run["trainer"]}
+	}
 	if parallel, ok := run["parallel"].(map[string]any); ok {
 		setDefault(parallel, "ring", ringOf(r))
 	}
+}
+
+// OneRank is the parallel block of a run that has none.
+func OneRank(r *Reader) map[string]any {
+	return map[string]any{"data": 1, "zero_stage": 0, "sequence": 1, "ring": ringOf(r)}
+}
+
+func deriveTrainer(v *Values, trainer map[string]any) {
+	var metrics []map[string]any
+	for _, source := range v.Repeated {
+		metrics = append(metrics, source.Encode())
+	}
+	trainer["name"], trainer["metrics"] = Command, metrics
+	trainer["dir"] = syntax.Absolute(filepath.Dir(v.Block.Header.Filename))
 }
 
 func setDefault(settings map[string]any, name string, value any) {

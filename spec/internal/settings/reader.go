@@ -29,7 +29,7 @@ func (r *Reader) find(path string) (Setting, *schema.Attr) {
 	if outer, inner, dotted := strings.Cut(path, "."); dotted {
 		r.Has(outer)
 		if attr := kind.Attr(outer); attr != nil {
-			kind = schema.File.Block(attr.Targets[0])
+			kind = attr.Input()
 		} else {
 			kind = kind.Block(outer)
 		}

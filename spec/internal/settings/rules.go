@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/schema"
@@ -42,8 +43,12 @@ func rulesOf(kind *schema.Block) []rule {
 	case schema.Dataset:
 		return append(rules, datasetRules...)
 	case schema.Run:
-		return append(rules, runRules...)
-	case schema.Equivalent:
+		return slices.Concat(rules, runRules, pythonRules)
+	case schema.Trainer:
+		return append(rules, trainerRules...)
+	case schema.Metrics:
+		return append(rules, metricsRules...)
+	case schema.Equivalent, schema.Snapshot:
 		return append(rules, notEmpty("metrics"))
 	}
 	return rules
@@ -63,6 +68,9 @@ func (v *Values) Check(diags *diag.Collector) {
 			v.Nested[kind.Name].Check(diags)
 		}
 	}
+	for _, repeated := range v.Repeated {
+		repeated.Check(diags)
+	}
 }
 
 func required(name string) rule {
@@ -79,7 +87,7 @@ func notEmpty(path string) rule {
 		if !r.Has(path) || len(r.Texts(path)) > 0 {
 			return nil
 		}
-		return refuse("Empty list", "%s needs at least one entry. Leave it out for the default.", path).at(path)
+		return refuse("Empty list", "%s needs at least one entry.", path).at(path)
 	}
 }
 

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -8,12 +10,22 @@ import (
 )
 
 var runRules = []rule{
-	required("model"), required("dataset"),
+	unlessCommand(required("model")), unlessCommand(required("dataset")), placeholdersHaveInputs,
 	exclusive("warmup_ratio", "warmup_steps"), exclusive("val_set_size", "eval_dataset"), exclusive("saves_per_epoch", "save_steps"),
-	needsEvalRows("eval_steps"), needsEvalRows("eval_on_start"), evaluationOnlyNeedsRows,
+	unlessCommand(needsEvalRows("eval_steps")), unlessCommand(needsEvalRows("eval_on_start")), unlessCommand(evaluationOnlyNeedsRows),
 	needsAdam("adam_beta1"), needsAdam("adam_beta2"), needsAdam("adam_epsilon"),
-	notEmpty("lora.target_modules"), exportFitsAdapter,
+	notEmpty("lora.target_modules"), exportFitsAdapter, expectedFilesAreLocal,
 	ranksWithinLimit, ringSplitsRow, gmlpNeedsWholeRows,
+}
+
+// unlessCommand spares the user's own trainer, which may bring its own model and rows.
+func unlessCommand(inner rule) rule {
+	return func(r *Reader) *conflict {
+		if TrainerOf(r) == Command {
+			return nil
+		}
+		return inner(r)
+	}
 }
 
 // changed reports whether a setting asks for something. Stating a default or a zero does not,
@@ -72,6 +84,15 @@ func exportFitsAdapter(r *Reader) *conflict {
 		return refuse("Export does not fit", `A LoRA run exports "adapter", or "merged" for a whole model.`).at("export")
 	case export != "" && export != "model" && !lora:
 		return refuse("Export does not fit", `%q needs a lora block. A run without one exports "model".`, export).at("export")
+	}
+	return nil
+}
+
+func expectedFilesAreLocal(r *Reader) *conflict {
+	for _, pattern := range r.Texts("expect_files") {
+		if _, err := path.Match(pattern, ""); err != nil || !fs.ValidPath(pattern) {
+			return refuse("Invalid expect_files", `%q is not a pattern within the run's directory, such as "checkpoint-*/config.json".`, pattern).at("expect_files")
+		}
 	}
 	return nil
 }

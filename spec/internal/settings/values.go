@@ -15,12 +15,12 @@ type Values struct {
 	Block *syntax.Block
 	// Stated holds the settings that are neither absent nor null.
 	Stated map[string]Setting
-	// Nested holds enabled nested blocks, and the models and datasets that settings refer to.
+	// Nested holds enabled nested blocks, and the models, datasets and trainers that settings refer to.
 	Nested map[string]*Values
+	// Repeated holds a trainer's metrics blocks.
+	Repeated []*Values
 	// Partial values may lack settings, because of an error or an unknown extends.
 	Partial bool
-
-	encoded map[string]any
 }
 
 // Setting is a value, of the Go type that its schema names or else Unknown, and where it was stated.
@@ -65,5 +65,5 @@ func (v *Values) tree() []*Values {
 	for _, name := range slices.Sorted(maps.Keys(v.Nested)) {
 		tree = append(tree, v.Nested[name].tree()...)
 	}
-	return tree
+	return append(tree, v.Repeated...)
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/trainspec/trainspec/spec/internal/diag"
@@ -16,24 +15,25 @@ import (
 // decoder matches HCL's tree to the schema. What does not match is reported and left out,
 // so an unknown block silences the errors beneath it.
 type decoder struct {
-	diags *diag.Collector
+	diags  *diag.Collector
+	inTest bool
 }
 
-// body fills block. Its expressions see scope, unless they ask for another within limit.
-func (d decoder) body(block *Block, body *hclsyntax.Body, scope, limit schema.Scope) {
+// body fills block. Its expressions see scope, unless they ask for another.
+func (d decoder) body(block *Block, body *hclsyntax.Body, scope schema.Scope) {
 	attrs := slices.SortedFunc(maps.Values(body.Attributes), func(a, b *hclsyntax.Attribute) int {
 		return cmp.Compare(a.SrcRange.Start.Byte, b.SrcRange.Start.Byte)
 	})
 	for _, source := range attrs {
 		if attr := d.attr(block.Schema, source); attr != nil {
-			attr.Scope = schema.Narrow(attr.Schema.Reads, scope, limit)
+			attr.Scope = scope.Enter(attr.Schema.Reads, d.inTest)
 			block.Attrs = append(block.Attrs, attr)
 		} else {
 			block.Broken = true
 		}
 	}
 	for _, source := range body.Blocks {
-		if child := d.block(block, source, scope, limit); child != nil {
+		if child := d.block(block, source, scope); child != nil {
 			block.Blocks = append(block.Blocks, child)
 		} else {
 			block.Broken = true
@@ -48,8 +48,6 @@ func (d decoder) attr(parent *schema.Block, source *hclsyntax.Attribute) *Attr {
 		d.diags.Errorf(source.NameRange, "Block written as a setting", "%q is a block. Write it without the equals sign.", source.Name)
 	case kind == nil:
 		d.diags.Errorf(source.NameRange, "Unknown setting", "%s has no setting %q.%s", describe(parent), source.Name, hint(parent, source.Name))
-	case kind.Unbuilt:
-		ReportUnbuilt(d.diags, source.NameRange, fmt.Sprintf("The setting %q", source.Name))
 	default:
 		attr := &Attr{Schema: kind, Name: source.Name, Expr: source.Expr, Range: source.SrcRange, NameRange: source.NameRange}
 		if kind.Type != schema.TypeName {
@@ -62,7 +60,7 @@ func (d decoder) attr(parent *schema.Block, source *hclsyntax.Attribute) *Attr {
 	return nil
 }
 
-func (d decoder) block(parent *Block, source *hclsyntax.Block, scope, limit schema.Scope) *Block {
+func (d decoder) block(parent *Block, source *hclsyntax.Block, scope schema.Scope) *Block {
 	kind := parent.Schema.Block(source.Type)
 	if !d.fits(parent, kind, source) {
 		return nil
@@ -71,10 +69,8 @@ func (d decoder) block(parent *Block, source *hclsyntax.Block, scope, limit sche
 	if kind.Labelled {
 		block.Name = source.Labels[0]
 	}
-	if kind == schema.Test {
-		limit = schema.RunScope
-	}
-	d.body(block, source.Body, schema.Narrow(kind.Reads, scope, limit), limit)
+	d.inTest = d.inTest || kind == schema.Test
+	d.body(block, source.Body, scope.Enter(kind.Reads, d.inTest))
 	return block
 }
 
@@ -85,10 +81,10 @@ func (d decoder) fits(parent *Block, kind *schema.Block, source *hclsyntax.Block
 		d.diags.Errorf(source.TypeRange, "Setting written as a block", "%q is not a block here. Write %s = VALUE.", name, name)
 	case kind == nil:
 		d.diags.Errorf(source.TypeRange, "Unknown block", "%s holds no block %q.%s", describe(parent.Schema), name, hint(parent.Schema, name))
-	case kind.Unbuilt:
-		ReportUnbuilt(d.diags, source.TypeRange, fmt.Sprintf("The block %q", name))
 	case kind.Labelled && (len(source.Labels) != 1 || source.Labels[0] == ""):
 		d.diags.Errorf(source.DefRange(), "Block needs one name", "Write %s \"NAME\" { ... }.", name)
+	case kind.Labels != nil && !slices.Contains(kind.Labels, source.Labels[0]):
+		d.diags.Errorf(source.LabelRanges[0], "Unknown "+name, "There is no %s %q.%s", name, source.Labels[0], diag.Suggest(source.Labels[0], kind.Labels))
 	case !kind.Labelled && len(source.Labels) > 0:
 		d.diags.Errorf(source.DefRange(), "Block takes no name", "Write %s { ... }.", name)
 	case !kind.Labelled && !kind.Repeats && len(parent.Children(kind)) > 0:
@@ -97,11 +93,6 @@ func (d decoder) fits(parent *Block, kind *schema.Block, source *hclsyntax.Block
 		return true
 	}
 	return false
-}
-
-// ReportUnbuilt refuses a part of the language that trainspec cannot carry out.
-func ReportUnbuilt(diags *diag.Collector, at hcl.Range, what string) {
-	diags.Errorf(at, "Not built yet", "%s is part of the language, but is not built yet.", what)
 }
 
 func describe(kind *schema.Block) string {

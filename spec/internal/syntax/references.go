@@ -62,9 +62,7 @@ func (c referenceChecker) resolves(ref Ref, attr *Attr) bool {
 	switch {
 	case root == nil:
 		c.diags.Errorf(ref.Range(1), "Unknown name", "Nothing is called %q here.%s", ref.Root(), c.rootHint(ref, attr))
-	case root.Unbuilt:
-		ReportUnbuilt(c.diags, ref.Range(1), fmt.Sprintf("A reference to a %s", root.Name))
-	case attr.Scope < root.Needs:
+	case !attr.Scope.Sees(root):
 		c.diags.Errorf(ref.Range(1), "Not available here", "%s.* can be read %s.", root.Name, root.Where)
 	case root.Fields != nil:
 		return c.hasFields(ref, 1, root.Fields, "Unknown attribute")
@@ -103,9 +101,7 @@ func (c referenceChecker) rootHint(ref Ref, attr *Attr) string {
 		if c.names[root.Name][ref.Root()] != nil {
 			return fmt.Sprintf(" Did you mean %s.%s?", root.Name, ref.Root())
 		}
-		if !root.Unbuilt {
-			roots = append(roots, root.Name)
-		}
+		roots = append(roots, root.Name)
 	}
 	switch {
 	case len(ref.Path) > 1:

@@ -100,7 +100,7 @@ func (l *loader) readFile(name string) {
 	// What the parser salvages still gives names to the editor, but its errors would only mislead.
 	found := diag.NewCollector(l.diags.Sources)
 	file := &Block{Schema: schema.File, Name: name, Range: body.SrcRange}
-	decoder{found}.body(file, body, schema.ConstantScope, schema.SuiteScope)
+	decoder{diags: found}.body(file, body, schema.ConstantScope)
 	l.suite.Files = append(l.suite.Files, file)
 	declared := declarations(file)
 	l.suite.Names.declare(declared, found)

@@ -80,6 +80,10 @@ func (s shard) Set(text string) error {
 	return nil
 }
 
+func addOut(cmd *cobra.Command) *string {
+	return cmd.Flags().String("out", ".trainspec", "keep the runs' logs, checkpoints and exports under `DIR`")
+}
+
 // specPaths defaults to the working directory.
 func specPaths(args []string) []string {
 	if len(args) == 0 {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,11 +13,9 @@ import (
 func listCommand(env Env) *cobra.Command {
 	cmd := &cobra.Command{Use: "list [PATH...]", Short: "Print the cases that run would go through, one a line"}
 	flags := addSuiteFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		runner := runtime.NewRunner(flags.device.String())
-		defer runner.Close()
+	cmd.RunE = flags.withRunner(func(ctx context.Context, paths []string, runner *runtime.Runner) error {
 		console := env.console(env.Stderr)
-		plan, loadErr := flags.load(cmd.Context(), env, specPaths(args), runner, console)
+		plan, loadErr := flags.load(ctx, env, paths, runner, console)
 		cases, diagnostics := flags.selection.Of(plan)
 		console.Diagnostics(diagnostics)
 		if diagnostics.HasErrors() {
@@ -30,9 +29,10 @@ func listCommand(env Env) *cobra.Command {
 			if c.Skipped {
 				line += "  skipped: " + c.SkipReason
 			}
+			plan.Redact(&line)
 			env.println("%s", line)
 		}
 		return nil
-	}
+	})
 	return cmd
 }

@@ -13,23 +13,24 @@ import (
 	"github.com/trainspec/trainspec/interp"
 )
 
-// reportFile is one of --json, --junit and --html.
-type reportFile struct {
+// reportFile is a flag such as --json, which names a file to write a T to.
+type reportFile[T any] struct {
 	flag   string
 	path   *string
-	render func(io.Writer, *interp.Report) error
+	render func(io.Writer, T) error
 }
 
-type reportFiles []reportFile
+func addReportFile[T any](cmd *cobra.Command, flag, what string, render func(io.Writer, T) error) reportFile[T] {
+	return reportFile[T]{flag, cmd.Flags().String(flag, "", "write "+what+" to `FILE`"), render}
+}
+
+type reportFiles []reportFile[*interp.Report]
 
 func addReportFiles(cmd *cobra.Command) reportFiles {
-	add := func(flag, what string, render func(io.Writer, *interp.Report) error) reportFile {
-		return reportFile{flag, cmd.Flags().String(flag, "", "write "+what+" to `FILE`"), render}
-	}
 	return reportFiles{
-		add("json", "every verdict and result as JSON", interp.WriteJSON),
-		add("junit", "JUnit XML", interp.WriteJUnit),
-		add("html", "one page with the verdicts, curves and specs", interp.WriteHTML),
+		addReportFile(cmd, "json", "every verdict and result as JSON", interp.WriteJSON),
+		addReportFile(cmd, "junit", "JUnit XML", interp.WriteJUnit),
+		addReportFile(cmd, "html", "one page with the verdicts, curves and specs", interp.WriteHTML),
 	}
 }
 
@@ -54,7 +55,7 @@ func (files reportFiles) conclude(env Env, report *interp.Report) error {
 	return outcome
 }
 
-func (f reportFile) write(report *interp.Report) error {
+func (f reportFile[T]) write(report T) error {
 	if *f.path == "" {
 		return nil
 	}
@@ -65,7 +66,7 @@ func (f reportFile) write(report *interp.Report) error {
 	return f.save(content.Bytes())
 }
 
-func (f reportFile) save(content []byte) error {
+func (f reportFile[T]) save(content []byte) error {
 	switch {
 	case *f.path == "":
 		return nil

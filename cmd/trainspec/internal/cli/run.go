@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +14,7 @@ import (
 type runFlags struct {
 	suiteFlags
 	reports                 reportFiles
-	out                     string
+	out                     *string
 	failFast, watch, update bool
 }
 
@@ -28,29 +27,22 @@ func runCommand(env Env) *cobra.Command {
 			"Exit status: 0 passed, 1 a test failed, 2 a spec or the call is invalid, 3 a run could not be carried out, 130 interrupted.",
 		Example: "  trainspec run specs/\n  trainspec run specs/ --filter packing --var steps=4 --html report.html",
 	}
-	flags := &runFlags{suiteFlags: addSuiteFlags(cmd), reports: addReportFiles(cmd)}
-	cmd.Flags().StringVar(&flags.out, "out", ".trainspec", "keep the runs' logs, checkpoints and exports under `DIR`")
+	flags := &runFlags{suiteFlags: addSuiteFlags(cmd), reports: addReportFiles(cmd), out: addOut(cmd)}
 	cmd.Flags().BoolVar(&flags.failFast, "fail-fast", false, "stop after the first case that fails")
 	cmd.Flags().BoolVar(&flags.watch, "watch", false, "run again whenever a spec or a local input changes")
-	cmd.Flags().BoolVar(&flags.update, "update", false, "not built yet")
-	cobra.CheckErr(cmd.Flags().MarkHidden("update"))
+	cmd.Flags().BoolVar(&flags.update, "update", false, "record snapshots in place of comparing with them")
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if flags.update {
-			return errors.New("--update rewrites snapshots, which are not built yet")
-		}
+	cmd.RunE = flags.withRunner(func(ctx context.Context, paths []string, runner *runtime.Runner) error {
 		if err := flags.reports.clear(); err != nil {
 			return err
 		}
-		runner := runtime.NewRunner(flags.device.String())
-		defer runner.Close()
-		return flags.run(cmd.Context(), env, specPaths(args), runner)
-	}
+		return flags.run(ctx, env, paths, runner)
+	})
 	return cmd
 }
 
 // run goes through the suites once, or under --watch until it is interrupted.
-func (f *runFlags) run(ctx context.Context, env Env, paths []string, runner interp.Runtime) error {
+func (f *runFlags) run(ctx context.Context, env Env, paths []string, runner *runtime.Runner) error {
 	console := env.console(env.Stdout)
 	for {
 		plan, loadErr := f.load(ctx, env, paths, runner, console)
@@ -69,9 +61,10 @@ func (f *runFlags) run(ctx context.Context, env Env, paths []string, runner inte
 	}
 }
 
-func (f *runFlags) carryOut(ctx context.Context, env Env, plan *spec.Plan, loadErr error, runner interp.Runtime, console *interp.Console) error {
+func (f *runFlags) carryOut(ctx context.Context, env Env, plan *spec.Plan, loadErr error, runner *runtime.Runner, console *interp.Console) error {
 	report := interp.Run(ctx, plan, runner, interp.Options{
-		Selection: *f.selection, OutDir: f.out, FailFast: f.failFast, Console: console, Rerun: f.rerun,
+		Selection: *f.selection, OutDir: *f.out, FailFast: f.failFast, Update: f.update, Version: version(),
+		Console: console, Rerun: f.rerunner(plan),
 	})
 	console.Summary(report)
 	return cmp.Or(loadErr, f.reports.conclude(env, report))

@@ -1,0 +1,59 @@
+package interp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/trainspec/trainspec/interp/internal/judge"
+	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/runtime/job"
+	"github.com/trainspec/trainspec/spec"
+)
+
+func (t *trial) compare(ctx context.Context, check spec.Equivalence) {
+	baseline, candidate := t.find(check.Baseline), t.find(check.Candidate)
+	// One result always equals itself, so a second training takes the candidate's place.
+	if baseline.training == candidate.training {
+		again, id := spec.Run{Name: candidate.Name, Location: candidate.location}, candidate.training
+		if id.attempt++; baseline == candidate {
+			again.Name += " (again)"
+		}
+		if candidate = t.train(ctx, again, id); candidate == nil {
+			return
+		}
+	}
+	t.verdict.Add(report.Error, judge.Unmeasured(check.Comparison, baseline.Outcome, candidate.Outcome)...)
+	findings := judge.Equivalent(check, baseline.Outcome, candidate.Outcome)
+	if t.Locate != nil && locatable(baseline.Job) && locatable(candidate.Job) {
+		t.locate(ctx, findings, baseline.Job, candidate.Job)
+	}
+	t.verdict.Add(report.Fail, findings...)
+}
+
+// locatable trainers can show their batches and gradients.
+func locatable(j job.Job) bool {
+	return j.Trainer.Name == job.Native || j.Trainer.Name == job.Transformers
+}
+
+// locate adds batches and tensors to the finding that has the earliest step. It never changes the verdict.
+func (t *trial) locate(ctx context.Context, findings []report.Finding, baseline, candidate job.Job) {
+	var stepwise []*report.Finding
+	for i, finding := range findings {
+		if p := finding.Plots; len(p) == 1 && p[0].Step != nil && (p[0].Metric == "loss" || p[0].Metric == "grad_norm") {
+			stepwise = append(stepwise, &findings[i])
+		}
+	}
+	if stepwise == nil {
+		return
+	}
+	first := slices.MinFunc(stepwise, func(a, b *report.Finding) int { return cmp.Compare(*a.Plots[0].Step, *b.Plots[0].Step) })
+	step := *first.Plots[0].Step
+	difference, err := t.Locate(ctx, baseline, candidate, step, t.progress(t.spec.Name+", locating the difference"))
+	if err != nil {
+		first.Detail += fmt.Sprintf("\nThe difference could not be located: %s", firstLine(err.Error()))
+		return
+	}
+	first.Detail += "\n" + judge.DescribeDifference(difference, step)
+}

@@ -1,0 +1,63 @@
+package interp
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/runtime/job"
+	"github.com/trainspec/trainspec/spec"
+)
+
+// Mutator injects known training bugs into jobs.
+type Mutator struct {
+	Faults []job.Fault
+	// Applies says cheaply whether a fault could touch a job.
+	Applies func(fault string, j job.Job) bool
+	Run     func(ctx context.Context, j job.Job, fault string, progress func(job.Event)) (*job.Result, error)
+}
+
+// Mutate runs the selected cases as they are and, if they pass, once more with each fault until one catches it.
+// It neither updates snapshots nor locates differences.
+func Mutate(ctx context.Context, plan *spec.Plan, runtime Runtime, mutator Mutator, options Options) *Mutations {
+	start := time.Now()
+	options.Update, options.Locate = false, nil
+	in := newInvocation(plan, runtime, options)
+	defer in.close()
+
+	m := &Mutations{FormatVersion: report.FormatVersion, Unmutated: in.runAll(ctx), Faults: []report.Mutant{}}
+	in.Console.Summary(m.Unmutated)
+	if m.Unmutated.Status() == report.Pass && ctx.Err() == nil {
+		in.mutator = &mutator
+		cases, _ := in.Selection.Of(plan) // the unmutated run has reported the diagnostics
+		for _, fault := range mutator.Faults {
+			mutant := in.tryFault(ctx, fault, cases)
+			if ctx.Err() != nil {
+				break
+			}
+			m.Faults = append(m.Faults, mutant)
+			in.Console.Mutant(mutant)
+		}
+	}
+	m.Interrupted, m.Seconds = ctx.Err() != nil, time.Since(start).Seconds()
+	return m
+}
+
+func (in *invocation) tryFault(ctx context.Context, fault job.Fault, cases []*spec.Case) report.Mutant {
+	mutant := report.Mutant{Number: fault.Number, Name: fault.Name, Description: fault.Description, Status: report.NotApplicable}
+	for _, c := range cases {
+		if ctx.Err() != nil || !slices.ContainsFunc(in.jobs[c], func(j job.Job) bool { return in.mutator.Applies(fault.Name, j) }) {
+			continue
+		}
+		// A case that fails where the fault never acted is flaky, and catches nothing.
+		switch verdict, mutated := in.runCase(ctx, c, fault.Name); {
+		case mutated && verdict.Status > report.Pass:
+			mutant.Status, mutant.CaughtBy, mutant.Snippet = report.Caught, verdict, ""
+			return mutant
+		case mutated:
+			mutant.Status, mutant.Snippet = report.Survived, fault.Snippet
+		}
+	}
+	return mutant
+}
