@@ -15,20 +15,32 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the want section of each file in testdata/validate")
 
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // suite writes files to a new working directory.
 func suite(t *testing.T, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
 	t.Chdir(dir)
 	for name, text := range files {
-		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		write(t, name, text)
 	}
 	return dir
+}
+
+func write(t *testing.T, name, text string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func render(diagnostics spec.Diagnostics) string {
@@ -110,9 +122,7 @@ func FuzzValidate(f *testing.F) {
 			t.Skip("it may read files outside its own directory")
 		}
 		path := filepath.Join(t.TempDir(), "a.hcl")
-		if err := os.WriteFile(path, text, 0o644); err != nil {
-			t.Fatal(err)
-		}
+		write(t, path, string(text))
 		for _, d := range spec.Validate([]string{path}, spec.Options{}).Diagnostics {
 			if d.Summary == "" || strings.Contains(d.Text(false), "goroutine ") {
 				t.Errorf("unreadable diagnostic: %+v", d)
