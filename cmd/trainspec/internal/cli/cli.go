@@ -52,7 +52,7 @@ func Main(ctx context.Context, env Env) int {
 	root.AddCommand(
 		runCommand(env), validateCommand(env), listCommand(env), fmtCommand(env), initCommand(env), lspCommand(env),
 		mergeCommand(env), doctorCommand(env), versionCommand(env),
-		unbuiltCommand("import"), inspectCommand(env), unbuiltCommand("mutate"),
+		unbuiltCommand("import"), inspectCommand(env), mutateCommand(env),
 	)
 	root.SetArgs(env.Args)
 	root.SetIn(env.Stdin)

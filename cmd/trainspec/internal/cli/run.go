@@ -64,7 +64,7 @@ func (f *runFlags) run(ctx context.Context, env Env, paths []string, runner *run
 func (f *runFlags) carryOut(ctx context.Context, env Env, plan *spec.Plan, loadErr error, runner *runtime.Runner, console *interp.Console) error {
 	report := interp.Run(ctx, plan, runner, interp.Options{
 		Selection: *f.selection, OutDir: *f.out, FailFast: f.failFast, Update: f.update, Version: version(),
-		Console: console, Rerun: f.rerunner(plan),
+		Console: console, Rerun: f.rerunner(plan), Locate: runner.Locate,
 	})
 	console.Summary(report)
 	return cmp.Or(loadErr, f.reports.conclude(env, report))

@@ -33,10 +33,14 @@ func (f suiteFlags) withRunner(body func(ctx context.Context, paths []string, ru
 
 // load returns an exit code as its error.
 func (f suiteFlags) load(ctx context.Context, env Env, paths []string, runner *runtime.Runner, console *interp.Console) (*spec.Plan, error) {
-	plan, err := spec.Load(paths, spec.Options{Vars: f.vars, LookupEnv: env.LookupEnv, Device: func() (spec.Device, error) {
-		found, err := runner.Device(ctx, func(event job.Event) { console.Progress("device", event) })
-		return spec.Device(found), err
-	}})
+	plan, err := spec.Load(paths, spec.Options{
+		Vars: f.vars, LookupEnv: env.LookupEnv,
+		Device: func() (spec.Device, error) {
+			found, err := runner.Device(ctx, func(event job.Event) { console.Progress("device", event) })
+			return spec.Device(found), err
+		},
+		PythonPackages: func() []string { return runtime.PythonPackages(ctx) },
+	})
 	switch {
 	case err == nil:
 		return plan, nil
