@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
 	"github.com/trainspec/trainspec/interp/internal/report"
@@ -18,6 +19,7 @@ func (t *trial) judge(ctx context.Context) []spec.Assertion {
 		t.compare(ctx, check)
 	}
 	t.guard(ctx)
+	t.gatherNotes()
 
 	assertions, assertionProblems := t.spec.Assertions(t.results)
 	for _, assertion := range assertions {
@@ -46,9 +48,6 @@ func (t *trial) judge(ctx context.Context) []spec.Assertion {
 // guard records the mishaps that the test does not expect. They lead the findings, as the likely cause of the rest.
 func (t *trial) guard(ctx context.Context) {
 	for _, run := range t.finished {
-		for _, note := range run.Result.Notes {
-			t.note("run %s: %s", run.Name, note)
-		}
 		for _, finding := range judge.Guards(t.spec, run.location, run.Outcome) {
 			t.mishaps = append(t.mishaps, mishap{run.Name, report.Fail, finding})
 		}
@@ -62,6 +61,27 @@ func (t *trial) guard(ctx context.Context) {
 		t.verdict.Add(m.status, m.finding)
 	}
 	t.verdict.Diagnostics = append(t.verdict.Diagnostics, later...)
+}
+
+// gatherNotes gives each distinct note of the runs once, with the runs that share it.
+func (t *trial) gatherNotes() {
+	var notes []string
+	runsWith := map[string][]string{}
+	for _, run := range t.finished {
+		for _, note := range run.Result.Notes {
+			if runsWith[note] == nil {
+				notes = append(notes, note)
+			}
+			runsWith[note] = append(runsWith[note], run.Name)
+		}
+	}
+	for _, note := range notes {
+		if runs := runsWith[note]; len(runs) == 1 {
+			t.note("run %s: %s", runs[0], note)
+		} else {
+			t.note("runs %s: %s", strings.Join(runs, ", "), note)
+		}
+	}
 }
 
 // record keeps an assertion's bounds, and its failure with one plot for each metric that it reads.

@@ -60,6 +60,7 @@ func (in *invocation) runAll(ctx context.Context) *Report {
 		case failed && in.FailFast:
 			verdict = in.skip(c, "an earlier case failed")
 		default:
+			in.Console.Begin(c.Suite)
 			verdict, _ = in.runCase(ctx, c, "")
 			in.Console.Verdict(verdict)
 		}

@@ -146,3 +146,13 @@ func TestProgressIsLiveOnlyOnATerminal(t *testing.T) {
 		t.Errorf("a terminal gets %q", got)
 	}
 }
+
+func TestASharedNoteIsShownOnceForATest(t *testing.T) {
+	w := newWorkspace(t, test("t", "matrix { n = [1, 2] };"+aEqualsB, "a;sequence_len = 8 * case.n", "b"))
+	w.options.Console = interp.NewConsole(&w.output, interp.Style{Dir: "/home/me"})
+	runtime := onSeed(42, func(r *job.Result) { r.Notes = []string{"/home/me/rows.json has a duplicate"} })
+	report := w.expect(runtime, "pass pass", "note: runs a, b: rows.json has a duplicate")
+	if strings.Count(w.output.String(), "note:") != 1 || len(report.Cases[1].Notes) != 1 {
+		t.Errorf("the second case has the notes %q, and the console shows\n%s", report.Cases[1].Notes, &w.output)
+	}
+}

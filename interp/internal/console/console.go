@@ -18,6 +18,8 @@ type Style struct {
 	// Width is the terminal's. It is 0 for anything else, which gets plain lines and no live progress.
 	Width int
 	Color bool
+	// Dir is the working directory, which is left out of the paths in notes.
+	Dir string
 	// Workspace is the root of the repository under GitHub Actions, which then gets annotations. It is "" elsewhere.
 	Workspace string
 }
@@ -28,12 +30,18 @@ type Console struct {
 	out   io.Writer
 	style Style
 	// suite is the last one that got a heading.
-	suite    string
+	suite string
+	// noted holds the notes that have been shown, since the cases of a test mostly share theirs.
+	noted    map[testNote]bool
 	progress progressState
 }
 
+type testNote struct{ test, note string }
+
 // New makes a console.
-func New(out io.Writer, style Style) *Console { return &Console{out: out, style: style} }
+func New(out io.Writer, style Style) *Console {
+	return &Console{out: out, style: style, noted: map[testNote]bool{}}
+}
 
 const indent = "        "
 
@@ -47,25 +55,41 @@ func (c *Console) Diagnostics(diagnostics spec.Diagnostics) {
 	}
 }
 
+// Begin gives a suite its heading, unless it is the current one.
+func (c *Console) Begin(suite string) {
+	if suite != c.suite {
+		c.suite, c.noted = suite, map[testNote]bool{}
+		c.write(c.paint(spec.Printable(suite), color.Bold) + "\n")
+	}
+}
+
 // Verdict shows a finished case.
 func (c *Console) Verdict(verdict *report.Case) {
-	if verdict.Suite != c.suite {
-		c.suite = verdict.Suite
-		c.write(c.paint(spec.Printable(verdict.Suite), color.Bold) + "\n")
-	}
+	c.Begin(verdict.Suite)
 	aside := fmt.Sprintf("%.1fs", verdict.Seconds)
 	if verdict.Status == report.Skip {
 		aside = verdict.SkipReason
 	}
 	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
-	for _, note := range verdict.Notes {
-		c.write(indent + c.paint("note: ", color.FgCyan) + spec.Printable(note) + "\n")
-	}
+	c.notes(verdict)
 	if len(verdict.Diagnostics) > 0 {
 		c.write("\n" + indented(Explain(verdict, c.style.Color), "    ") + "\n")
 	}
 	for _, finding := range verdict.Diagnostics {
 		c.annotate(finding.Diagnostic, verdict.Name+": "+finding.Summary)
+	}
+}
+
+func (c *Console) notes(verdict *report.Case) {
+	for _, note := range verdict.Notes {
+		if c.noted[testNote{verdict.Test, note}] {
+			continue
+		}
+		c.noted[testNote{verdict.Test, note}] = true
+		if len(c.style.Dir) > 1 {
+			note = strings.ReplaceAll(note, c.style.Dir+"/", "")
+		}
+		c.write(indent + c.paint("note: ", color.FgCyan) + spec.Printable(note) + "\n")
 	}
 }
 

@@ -52,7 +52,7 @@ func Main(ctx context.Context, env Env) int {
 	root.AddCommand(
 		runCommand(env), validateCommand(env), listCommand(env), fmtCommand(env), initCommand(env), lspCommand(env),
 		mergeCommand(env), doctorCommand(env), versionCommand(env),
-		unbuiltCommand("import"), inspectCommand(env), mutateCommand(env),
+		importCommand(env), inspectCommand(env), mutateCommand(env),
 	)
 	root.SetArgs(env.Args)
 	root.SetIn(env.Stdin)
@@ -79,6 +79,7 @@ func (env Env) getenv(name string) string {
 
 func (env Env) console(out io.Writer) *interp.Console {
 	var style interp.Style
+	style.Dir, _ = os.Getwd() // without it, paths stay absolute
 	if file, ok := out.(*os.File); ok && env.getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd())) {
 		style.Color = env.getenv("NO_COLOR") == ""
 		style.Width, _, _ = term.GetSize(int(file.Fd())) // without a size, lines are plain
@@ -92,11 +93,4 @@ func (env Env) console(out io.Writer) *interp.Console {
 // println writes a line that may hold users' text.
 func (env Env) println(format string, args ...any) {
 	fmt.Fprintln(env.Stdout, spec.Printable(fmt.Sprintf(format, args...)))
-}
-
-func unbuiltCommand(name string) *cobra.Command {
-	return &cobra.Command{
-		Use: name, Hidden: true, DisableFlagParsing: true,
-		RunE: func(*cobra.Command, []string) error { return fmt.Errorf("%s is not built yet", name) },
-	}
 }
