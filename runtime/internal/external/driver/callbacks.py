@@ -2,19 +2,16 @@
 
 import json
 import math
-import re
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+import weights
 from batches import Collator, count_targets
 from request import Capture, Json, Row
 from safetensors.torch import save_file
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
-
-# What peft adds to the name that a weight has in a checkpoint.
-PEFT_DECORATION = re.compile(r"^base_model\.model\.|(\.modules_to_save)?\.default(?=\.)")
 
 
 @dataclass
@@ -116,9 +113,4 @@ class GradientWriter(TrainerCallback):
             return
         control.should_training_stop = True
         if state.is_world_process_zero:
-            gradients = {
-                PEFT_DECORATION.sub("", name): weight.grad.float().cpu().contiguous()
-                for name, weight in self.model.named_parameters()
-                if weight.grad is not None
-            }
-            save_file(gradients, self.capture["path"])
+            save_file(weights.gradients(self.model), self.capture["path"])
