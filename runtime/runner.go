@@ -57,7 +57,7 @@ func (r *Runner) train(ctx context.Context, j *job.Job, progress func(job.Event)
 // standAside leaves the device to an external trainer until done is called. The worker may hold GPU memory, so it ends.
 func (r *Runner) standAside() (done func()) {
 	r.busy.Lock()
-	if r.worker != nil && r.device != "cpu" {
+	if r.worker != nil && external.UsesGPU(r.device) {
 		r.worker.Stop()
 	}
 	return r.busy.Unlock

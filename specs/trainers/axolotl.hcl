@@ -22,6 +22,10 @@ test "axolotl_matches_native" {
     extends = recipe.sft
     dataset = dataset.even
 
+    # With accumulation this fails: axolotl 0.19.0 averages the micro-batches' means. See docs/trainers.md.
+    micro_batch_size            = 8
+    gradient_accumulation_steps = 1
+
     lora {
       enabled = case.lora
     }

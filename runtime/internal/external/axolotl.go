@@ -58,6 +58,9 @@ func (r *run) writeAxolotlConfig(ctx context.Context) (string, error) {
 	config["special_tokens"] = map[string]string{"pad_token": r.inputs.Tokenizer.Decode([]int32{r.inputs.Tokenizer.PadID()})}
 	if adapter != "" {
 		config["lora_model_dir"] = adapter
+		if !UsesGPU(r.device) {
+			config["lora_mlp_kernel"] = false // unless told of one, it turns on all its LoRA kernels, which need CUDA
+		}
 	}
 	if err := r.addAxolotlData(ctx, config); err != nil {
 		return "", err

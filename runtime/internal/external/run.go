@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/trainspec/trainspec/runtime/internal/external/process"
+	"github.com/trainspec/trainspec/runtime/internal/plugin"
 	"github.com/trainspec/trainspec/runtime/internal/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -63,6 +64,9 @@ func Gradients(ctx context.Context, j *job.Job, device string, step int, path st
 	}
 	return nil
 }
+
+// UsesGPU reports whether a trainer that is run on device may take a GPU.
+func UsesGPU(device string) bool { return device != "cpu" && plugin.HasGPU() }
 
 func newRun(j *job.Job, device string, progress func(job.Event)) *run {
 	if progress == nil {

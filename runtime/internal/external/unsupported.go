@@ -36,6 +36,8 @@ func limits(j *job.Job) []limit {
 		{"parallel.sequence", builtIn, j.Layout().Sequence > 1},
 		{"parallel.zero_stage", builtIn, j.Layout().ZeroStage > 0},
 		{"max_steps = 0", axolotl, j.MaxSteps != nil && *j.MaxSteps == 0},
+		// transformers renames GPT-NeoX's head, and peft then passes over the old name in silence.
+		{`"embed_out" in lora`, axolotl, j.LoRA != nil && slices.Contains(slices.Concat(j.LoRA.TargetModules, j.LoRA.ModulesToSave), "embed_out")},
 		{"export", axolotl, j.Export != ""},
 		{"pad_to_multiple_of", axolotl, j.PadToMultipleOf > 0},
 		{"saves_per_epoch", axolotl, j.SavesPerEpoch > 0},

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -18,13 +19,16 @@ var (
 	builders = []string{"json", "jsonl", "parquet", "csv", "text", "txt"}
 )
 
-// rowRules are the top-level keys that apply to every dataset.
-type rowRules struct{ longRows, chatTemplate string }
+// datasetWriter holds the top-level keys that apply to every dataset.
+type datasetWriter struct {
+	longRows     string
+	chatTemplate func() string // which takes its keys only once a dataset has needed them
+}
 
 // writeDatasets writes the first dataset to train on, and the first to evaluate on if there is one.
 func writeDatasets(file block, config section) (hasEvalDataset bool, err error) {
-	rules := rowRules{chatTemplate: chatTemplate(config)}
-	rules.longRows, _ = config.choice("excess_length_strategy", map[string]string{"drop": "drop", "truncate": "truncate"})
+	w := datasetWriter{chatTemplate: sync.OnceValue(func() string { return chatTemplate(config) })}
+	w.longRows, _ = config.choice("excess_length_strategy", map[string]string{"drop": "drop", "truncate": "truncate"})
 	key, untyped := "datasets", "tokens"
 	if !config.has(key) && config.has("pretraining_dataset") {
 		key, untyped = "pretraining_dataset", "text"
@@ -34,14 +38,15 @@ func writeDatasets(file block, config section) (hasEvalDataset bool, err error) 
 		return false, errors.New("the config has no list of datasets with a path in the first")
 	}
 	dataset := file.add("dataset", "train")
-	writeDataset(dataset, train, rules, untyped)
+	w.write(dataset, train, untyped)
 	if key == "pretraining_dataset" {
 		dataset.setExpression("concatenate", "true")
 	}
 	eval, ok := firstDataset(config, "test_datasets")
 	if ok {
-		writeDataset(file.add("dataset", "eval"), eval, rules, "tokens")
+		w.write(file.add("dataset", "eval"), eval, "tokens")
 	}
+	config.omitIfSet("no dataset of the spec is a chat that uses it", "chat_template", "chat_template_jinja")
 	return ok, nil
 }
 
@@ -61,8 +66,8 @@ func firstDataset(config section, key string) (section, bool) {
 	return first, ok
 }
 
-// writeDataset gives an entry without a type the format untyped.
-func writeDataset(dataset block, entry section, rules rowRules, untyped string) {
+// write gives an entry without a type the format untyped.
+func (w datasetWriter) write(dataset block, entry section, untyped string) {
 	dataset.setText("source", source(entry))
 	dataset.carryText("revision", entry, "revision")
 	dataset.carryText("split", entry, "split")
@@ -76,10 +81,10 @@ func writeDataset(dataset block, entry section, rules rowRules, untyped string) 
 		dataset.setText("format", format)
 	}
 	if format == "chat" {
-		writeChat(dataset, entry, rules.chatTemplate)
+		w.writeChat(dataset, entry)
 	}
-	if rules.longRows != "" {
-		dataset.setText("long_rows", rules.longRows)
+	if w.longRows != "" {
+		dataset.setText("long_rows", w.longRows)
 	}
 	entry.omitRest()
 }
@@ -108,9 +113,12 @@ func soleDataFile(entry section) (string, bool) {
 	return take[string](entry, "data_files", "a single file")
 }
 
-func writeChat(dataset block, entry section, template string) {
+func (w datasetWriter) writeChat(dataset block, entry section) {
+	var template string
 	if entry.has("chat_template") || entry.has("chat_template_jinja") {
 		template = chatTemplate(entry)
+	} else {
+		template = w.chatTemplate()
 	}
 	if template != "" {
 		dataset.setText("chat_template", template)

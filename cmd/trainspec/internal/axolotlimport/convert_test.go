@@ -1,0 +1,95 @@
+package axolotlimport
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/trainspec/trainspec/spec"
+)
+
+const minimal = "base_model: a/b\ndatasets: [{path: a/c, type: alpaca}]\n"
+
+func readFile(t testing.TB, path string) []byte {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return content
+}
+
+func convertAndValidate(t *testing.T, config []byte) string {
+	t.Helper()
+	text, _, err := Convert(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(t.TempDir(), "imported.hcl")
+	if err := os.WriteFile(path, text, 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if plan := spec.Validate([]string{path}, spec.Options{}); plan.Diagnostics.HasErrors() {
+		t.Errorf("%+v in\n%s", plan.Diagnostics, text)
+	}
+	return string(text)
+}
+
+func TestAWholeConfig(t *testing.T) {
+	if got := convertAndValidate(t, readFile(t, "testdata/qlora.yaml")); got != string(readFile(t, "testdata/qlora.hcl")) {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestKeys(t *testing.T) {
+	for keys, want := range map[string]string{
+		"":                  `lr_scheduler = "cosine" warmup_ratio = 0.03 precision = "auto"`,
+		"bf16: true":        `precision = "bf16" weights_precision = "bf16"`,
+		"fp16: true":        `precision = "fp16" }`,
+		"bf16: false":       `precision = "fp32" }`,
+		"bf16: full":        "# bf16: it is not true or false",
+		"lr_scheduler: rex": `# lr_scheduler: trainspec has no "rex"`,
+		"lr_scheduler: constant\nwarmup_steps: 9": `# warmup_steps: axolotl's "constant" has no warmup`,
+		"learning_rate: .nan":                     "# learning_rate: NaN is not a number of 0 or more",
+		"val_set_size: 100":                       "# val_set_size: 100 is not a share below 1",
+		"eval_steps: 10":                          "# eval_steps: the spec has no rows to evaluate on",
+		"lora_r: 8":                               "# lora_r: the spec trains no adapter",
+		"chat_template: chatml":                   "# chat_template: no dataset of the spec is a chat",
+		"\"a\\nb\": 1":                            `# a\nb: trainspec has no such setting`,
+		"x: &x {seed: 7}\n<<: *x":                 "seed = 7",
+		"test_datasets: [{path: a.txt, type: {field_instruction: q}}]": "# test_datasets[0].type: it is not a string",
+		"test_datasets: [{path: json, data_files: d/e.json}]":          `source = "./d/e.json" format = "tokens"`,
+	} {
+		if got := convertAndValidate(t, []byte(minimal+keys)); !strings.Contains(strings.Join(strings.Fields(got), " "), want) {
+			t.Errorf("%s: want %s in\n%s", keys, want, got)
+		}
+	}
+}
+
+func TestWhatIsNoConfigIsRefused(t *testing.T) {
+	for config, want := range map[string]string{
+		"":                                    "no base_model",
+		"- a":                                 "not a YAML mapping",
+		minimal + "base_model: c/d":           "already defined",
+		"base_model: a/b":                     "no list of datasets",
+		strings.Repeat("#", maxConfigBytes+1): "larger than 1 MiB",
+	} {
+		if _, _, err := Convert([]byte(config)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v", config, err)
+		}
+	}
+}
+
+func FuzzConvert(f *testing.F) {
+	f.Add(readFile(f, "testdata/qlora.yaml"))
+	f.Add([]byte(minimal))
+	f.Fuzz(func(t *testing.T, config []byte) {
+		text, _, _ := Convert(config)
+		if _, diags := hclsyntax.ParseConfig(text, "", hcl.InitialPos); diags.HasErrors() {
+			t.Errorf("%v in\n%s", diags, text)
+		}
+	})
+}
