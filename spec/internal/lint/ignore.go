@@ -22,10 +22,7 @@ var ignoreComment = regexp.MustCompile(`(?:#|//)[ \t]*trainspec:ignore[ \t]+(\w+
 
 // readIgnores finds the comments. One that is alone on its line applies to the next.
 func readIgnores(diags *diag.Collector) map[ignore]bool {
-	var names []string
-	for _, rule := range rules {
-		names = append(names, rule.name)
-	}
+	names := ruleNames()
 	ignored := map[ignore]bool{}
 	for file, text := range diags.Sources {
 		for _, match := range ignoreComment.FindAllSubmatchIndex(text, -1) {

@@ -29,6 +29,14 @@ var rules = []rule{
 	{"unused_declaration", unusedDeclaration},
 }
 
+func ruleNames() []string {
+	var names []string
+	for _, rule := range rules {
+		names = append(names, rule.name)
+	}
+	return names
+}
+
 // pass is one rule's view of everything that was loaded.
 type pass struct {
 	rule   string
