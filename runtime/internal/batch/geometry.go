@@ -25,15 +25,19 @@ type Geometry struct {
 	// For packs under the fused kernel: see attention.Fused.
 	Span, stretchesPerSpan int
 
-	Quick bool // so little work that compiling would be most of it
+	// These are set where the passes, or the updates, are so little work that optimising them would cost more than it saved.
+	QuickPasses, QuickUpdates bool
 }
 
 // Floating-point operations, by a rough count, that mark a job as small.
 const (
-	quickWork        = 3e9
+	quickWork        = 2e10
 	oneShapeCPUWork  = 2e11
 	oneShapeCUDAWork = 2e15
 )
+
+// quickUpdates is in weights × steps.
+const quickUpdates = 2e7
 
 // Logits held at once. More would save little time.
 const cpuLogits, cudaLogits = 1 << 24, 1 << 28
@@ -52,10 +56,10 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 
 	rows := slices.Concat(plan.Train, plan.Eval)
 	longestRow := longestOf(rows)
-	parameters, _ := m.CountParameters()
+	parameters, trainable := m.CountParameters()
 	perToken := 6*float64(parameters) + 12*float64(len(m.Layers)*m.Hidden)*float64(longestRow)
 	work := perToken * float64(longestRow) * (float64(plan.TotalSteps())*float64(j.RowsPerStep()) + float64(len(plan.Eval))/3)
-	g.Quick = work < quickWork
+	g.QuickPasses, g.QuickUpdates = work < quickWork, float64(trainable)*float64(plan.TotalSteps()) < quickUpdates
 	switch {
 	case j.PadToSequenceLen || j.SamplePacking:
 		g.shortest = j.SequenceLen

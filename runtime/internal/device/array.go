@@ -86,7 +86,7 @@ func (s *Session) Zero(a *Array) {
 	}
 	// On a card a program is far quicker than a copy.
 	a.destroyBuffers()
-	s.launch(s.program("zeros", nil, []*Array{a}, func(t *Trace) {
+	s.launch(s.program(Call{Name: "zeros", Updates: []*Array{a}}, func(t *Trace) {
 		t.finish([]*graph.Node{graph.Zeros(t.Graph, a.Shape)}, []Placement{a.Placement}, 0)
 	}), nil, nil, []*Array{a})
 }

@@ -15,6 +15,8 @@ import (
 type Call struct {
 	// Name and the arrays' shapes identify the program: Build runs only for a new one.
 	Name string
+	// Quick compiles it several times faster on a CPU, into slower code.
+	Quick bool
 	// Inputs are only read. Updates are overwritten in place.
 	Inputs, Updates []*Array
 	// Build returns new arrays, which are sharded over the ranks, and a value for each update.
@@ -39,7 +41,7 @@ var compilers = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // Run launches a call and returns its outputs. It may return before the device has finished.
 func (s *Session) Run(c Call) []*Array {
-	p := s.program(c.Name, c.Inputs, c.Updates, func(t *Trace) {
+	p := s.program(c, func(t *Trace) {
 		outputs, updated := c.Build(t, t.parameters(c.Inputs), t.parameters(c.Updates))
 		var placements []Placement
 		for _, a := range c.Updates {
@@ -57,9 +59,9 @@ func (s *Session) Run(c Call) []*Array {
 }
 
 // program finds a program, or traces it and starts to compile it.
-func (s *Session) program(name string, inputs, updates []*Array, build func(*Trace)) *program {
-	key := []byte(name)
-	for _, a := range slices.Concat(inputs, updates) {
+func (s *Session) program(c Call, build func(*Trace)) *program {
+	key := []byte(c.Name)
+	for _, a := range slices.Concat(c.Inputs, c.Updates) {
 		key = strconv.AppendBool(append(key, '|', byte(a.Shape.DType)), bool(a.Placement))
 		for _, length := range a.Shape.Dimensions {
 			key = strconv.AppendInt(append(key, ','), int64(length), 10)
@@ -69,20 +71,20 @@ func (s *Session) program(name string, inputs, updates []*Array, build func(*Tra
 		return p
 	}
 	started := time.Now()
-	t := s.newTrace(name)
+	t := s.newTrace(c.Name)
 	defer t.close()
 	build(t)
-	p := &program{name: name, results: t.results, ready: make(chan struct{}), err: s.err}
+	p := &program{name: c.Name, results: t.results, ready: make(chan struct{}), err: s.err}
 	s.programs[string(key)] = p
 	if s.Waited += time.Since(started); p.err != nil {
 		close(p.ready)
 		return p
 	}
-	go s.compile(p, t.text)
+	go s.compile(p, t.text, compileOptions(s.Kind, c.Quick))
 	return p
 }
 
-func (s *Session) compile(p *program, text []byte) {
+func (s *Session) compile(p *program, text, options []byte) {
 	defer close(p.ready)
 	compilers <- struct{}{}
 	defer func() { <-compilers }()
@@ -91,9 +93,9 @@ func (s *Session) compile(p *program, text []byte) {
 	if s.Devices > 1 {
 		config = config.WithShardy(s.Devices)
 	}
-	key := s.cache.key(text, s.options)
+	key := s.cache.key(text, options)
 	var serialized []byte
-	p.executable, serialized, p.err = compileHooked(config, s.options, s.cache.load(key))
+	p.executable, serialized, p.err = compileHooked(config, options, s.cache.load(key))
 	if p.stored = len(serialized) > 0; p.stored {
 		s.cache.store(key, serialized)
 	}

@@ -22,7 +22,6 @@ type Session struct {
 	Warmups int
 
 	client     *client
-	options    []byte
 	programs   map[string]*program
 	arrays     map[*Array]struct{}
 	rehearsing bool
@@ -31,26 +30,17 @@ type Session struct {
 	live, peak, capacity int64 // bytes on each device
 }
 
-// Options shape a session.
-type Options struct {
-	Ranks int
-	// Quick compiles fast, at the cost of slower programs.
-	Quick bool
-	// MaxDevices, if set, folds the ranks onto at most that many devices.
-	MaxDevices int
-}
-
-// NewSession starts a session, which must be closed.
-func (d *Device) NewSession(o Options) (*Session, error) {
-	c, err := d.client(o.Ranks)
+// NewSession starts a session, which must be closed. maxDevices, unless 0, folds the ranks onto no more than that many.
+func (d *Device) NewSession(ranks, maxDevices int) (*Session, error) {
+	c, err := d.client(ranks)
 	if err != nil {
 		return nil, err
 	}
-	devices := min(o.Ranks, c.pjrt.NumDevices())
-	if o.MaxDevices > 0 {
-		devices = min(devices, o.MaxDevices)
+	devices := min(ranks, c.pjrt.NumDevices())
+	if maxDevices > 0 {
+		devices = min(devices, maxDevices)
 	}
-	for o.Ranks%devices != 0 {
+	for ranks%devices != 0 {
 		devices--
 	}
 	capacity := int64(float64(d.card.memory) * cardShare)
@@ -58,8 +48,8 @@ func (d *Device) NewSession(o Options) (*Session, error) {
 		capacity = availableMemory() / int64(devices)
 	}
 	return &Session{
-		Device: d, Ranks: o.Ranks, Devices: devices,
-		client: c, options: compileOptions(d.Kind, o.Quick), capacity: capacity,
+		Device: d, Ranks: ranks, Devices: devices,
+		client: c, capacity: capacity,
 		programs: map[string]*program{}, arrays: map[*Array]struct{}{},
 	}, nil
 }

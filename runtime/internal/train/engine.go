@@ -80,7 +80,7 @@ func (e *engine) call(name string, stage *model.Stage, f feed, activations, upda
 	title, variant, _ := strings.Cut(stage.Kind, " ")
 	return e.Run(device.Call{
 		Name:   fmt.Sprint(title, "_", name, " ", e.precision, f.training && stage.Random, variant),
-		Inputs: append(inputs, activations...), Updates: updates, Build: build,
+		Inputs: append(inputs, activations...), Updates: updates, Build: build, Quick: e.QuickPasses,
 	})
 }
 

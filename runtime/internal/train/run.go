@@ -86,7 +86,7 @@ func newTrainer(ctx context.Context, d *device.Device, task Task, progress func(
 	if precision == "fp16" {
 		t.Scaler = optim.NewLossScaler()
 	}
-	session, err := d.NewSession(device.Options{Ranks: j.Layout().Ranks(), Quick: t.Quick, MaxDevices: task.maxDevices})
+	session, err := d.NewSession(j.Layout().Ranks(), task.maxDevices)
 	if err != nil {
 		in.Model.Close()
 		return nil, err

@@ -22,13 +22,17 @@ func (e *engine) gradientNorm() float64 {
 			gradients = append(gradients, p.gradient.Array)
 		}
 		e.Run(device.Call{
-			Name: "norm", Inputs: gradients, Updates: []*device.Array{squares},
+			Name: "norm", Quick: e.QuickUpdates, Inputs: gradients, Updates: []*device.Array{squares},
 			Build: func(_ *device.Trace, gradients, sum []*graph.Node) (_, updated []*graph.Node) {
-				total := sum[0]
-				for _, gradient := range gradients {
-					total = graph.Add(total, graph.ReduceAllSum(graph.Square(gradient)))
+				// Joined, they take one reduction. Each rank's shards stay in a row of their own.
+				shards := 1
+				if group[0].gradient.Placement == device.Sharded {
+					shards = e.Ranks
 				}
-				return nil, []*graph.Node{total}
+				for i, gradient := range gradients {
+					gradients[i] = graph.Reshape(gradient, shards, -1)
+				}
+				return nil, []*graph.Node{graph.Add(sum[0], graph.ReduceAllSum(graph.Square(graph.Concatenate(gradients, 1))))}
 			},
 		})
 	}
@@ -47,7 +51,7 @@ func (e *engine) update(scalarValues []float32) {
 			state = append(state, arrays(p.state())...)
 		}
 		e.Run(device.Call{
-			Name: name, Inputs: []*device.Array{scalars}, Updates: state,
+			Name: name, Quick: e.QuickUpdates, Inputs: []*device.Array{scalars}, Updates: state,
 			Build: func(_ *device.Trace, inputs, state []*graph.Node) (_, updated []*graph.Node) {
 				for _, p := range group {
 					updated = append(updated, p.step(take(&state, len(p.state())), optim.Scalars{Vector: inputs[0]})...)
