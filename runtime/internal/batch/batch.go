@@ -51,7 +51,7 @@ func (g Geometry) deal(rows []data.Row, dropout keyed.Key) *Batch {
 	b := &Batch{Rows: rows, Length: g.length(rows), Tokens: make([][]Token, ranks), Targets: make([][]Target, ranks)}
 	share := b.Length / g.Ring.Size
 	for rank := range b.Tokens {
-		b.Tokens[rank] = make([]Token, g.rows*share)
+		b.Tokens[rank], b.Targets[rank] = make([]Token, g.rows*share), make([]Target, 0, g.rows*share)
 	}
 	for r, row := range rows {
 		column := 0

@@ -20,7 +20,8 @@ type Seams struct {
 	LossWeight   func(weight float64, b *batch.Batch, step []*batch.Batch) float64
 	HeadGradient func(gradient *graph.Node) *graph.Node
 
-	GradientNorm, StepLoss, EvalLoss func(float64) float64
+	// NormScale is what the norm of the accumulated gradients is multiplied by.
+	NormScale, StepLoss, EvalLoss func(float64) float64
 
 	// DataStep and ScheduleStep say which step's rows and rate to take. resumedAt is 0 in a fresh run.
 	DataStep     func(step, resumedAt, stepsPerEpoch int) int
@@ -35,7 +36,7 @@ func sound() *Seams {
 		Relabel:      func(s data.Sample, _ bool) data.Sample { return s },
 		Batch:        func(*batch.Batch) {},
 		LossWeight:   func(weight float64, _ *batch.Batch, _ []*batch.Batch) float64 { return weight },
-		HeadGradient: same[*graph.Node], GradientNorm: same[float64], StepLoss: same[float64], EvalLoss: same[float64],
+		HeadGradient: same[*graph.Node], NormScale: same[float64], StepLoss: same[float64], EvalLoss: same[float64],
 		DataStep:     func(step, _, _ int) int { return step },
 		ScheduleStep: func(step, _ int) int { return step },
 		Exported:     func(_ *model.Model, values model.Values) model.Values { return values },

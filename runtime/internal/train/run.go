@@ -115,7 +115,7 @@ func (t *trainer) start() error {
 		return err
 	}
 	err := t.Rehearse(func() {
-		t.clear(true)
+		t.clear()
 		if trains {
 			t.step(t.nextRows())
 		}

@@ -49,19 +49,13 @@ func (t *trainer) lossScale() float64 {
 func (t *trainer) step(rows []data.Row) stepRecord {
 	batches := t.nextBatches(rows)
 	loss := t.accumulate(batches, t.lossScale())
-	norm := t.seams.GradientNorm(t.gradientNorm() / t.lossScale())
 	updates := len(t.Steps) - t.Skipped
 	rate := optim.LearningRate(t.job, t.seams.ScheduleStep(updates, t.resumedAt), t.plan.TotalSteps())
-	record := stepRecord{
+	norm := t.update(optim.Step{Number: updates + 1, Rate: rate, LossScale: t.lossScale(), NormScale: t.seams.NormScale(1 / t.lossScale())}, t.job)
+	return stepRecord{
 		Loss: number(t.seams.StepLoss(loss())), GradNorm: number(norm), LearningRate: number(rate),
 		SupervisedTokens: batch.Supervised(batches...), Skipped: t.Scaler != nil && (math.IsInf(norm, 0) || math.IsNaN(norm)),
 	}
-	if record.Skipped {
-		t.clear(false)
-	} else {
-		t.update(optim.ScalarValues(t.job, updates+1, rate, optim.ClipFactor(norm, t.job.MaxGradNorm)/t.lossScale()))
-	}
-	return record
 }
 
 // accumulate adds lossScale × the gradient of the mean loss over all the batches' targets. It

@@ -116,17 +116,14 @@ func (st *store) load() {
 	for c, array := range st.constants {
 		st.Write(array, c.Data)
 	}
-	st.clear(true)
+	st.clear()
 }
 
-// clear zeroes the gradients, and the optimiser's state too if asked.
-func (st *store) clear(slots bool) {
+// clear zeroes the gradients and the optimiser's state.
+func (st *store) clear() {
 	for _, p := range slices.Concat(st.groups...) {
-		st.Zero(p.gradient.Array)
-		if slots {
-			for _, slot := range p.slots {
-				st.Zero(slot.Array)
-			}
+		for _, h := range p.state()[len(p.value):] {
+			st.Zero(h.Array)
 		}
 	}
 }

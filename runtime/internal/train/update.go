@@ -10,12 +10,23 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/internal/optim"
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
+	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// gradientNorm waits for the L2 norm of all the accumulated gradients.
-func (e *engine) gradientNorm() float64 {
+// update moves the weights and zeroes the gradients, all in place, and returns the norm that those had.
+func (e *engine) update(step optim.Step, j *job.Job) float64 {
+	values := step.Values(j)
+	scalars, squares := e.upload(tensor.Of(values, len(values)), device.Replicated), e.sumSquares()
+	defer e.Free(scalars, squares)
+	for _, group := range e.groups {
+		e.updateGroup(group, scalars, squares)
+	}
+	return step.NormScale * math.Sqrt(float64(tensor.View[float32](e.Read(squares))[0]))
+}
+
+// sumSquares adds up the squares of all the accumulated gradients.
+func (e *engine) sumSquares() *device.Array {
 	squares := e.upload(tensor.Of([]float32{0}, 1), device.Replicated)
-	defer e.Free(squares)
 	for _, group := range e.groups {
 		var gradients []*device.Array
 		for _, p := range group {
@@ -36,42 +47,42 @@ func (e *engine) gradientNorm() float64 {
 			},
 		})
 	}
-	return math.Sqrt(float64(tensor.View[float32](e.Read(squares))[0]))
+	return squares
 }
 
-// update moves the weights and zeroes the gradients, all in place.
-func (e *engine) update(scalarValues []float32) {
-	scalars := e.upload(tensor.Of(scalarValues, len(scalarValues)), device.Replicated)
-	defer e.Free(scalars)
-	for _, group := range e.groups {
-		name := "update "
-		var state []*device.Array
-		for _, p := range group {
-			name += fmt.Sprint(p.Decays, p.Shape.Dim(0))
-			state = append(state, arrays(p.state())...)
-		}
-		e.Run(device.Call{
-			Name: name, Quick: e.QuickUpdates, Inputs: []*device.Array{scalars}, Updates: state,
-			Build: func(_ *device.Trace, inputs, state []*graph.Node) (_, updated []*graph.Node) {
-				for _, p := range group {
-					updated = append(updated, p.step(take(&state, len(p.state())), optim.Scalars{Vector: inputs[0]})...)
-				}
-				return nil, updated
-			},
-		})
+func (e *engine) updateGroup(group []*parameter, scalars, squares *device.Array) {
+	name := "update "
+	var state []*device.Array
+	for _, p := range group {
+		name += fmt.Sprint(p.Decays, p.Shape.Dim(0))
+		state = append(state, arrays(p.state())...)
 	}
+	e.Run(device.Call{
+		Name: name, Quick: e.QuickUpdates, Inputs: []*device.Array{scalars, squares}, Updates: state,
+		Build: func(_ *device.Trace, inputs, state []*graph.Node) (_, updated []*graph.Node) {
+			s := optim.Scalars{Vector: inputs[0], Squares: inputs[1]}
+			for _, p := range group {
+				updated = append(updated, p.step(take(&state, len(p.state())), s, e.precision == dtypes.Float16)...)
+			}
+			return nil, updated
+		},
+	})
 }
 
-// step maps a parameter's state to its next.
-func (p *parameter) step(stored []*graph.Node, scalars optim.Scalars) []*graph.Node {
+// step maps a parameter's state to its next. If it skipsOverflows, one changes nothing but the gradient.
+func (p *parameter) step(stored []*graph.Node, s optim.Scalars, skipsOverflows bool) []*graph.Node {
+	const weight, gradient, slots = 0, 1, 2
 	layout := p.state()
 	state := make([]*graph.Node, len(layout))
 	for i, h := range layout {
 		state[i] = h.unpad(stored[i])
 	}
-	weight, slots := optim.Update(p.rule, graph.ConvertDType(state[0], dtypes.Float32), state[1], state[2:], p.Decays, scalars)
-	next := append([]*graph.Node{graph.ConvertDType(weight, p.Shape.DType), graph.ZerosLike(state[1])}, slots...)
+	moved, nextSlots := optim.Update(p.rule, graph.ConvertDType(state[weight], dtypes.Float32), state[gradient], state[slots:], p.Decays, s)
+	next := append([]*graph.Node{graph.ConvertDType(moved, p.Shape.DType), s.Cleared(state[gradient])}, nextSlots...)
 	for i, h := range layout {
+		if skipsOverflows && i != gradient {
+			next[i] = graph.Where(s.Overflowed(), state[i], next[i])
+		}
 		next[i] = h.pad(next[i])
 	}
 	return next
