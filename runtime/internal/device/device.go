@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/gomlx/go-xla/pkg/pjrt"
 	"github.com/gomlx/gomlx/backends/xla"
@@ -23,6 +24,10 @@ const (
 
 // cardShare is how much of a card's memory XLA may take. It takes it only as needed.
 const cardShare = 0.95
+
+// runAhead bounds the launches that wait on a card. By default they are too few for a
+// step's many short updates to be queued while its backward pass still runs.
+const runAhead = "max_inflight_computations"
 
 // Device is a loaded plugin. A process can load one.
 type Device struct {
@@ -69,12 +74,16 @@ func (d *Device) Generation() int { return d.card.generation }
 func (d *Device) client(ranks int) (*client, error) {
 	options := pjrt.NamedValuesMap{"cpu_device_count": int64(ranks)}
 	if d.Kind == CUDA {
-		ranks, options = 0, pjrt.NamedValuesMap{"preallocate": false, "memory_fraction": float32(cardShare)}
+		ranks, options = 0, pjrt.NamedValuesMap{"preallocate": false, "memory_fraction": float32(cardShare), runAhead: int64(512)}
 	}
 	if c := d.clients[ranks]; c != nil {
 		return c, nil
 	}
 	backend, err := xla.NewWithOptions(d.pluginName(), options)
+	if err != nil && strings.Contains(err.Error(), runAhead) { // an older plugin
+		delete(options, runAhead)
+		backend, err = xla.NewWithOptions(d.pluginName(), options)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("starting the %s plugin: %w", d.Kind, err)
 	}

@@ -19,8 +19,13 @@ var (
 		{"xla_llvm_disable_expensive_passes", true},
 	}
 
-	// Autotuning would be most of the compile time, for a few percent.
-	cudaFlags = []flag{{"xla_gpu_autotune_level", 0}, {"xla_gpu_enable_triton_gemm", false}}
+	cudaFlags = []flag{
+		// Autotuning would be most of the compile time, and gains nothing that we could measure.
+		{"xla_gpu_autotune_level", 0},
+		{"xla_gpu_enable_triton_gemm", false},
+		// Merging products that share an operand costs more in copies than it saves.
+		{"xla_gpu_dot_merger_threshold_mb", 0},
+	}
 )
 
 // compileOptions encodes flags as CompileOptionsProto.env_option_overrides. Unlike
