@@ -50,6 +50,8 @@ func (r *run) writeAxolotlConfig(ctx context.Context) (string, error) {
 	switch {
 	case r.inputs.Tokenizer == nil:
 		return "", errors.New(`axolotl needs a tokenizer; set the model's tokenizer`)
+	case r.job.Layout().Data > 1 && !UsesGPU(r.device):
+		return "", errors.New("axolotl cannot honour parallel.data without GPUs")
 	case optim.WarmupSteps(r.job, plan.TotalSteps()) == 1:
 		return "", errors.New("axolotl cannot honour a warmup of 1 step, which it makes 2")
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // batch is a line of the batches file: the rows of one step.
@@ -40,7 +41,7 @@ func newBatch(rows []data.Row) batch {
 }
 
 func (r *run) writeBatches(ctx context.Context) (string, error) {
-	if r.job.Dataset == nil && r.job.Trainer.Command != nil {
+	if r.job.Dataset == nil && r.job.Trainer.Name == job.Command {
 		return "", errors.New("the run has no dataset")
 	}
 	in, err := r.load(ctx)

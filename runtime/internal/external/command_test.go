@@ -167,6 +167,13 @@ func TestTheWatchdogStopsARunningTrainer(t *testing.T) {
 	wantEnded(t, j)
 }
 
+func TestAWatchdogNeedsALoss(t *testing.T) {
+	j := scriptJob(t, "echo loss=1")
+	j.Watchdog, j.Trainer.Metrics[0].Keys = &job.Watchdog{Threshold: 5, Patience: 2}, map[string]string{"loss": "nll"}
+	_, err := Run(t.Context(), j, "cpu", nil)
+	wantError(t, err, "no loss for the watchdog")
+}
+
 // withTinyRun gives a job three rows of tokens, of which the first two fit one pack.
 func withTinyRun(t *testing.T, j *job.Job) *job.Job {
 	const settings = `{

@@ -48,6 +48,7 @@ func TestSettingsThatCannotBeHonouredAreRefused(t *testing.T) {
 	for want, change := range map[string]func(*job.Job){
 		"sm3":             func(j *job.Job) { j.Optimizer = "sm3" },
 		"zero_stage":      func(j *job.Job) { j.Parallel = &job.Parallel{Data: 2, Sequence: 1, ZeroStage: 3} },
+		"without GPUs":    func(j *job.Job) { j.Parallel = &job.Parallel{Data: 2, Sequence: 1} },
 		"warmup of 1":     func(j *job.Job) { j.WarmupRatio = 0.1 },
 		"own checkpoints": func(j *job.Job) { j.ResumeFrom = t.TempDir() },
 	} {

@@ -33,9 +33,6 @@ func (r *run) summarise(log metrics.Log) *job.Result {
 		r.note("the trainer did not log one loss for each step: its %d values run from step %d to step %d",
 			len(loss.Steps), loss.Steps[0], loss.Steps[len(loss.Steps)-1])
 	}
-	if r.job.Watchdog != nil && len(loss.Values) == 0 {
-		r.note("the watchdog had no loss to watch")
-	}
 	if r.givenOurBatches() {
 		result.Data = r.inputs.Plan.Summary
 		result.Notes = slices.Concat(r.inputs.Model.Notes, r.inputs.Plan.Notes)

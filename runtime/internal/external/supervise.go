@@ -1,6 +1,7 @@
 package external
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,13 +37,21 @@ func (r *run) supervise(ctx context.Context, l launch) (metrics.Log, error) {
 	}
 	log, err := r.follow(ctx, trainer, reader)
 	trainer.Stop()
-	if err == nil && len(log.Tags) == 0 {
-		err = errors.New(strings.Join(append([]string{"the trainer logged nothing"}, log.Notes...), "; "))
-	}
-	if err != nil {
+	if err := cmp.Or(err, r.checkLogged(log)); err != nil {
 		return log, r.withOutput(err)
 	}
 	return log, nil
+}
+
+func (r *run) checkLogged(log metrics.Log) error {
+	evaluatesOnly := r.job.MaxSteps != nil && *r.job.MaxSteps == 0
+	switch {
+	case len(log.Tags) == 0:
+		return errors.New(strings.Join(append([]string{"the trainer logged nothing"}, log.Notes...), "; "))
+	case r.job.Watchdog != nil && !evaluatesOnly && log.Results[metrics.Loss].Values == nil:
+		return errors.New("the trainer logged no loss for the watchdog to watch")
+	}
+	return nil
 }
 
 // follow returns when the trainer exits, the watchdog trips or ctx ends.

@@ -21,10 +21,10 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 
 
 def training_arguments(request: Request, placement: Placement) -> TrainingArguments:
-    settings = request["arguments"]
+    settings = dict(request["arguments"])
+    settings["max_grad_norm"] = settings["max_grad_norm"] or math.inf  # which clips nothing, and still has the norm logged
     arguments = TrainingArguments(
-        # An endless bound clips nothing, and still has the norm logged.
-        **settings | {"max_grad_norm": settings["max_grad_norm"] or math.inf},
+        **settings,
         use_cpu=not placement.on_gpu,
         bf16=placement.precision == "bf16",
         fp16=placement.precision == "fp16",

@@ -16,7 +16,8 @@ ALPACA = (
 )
 ALPACA_WITH_INPUT = (
     "Below is an instruction that describes a task, paired with an input that provides further context. "
-    "Write a response that appropriately completes the request.\n\n### Instruction:\n{instruction}\n\n### Input:\n{input}\n\n### Response:\n"
+    "Write a response that appropriately completes the request.\n\n"
+    "### Instruction:\n{instruction}\n\n### Input:\n{input}\n\n### Response:\n"
 )
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
 
@@ -79,7 +80,8 @@ class Retokenizer:
     differences: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(self.request["source"], revision=self.request["revision"] or None, trust_remote_code=False)
+        source, revision = self.request["source"], self.request["revision"] or None
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=False)
 
     def replace(self, steps: list[list[Row]], dataset: TextRows | None, name: str) -> list[list[Row]]:
         if dataset is None:

@@ -10,7 +10,8 @@ import (
 
 const (
 	tailBytes = 16 << 10
-	tailLines = 30
+	// tailLines reaches past the 40 or so with which torchrun reports that a worker failed.
+	tailLines = 60
 )
 
 // terminalCodes are colours, cursor movements and control characters other than line ends and tabs.
