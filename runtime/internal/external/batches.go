@@ -5,11 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/job"
 )
+
+// maxRunTokens keeps the batches file to about a gigabyte.
+const maxRunTokens = 1 << 26
 
 // batch is a line of the batches file: the rows of one step.
 type batch struct {
@@ -55,9 +59,14 @@ func (r *run) writeBatches(ctx context.Context) (string, error) {
 
 // writeSteps makes a JSON Lines file from each of the plan's steps in turn.
 func (r *run) writeSteps(ctx context.Context, name string, write func(encoder *json.Encoder, step int) error) (string, error) {
+	plan := r.inputs.Plan
+	epochs := float64(plan.TotalSteps()) / float64(max(1, plan.StepsPerEpoch()))
+	if epochs*float64(plan.Summary.Tokens) > maxRunTokens {
+		return "", fmt.Errorf("the run's steps hold over %d tokens, too many to write out for a trainer; lower max_steps", maxRunTokens)
+	}
 	return r.writeInput(name, func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
-		for step := range r.inputs.Plan.TotalSteps() {
+		for step := range plan.TotalSteps() {
 			if err := cmp.Or(context.Cause(ctx), write(encoder, step)); err != nil {
 				return err
 			}

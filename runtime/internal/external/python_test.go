@@ -49,6 +49,7 @@ func TestSettingsThatCannotBeHonouredAreRefused(t *testing.T) {
 		"sm3":             func(j *job.Job) { j.Optimizer = "sm3" },
 		"zero_stage":      func(j *job.Job) { j.Parallel = &job.Parallel{Data: 2, Sequence: 1, ZeroStage: 3} },
 		"without GPUs":    func(j *job.Job) { j.Parallel = &job.Parallel{Data: 2, Sequence: 1} },
+		"lower max_steps": func(j *job.Job) { j.MaxSteps = new(1 << 30) },
 		"warmup of 1":     func(j *job.Job) { j.WarmupRatio = 0.1 },
 		"own checkpoints": func(j *job.Job) { j.ResumeFrom = t.TempDir() },
 	} {

@@ -1,6 +1,6 @@
 """Carries out a trainspec job on transformers' Trainer, alone or under torchrun.
 
-    python main.py REQUEST.json
+python main.py REQUEST.json
 """
 
 import json

@@ -101,7 +101,9 @@ class Retokenizer:
 
     def as_sample(self, tokens: list[Token], index: int) -> Row:
         tokens = tokens[: self.job["sequence_len"]]
-        labels = [token if i > 0 and (supervised or self.job["train_on_inputs"]) else IGNORE for i, (token, supervised) in enumerate(tokens)]
+        labels = [
+            token if i > 0 and (supervised or self.job["train_on_inputs"]) else IGNORE for i, (token, supervised) in enumerate(tokens)
+        ]
         return Row(input_ids=[token for token, _ in tokens], labels=labels, position_ids=list(range(len(tokens))), samples=[index])
 
     def describe(self, ours: Row, theirs: Row) -> str:
@@ -125,6 +127,11 @@ def split(row: Row) -> list[Row]:
     """The samples of a pack."""
     bounds = [i for i, position in enumerate(row["position_ids"]) if position == 0] + [len(row["position_ids"])]
     return [
-        Row(input_ids=row["input_ids"][start:end], labels=row["labels"][start:end], position_ids=row["position_ids"][start:end], samples=[index])
+        Row(
+            input_ids=row["input_ids"][start:end],
+            labels=row["labels"][start:end],
+            position_ids=row["position_ids"][start:end],
+            samples=[index],
+        )
         for index, (start, end) in zip(row["samples"], pairwise(bounds), strict=True)
     ]

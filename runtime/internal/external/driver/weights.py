@@ -19,11 +19,15 @@ def load_model(request: Request, precision: str, device: torch.device) -> Any:
     job, options = request["job"], dict[str, Any]()
     if job["lora"] and job["lora"]["quantize"]:
         options["device_map"] = {"": device}
-        options["quantization_config"] = BitsAndBytesConfig(
+        options["quantization_config"] = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=DTYPES[precision]
         )
     model = AutoModelForCausalLM.from_pretrained(
-        request["model_dir"], dtype=DTYPES[job["weights_precision"]], attn_implementation=request["attention"], trust_remote_code=False, **options
+        request["model_dir"],
+        dtype=DTYPES[job["weights_precision"]],
+        attn_implementation=request["attention"],
+        trust_remote_code=False,
+        **options,
     )
     model.config.use_cache = False  # with a cache, transformers does not keep a pack's samples apart
     return adapt(model, Path(request["adapter_dir"])) if job["lora"] else model
