@@ -303,7 +303,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	clean := "dataset \"d\" {\n  rows = [{ text = <<EOT\nun café\nEOT\n  }]\n}\nmodel \"m\" {}\ntest \"t\" {\n  run \"a\" {\n    model   = model.m\n    dataset = dataset.d\n  }\n}\n"
 	for name, text := range map[string]string{
 		"clean": clean, "BOM": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"),
-		"blank last line": clean + "\n", "no last newline": strings.TrimSpace(clean),
+		"CR": strings.ReplaceAll(clean, "\n", "\r"), "blank last line": clean + "\n", "no last newline": strings.TrimSpace(clean),
 	} {
 		t.Run(name, func(t *testing.T) {
 			suite(t, map[string]string{"mes spécs/a b.hcl": text})

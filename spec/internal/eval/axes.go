@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
+	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
@@ -165,8 +166,13 @@ func (s *scope) keysAsWritten(attr *syntax.Attr, entries map[string]cty.Value) [
 }
 
 func label(value cty.Value) string {
-	if text, err := convert.Convert(value, cty.String); err == nil && text.IsKnown() && !text.IsNull() {
-		return text.AsString()
+	if value.IsKnown() && !value.IsNull() {
+		switch value.Type() {
+		case cty.String:
+			return value.AsString()
+		case cty.Number:
+			return strconv.FormatFloat(funcs.Float(value), 'f', -1, 64)
+		}
 	}
 	return strings.NewReplacer(`"`, "", ", ", ",", " = ", "=").Replace(render(value))
 }

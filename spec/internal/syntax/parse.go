@@ -1,10 +1,10 @@
 package syntax
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -14,6 +14,8 @@ import (
 
 // maxSyntaxErrors is for one file: later errors mostly follow from the first.
 const maxSyntaxErrors = 3
+
+var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // ReadFile returns a spec file's text, normalised.
 func ReadFile(path string) ([]byte, error) {
@@ -25,13 +27,13 @@ func ReadFile(path string) ([]byte, error) {
 	return Normalize(file)
 }
 
-// Normalize drops a byte order mark and turns CRLF into LF, so that a heredoc means the same on every system.
+// Normalize drops a byte order mark and turns every line ending into LF, so that a heredoc means the same on every system.
 func Normalize(r io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("a spec holds at most %d MiB; move inline rows to a data file", maxFileBytes>>20)
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), err
+	return []byte(lineEndings.Replace(string(text))), err
 }
 
 // Parse returns as much of the file as could be read.

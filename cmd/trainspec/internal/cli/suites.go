@@ -33,7 +33,7 @@ func (f suiteFlags) withRunner(body func(ctx context.Context, paths []string, ru
 
 // load returns an exit code as its error.
 func (f suiteFlags) load(ctx context.Context, env Env, paths []string, runner *runtime.Runner, console *interp.Console) (*spec.Plan, error) {
-	plan, err := spec.Load(paths, spec.Options{
+	plan, err := loadUntilInterrupted(ctx, paths, spec.Options{
 		Vars: f.vars, LookupEnv: env.LookupEnv,
 		Device: func() (spec.Device, error) {
 			found, err := runner.Device(ctx, func(event job.Event) { console.Progress("device", event) })
@@ -48,4 +48,21 @@ func (f suiteFlags) load(ctx context.Context, env Env, paths []string, runner *r
 		return &spec.Plan{Diagnostics: spec.Diagnostics{{Severity: spec.Error, Summary: "Interrupted"}}}, exitInterrupted
 	}
 	return &spec.Plan{Diagnostics: spec.Diagnostics{{Severity: spec.Error, Summary: "Cannot find the device", Detail: err.Error()}}}, exitCouldNotRun
+}
+
+// loadUntilInterrupted does not wait for a spec that takes long to evaluate.
+func loadUntilInterrupted(ctx context.Context, paths []string, options spec.Options) (*spec.Plan, error) {
+	var plan *spec.Plan
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		plan, err = spec.Load(paths, options)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return plan, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
