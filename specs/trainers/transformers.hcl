@@ -58,7 +58,7 @@ test "python_tokenises_as_we_do" {
     format = "chat"
     rows = [for n in range(16) : { messages = [
       { role = "user", content = "Double ${n * n}." },
-      { role = "assistant", content = "${2 * n * n}" },
+      { role = "assistant", content = "It is ${2 * n * n}." },
       { role = "user", content = "Merci ☺" },
       { role = "assistant", content = "De rien." },
     ] }]

@@ -46,12 +46,13 @@ func TestAWholeConfig(t *testing.T) {
 
 func TestKeys(t *testing.T) {
 	for keys, want := range map[string]string{
-		"":                  `lr_scheduler = "cosine" warmup_ratio = 0.03 precision = "auto"`,
-		"bf16: true":        `precision = "bf16" weights_precision = "bf16"`,
-		"fp16: true":        `precision = "fp16" }`,
-		"bf16: false":       `precision = "fp32" }`,
-		"bf16: full":        "# bf16: it is not true or false",
-		"lr_scheduler: rex": `# lr_scheduler: trainspec has no "rex"`,
+		"":                      `lr_scheduler = "cosine" warmup_ratio = 0.03 precision = "auto"`,
+		`learning_rate: "2e-4"`: "learning_rate = 0.0002",
+		"bf16: true":            `precision = "bf16" weights_precision = "bf16"`,
+		"fp16: true":            `precision = "fp16" }`,
+		"bf16: false":           `precision = "fp32" }`,
+		"bf16: full":            "# bf16: it is not true or false",
+		"lr_scheduler: rex":     `# lr_scheduler: trainspec has no "rex"`,
 		"lr_scheduler: constant\nwarmup_steps: 9": `# warmup_steps: axolotl's "constant" has no warmup`,
 		"learning_rate: .nan":                     "# learning_rate: NaN is not a number of 0 or more",
 		"val_set_size: 100":                       "# val_set_size: 100 is not a share below 1",

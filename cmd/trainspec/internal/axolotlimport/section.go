@@ -76,6 +76,9 @@ func (s section) flag(key string) bool {
 }
 
 func (s section) number(key string, kind numberKind) (float64, bool) {
+	if node := s.keys[key]; node.ShortTag() == "!!str" {
+		s.keys[key] = yaml.Node{Kind: yaml.ScalarNode, Value: node.Value} // axolotl reads a quoted number too
+	}
 	value, ok := take[float64](s, key, kind.description)
 	if ok && (value < 0 || math.IsNaN(value) || math.IsInf(value, 0) || !kind.fits(value)) {
 		s.omit(key, "%v is not %s", value, kind.description)

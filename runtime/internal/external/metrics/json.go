@@ -128,6 +128,9 @@ func (r *jsonReader) array() error {
 
 // add takes a record. A bare value is a loss.
 func (r *jsonReader) add(value any) error {
+	if _, ok := value.([]any); ok {
+		return errors.New("expected a record or a number, not an array")
+	}
 	object, ok := value.(map[string]any)
 	if !ok {
 		object = map[string]any{Loss: []any{value}}
@@ -162,6 +165,7 @@ func flatten(rows *[]record, prefix string, object map[string]any, depth int) er
 				setCell(rows, i, prefix+key, item)
 			}
 		case nil:
+			setCell(rows, 0, prefix+key, null)
 		default:
 			setCell(rows, 0, prefix+key, value)
 		}

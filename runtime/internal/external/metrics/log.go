@@ -54,7 +54,7 @@ func (s source) tagsFor(result string) []string {
 // add takes a source's points. Text is passed over, save where a result should be.
 func (l *Log) add(s source, points []point) error {
 	byTag := map[string][]point{}
-	for _, p := range points {
+	for _, p := range resolveNulls(points, s.tagsFor(Loss)) {
 		byTag[p.tag] = append(byTag[p.tag], p)
 	}
 	for _, result := range slices.Sorted(maps.Keys(standardTags)) {
@@ -69,12 +69,36 @@ func (l *Log) add(s source, points []point) error {
 		}
 		l.Results[result] = series
 	}
+	tags := map[string]Series{}
 	for tag, points := range byTag {
-		if series, err := newSeries(points); err == nil && l.Tags[tag].Values == nil {
-			l.Tags[tag] = series
+		if series, err := newSeries(points); err == nil {
+			tags[tag] = series
 		}
 	}
+	if len(tags) == 0 {
+		l.Notes = append(l.Notes, "no metric was found in "+s.path)
+	}
+	maps.Copy(tags, l.Tags)
+	l.Tags = tags
 	return nil
+}
+
+// resolveNulls takes a null as no value, save for a step's only loss: that is how strict writers put NaN.
+func resolveNulls(points []point, lossTags []string) (resolved []point) {
+	hasLoss := map[int]bool{}
+	for _, p := range points {
+		if p.text != null && p.step != noStep && slices.Contains(lossTags, p.tag) {
+			hasLoss[p.step] = true
+		}
+	}
+	for _, p := range points {
+		if p.text != null {
+			resolved = append(resolved, p)
+		} else if slices.Contains(lossTags, p.tag) && !hasLoss[p.step] {
+			resolved = append(resolved, point{tag: p.tag, step: p.step, value: math.NaN()})
+		}
+	}
+	return resolved
 }
 
 // newSeries counts a value once if it recurs at the same step, as it does when every rank logs.

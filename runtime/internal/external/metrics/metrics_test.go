@@ -62,6 +62,8 @@ var samples = []struct {
 	{"too deep", "json", strings.Repeat(`{"a":`, 20) + "1" + strings.Repeat("}", 20), nil, "error: log: line 1: objects are nested more than 16 deep"},
 
 	{"lines", "jsonl", "{\"step\": 1, \"loss\": 3}\n\n{\"step\": 1, \"eval_loss\": 4, \"loss\": null}\n", nil, "eval_loss[4] [1]; loss[3] [1]"},
+	{"null for NaN", "jsonl", `{"step": 1, "loss": null, "eval_loss": null}`, nil, "loss[NaN] [1]"},
+	{"array for lines", "jsonl", `[{"loss": 1}]`, nil, "error: log: line 1: expected a record or a number, not an array"},
 	{"half a record", "jsonl", "{\"loss\": 3}\n{\"loss\": 2.", nil, "loss[3]; log: " + errCutShort.Error()},
 	{"broken in the middle", "jsonl", "{\"loss\": 3}\n{\"loss\": 2\n{\"loss\": 1}\n", nil, "error: log: line 2: invalid character '{' after object key:value pair"},
 	{"renamed", "jsonl", `{"it": 5, "nll": 3, "loss": 9}`, map[string]string{"loss": "nll", "step": "it"}, "loss[3] [5]"},
@@ -79,6 +81,7 @@ var samples = []struct {
 	{"no history", "trainer_state", `{"epoch": 1}`, nil, "error: log: it has no log_history"},
 
 	{"table", "csv", "step, loss, eval_loss\r\n1, 3,\r\n1,,4\r\n2,nan,", nil, "eval_loss[4] [1]; loss[3 NaN] [1 2]"},
+	{"title", "csv", "My run,\nstep,loss\n1,3\n", nil, "no metric was found in log"},
 	{"half a row", "csv", "step,loss\n1,3\n2", nil, "loss[3] [1]; log: " + errCutShort.Error()},
 	{"short row", "csv", "step,loss\n1\n2,3\n", nil, "error: log: record on line 2: wrong number of fields"},
 	{"semicolons", "csv", "step;loss\n1;3\n", nil, `error: log: the header "step;loss" must be separated by commas, and end in LF or CRLF`},

@@ -13,6 +13,9 @@ import (
 // noStep is the step of a value that was logged without one.
 const noStep = -1
 
+// null is the text of JSON's null in a record.
+const null = "null"
+
 // errCutShort comes with all the points before a last record that is half written.
 var errCutShort = errors.New("its last record is half written, and was left out")
 
@@ -45,7 +48,7 @@ func (r record) points(stepTags []string) ([]point, error) {
 
 func (r record) step(tags []string) (int, error) {
 	for _, tag := range tags {
-		if text := strings.TrimSpace(r[tag]); text != "" {
+		if text := strings.TrimSpace(r[tag]); text != "" && text != null {
 			return parseStep(text)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/trainspec/trainspec/runtime/job"
@@ -48,8 +47,7 @@ func (r *Reader) Read(running bool) (Log, error) {
 
 func (r *Reader) readSource(log *Log, s source, running bool) error {
 	var points []point
-	files := s.files()
-	for _, path := range files {
+	for _, path := range s.files() {
 		if written, ok := r.earlier[path]; ok && written.Equal(modified(path)) {
 			log.Notes = append(log.Notes, path+" is from before the run, and was left out")
 			continue
@@ -61,9 +59,6 @@ func (r *Reader) readSource(log *Log, s source, running bool) error {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		points = append(points, more...)
-	}
-	if !slices.ContainsFunc(points, func(p point) bool { return p.text == "" }) {
-		log.Notes = append(log.Notes, "no metric was found in "+s.path)
 	}
 	if err := log.add(s, points); err != nil {
 		return fmt.Errorf("%s: %w", s.path, err)
