@@ -2,7 +2,6 @@ package eval
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"slices"
 	"time"
@@ -44,7 +43,7 @@ func (t *test) newCase(p point) *Case {
 // plan evaluates all of a case that can be, with its runs' results unknown.
 func (t *test) plan(p point) *Case {
 	c := t.newCase(p)
-	s := t.scope(p, awaited, t.base.diags)
+	s := t.scope(p, t.awaited, t.base.diags)
 	r := s.resolve(t.block).Read()
 	c.Description, c.Tags, c.allowed = r.Text("description"), r.Texts("tags"), r.Texts("allow")
 	c.Timeout = settings.Get[time.Duration](r, "timeout")
@@ -68,30 +67,34 @@ func (t *test) plan(p point) *Case {
 	return c
 }
 
-func (c *Case) planRunsAndChecks(diags *diag.Collector) {
-	// A first pass finds which results each run will lack, so that reading one is an error now and not after training.
-	blocks := c.test.block.Children(schema.Run)
-	draft := c.test.scope(c.point, awaited, diag.NewCollector(diags.Sources))
-	foreseen := map[*syntax.Block]map[string]cty.Value{}
-	for _, block := range blocks {
-		foreseen[block] = foresee(draft.resolve(block))
-	}
-	resultsOf := func(run *syntax.Block) map[string]cty.Value { return foreseen[run] }
-
-	refusals := diag.NewCollector(diags.Sources)
-	s := c.test.scope(c.point, resultsOf, refusals)
-	for _, block := range blocks {
+// resolveRuns fills the outline, and returns what is refused.
+func (c *Case) resolveRuns(referenceTo func(*syntax.Block) cty.Value, sources diag.Sources) *diag.Collector {
+	refusals := diag.NewCollector(sources)
+	s := c.test.scope(c.point, referenceTo, refusals)
+	for _, block := range c.test.block.Children(schema.Run) {
 		c.outline.Runs[block.Name] = s.resolve(block)
-		c.Inputs = append(c.Inputs, localPaths(c.outline.Runs[block.Name])...)
+	}
+	return refusals
+}
+
+func (c *Case) planRunsAndChecks(diags *diag.Collector) {
+	blocks := c.test.block.Children(schema.Run)
+	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.outline.Runs[run.Name], blocks) }
+	foreseen := func(run *syntax.Block) cty.Value { return c.test.foresee(run, c.outline.Runs[run.Name]) }
+
+	refusals := c.resolveRuns(c.test.awaited, diags.Sources)
+	// Now it shows which results each run will lack, so that reading one is an error at once and not after training.
+	if slices.ContainsFunc(blocks, func(run *syntax.Block) bool { return len(needs(run)) > 0 }) {
+		refusals = c.resolveRuns(foreseen, diags.Sources)
 	}
 	c.flawed = c.flawed || len(refusals.List()) > 0
 	// A refusal that the test expects is met again when the run is due.
 	diags.Take(refusals, func(hcl.Range, diag.Diagnostic) bool { return c.Expects == nil })
 
-	s = c.test.scope(c.point, resultsOf, diags)
-	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.outline.Runs[run.Name], blocks) }
+	s := c.test.scope(c.point, foreseen, diags)
 	s.inOrder(blocks, needs, "Runs wait for each other", func(run *syntax.Block) {
 		values := c.outline.Runs[run.Name]
+		c.Inputs = append(c.Inputs, localPaths(values)...)
 		c.Seeds = max(c.Seeds, values.Read().Int("repeat"))
 		c.Runs = append(c.Runs, Run{
 			Name: run.Name, Location: diags.Sources.Locate(run.Header),
@@ -117,33 +120,11 @@ func (c *Case) planProbe(check *settings.Values, diags *diag.Collector) {
 	}
 }
 
-func foresee(run *settings.Values) map[string]cty.Value {
-	results := maps.Clone(awaitedResults)
-	if settings.TrainerOf(run.Read()) != settings.Native {
-		return results
-	}
-	results["metric"] = cty.MapValEmpty(cty.List(cty.Number))
-	if r := run.Read(); !r.Has("export") && r.Sure() {
-		results["export_dir"] = cty.StringVal("")
-	}
-	if r := run.Read(); !r.Has("save_steps") && !r.Has("saves_per_epoch") && !r.Has("resume_from") && r.Sure() {
-		results["checkpoints"] = cty.MapValEmpty(cty.String)
-	}
-	if r := run.Read(); !settings.Evaluates(r) && !r.Has("resume_from") && r.Sure() {
-		results["eval_loss"] = cty.ListValEmpty(cty.Number)
-	}
-	return results
-}
-
 // runsRead lists the runs whose results a run's settings read.
 func runsRead(values *settings.Values, runs []*syntax.Block) []*syntax.Block {
+	stated := slices.Collect(values.All())
 	return slices.DeleteFunc(slices.Clone(runs), func(run *syntax.Block) bool {
-		for setting := range values.All() {
-			if setting.Attr.MayReadResults(run) {
-				return false
-			}
-		}
-		return true
+		return !slices.ContainsFunc(stated, func(setting settings.Setting) bool { return setting.Attr.MayReadResults(run) })
 	})
 }
 

@@ -19,9 +19,9 @@ type Results map[string]json.RawMessage
 func (c *Case) scopeAfter(finished Results) *scope {
 	diags := diag.NewCollector(c.test.base.diags.Sources)
 	unmeasured := map[string][]string{}
-	s := c.test.scope(c.point, func(run *syntax.Block) map[string]cty.Value {
+	s := c.test.scope(c.point, func(run *syntax.Block) cty.Value {
 		if finished[run.Name] == nil {
-			return awaitedResults
+			return c.test.awaited(run)
 		}
 		var plain map[string]any
 		if err := json.Unmarshal(finished[run.Name], &plain); err != nil {
@@ -33,7 +33,7 @@ func (c *Case) scopeAfter(finished Results) *scope {
 				unmeasured[run.Name] = append(unmeasured[run.Name], name)
 			}
 		}
-		return results
+		return reference(run, results)
 	}, diags)
 	s.judging, s.unmeasured = true, unmeasured
 	return s

@@ -62,7 +62,7 @@ func suiteCases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Ca
 
 	var cases []*Case
 	for _, block := range suite.Tests {
-		t := &test{block: block, suiteName: filepath.ToSlash(suite.Dir), base: newScope(maps.Clone(s.roots), s.shared, diags)}
+		t := &test{block: block, references: map[foreseenRun]cty.Value{}, suiteName: filepath.ToSlash(suite.Dir), base: newScope(maps.Clone(s.roots), s.shared, diags)}
 		t.base.suite, t.base.test = s, block
 		t.base.declareReferences(suite.Names.Within(block))
 		cases = append(cases, t.cases()...)

@@ -1,10 +1,9 @@
 package eval
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 
@@ -19,21 +18,21 @@ type test struct {
 	suiteName string
 	// base sees the test's declarations, but no case and no run.
 	base *scope
+	// references holds each run's, by what is foreseen of its results, since they are slow to build.
+	references map[foreseenRun]cty.Value
 }
 
-// scope makes a fresh scope for a case. resultsOf gives what run.NAME holds.
-func (t *test) scope(p point, resultsOf func(run *syntax.Block) map[string]cty.Value, diags *diag.Collector) *scope {
+// scope makes a fresh scope for a case. referenceTo gives the value of run.NAME.
+func (t *test) scope(p point, referenceTo func(run *syntax.Block) cty.Value, diags *diag.Collector) *scope {
 	runs := map[string]cty.Value{}
 	for _, run := range t.block.Children(schema.Run) {
-		runs[run.Name] = reference(run, resultsOf(run))
+		runs[run.Name] = referenceTo(run)
 	}
 	s := newScope(maps.Clone(t.base.roots), t.base.shared, diags)
 	s.suite, s.test = t.base.suite, t.block
 	s.roots["case"], s.roots["run"] = p.value(), cty.ObjectVal(runs)
 	return s
 }
-
-func awaited(*syntax.Block) map[string]cty.Value { return awaitedResults }
 
 func (t *test) cases() []*Case {
 	if len(t.block.Children(schema.Matrix, schema.Sweep)) == 0 {
@@ -89,12 +88,12 @@ func (t *test) grids() (grids []grid, ok bool) {
 
 func (t *test) excludes(g grid, p point) bool {
 	exclude := g.block.Attr("exclude")
-	return exclude != nil && t.scope(p, awaited, t.base.diags).setting(exclude).Value == true
+	return exclude != nil && t.scope(p, t.awaited, t.base.diags).setting(exclude).Value == true
 }
 
 // reportIdentical finds an axis that changes nothing: a test that seems to cover an option, and does not.
 func (t *test) reportIdentical(g grid, cases []*Case) {
-	first := map[[sha256.Size]byte]*Case{}
+	first := map[string]*Case{}
 	for _, c := range cases {
 		jobs, comparable := c.jobsDigest()
 		if !comparable || c.Allows(schema.IdenticalCases) {
@@ -118,17 +117,13 @@ func (t *test) reportIdentical(g grid, cases []*Case) {
 	}
 }
 
-func (c *Case) jobsDigest() (digest [sha256.Size]byte, comparable bool) {
-	if len(c.outline.Runs) == 0 || c.flawed {
-		return digest, false
-	}
-	jobs := map[string]any{}
-	for name, run := range c.outline.Runs {
-		if !run.Whole() {
-			return digest, false
+func (c *Case) jobsDigest() (digest string, comparable bool) {
+	for _, name := range slices.Sorted(maps.Keys(c.outline.Runs)) {
+		values := c.outline.Runs[name]
+		if !values.Whole() {
+			return "", false
 		}
-		jobs[name] = []any{run.Encode(), c.probes[name]}
+		digest += fmt.Sprintf("%x%v", values.Digest(), c.probes[name])
 	}
-	encoded, err := json.Marshal(jobs)
-	return sha256.Sum256(encoded), err == nil
+	return digest, digest != "" && !c.flawed
 }

@@ -10,10 +10,7 @@ func differentGlobalBatch(p *pass) {
 		// A pack holds many samples, so packed and unpacked rows cannot be counted against each other.
 		comparable := baseline.Bool("sample_packing") == candidate.Bool("sample_packing")
 		a, b := globalBatch(baseline), globalBatch(candidate)
-		if rows := len(inlineRows(baseline)); rows > 0 && rows <= min(a, b) {
-			return // each step holds the whole dataset
-		}
-		if comparable && a != b && baseline.Sure() && candidate.Sure() {
+		if comparable && a != b && !fitsInOneStep(baseline, min(a, b)) && baseline.Sure() && candidate.Sure() {
 			p.warn(check.Header, "The runs have different global batches",
 				"A step of the baseline takes %d rows and one of the candidate %d, so they see different data. "+
 					"Make micro_batch_size × gradient_accumulation_steps × parallel.data equal.", a, b)

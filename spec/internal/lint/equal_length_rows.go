@@ -25,16 +25,19 @@ func rowsAreEven(run *settings.Reader) bool {
 	if run.Bool("dataset.concatenate") {
 		return format == "text" || run.Bool("train_on_inputs")
 	}
+	if format != "tokens" && format != "text" {
+		return false
+	}
 	byteTokens := run.Text("model.tokenizer") == "bytes" || !run.Has("model.source") && !run.Has("model.tokenizer")
 	rows := inlineRows(run)
 	return len(rows) > 0 && !slices.ContainsFunc(rows, func(r row) bool {
 		switch {
 		case format == "tokens":
 			return r.targets() != rows[0].targets()
-		case format == "text" && byteTokens:
+		case byteTokens:
 			return len(r.Text) != len(rows[0].Text)
 		}
-		return format != "text" || r.Text != rows[0].Text
+		return r.Text != rows[0].Text
 	})
 }
 

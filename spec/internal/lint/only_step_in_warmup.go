@@ -17,6 +17,5 @@ func takesOneStep(run *settings.Reader) bool {
 	if run.Has("max_steps") {
 		return run.Int("max_steps") == 1
 	}
-	rows := len(inlineRows(run))
-	return rows > 0 && rows <= globalBatch(run) && run.Float("num_epochs") <= 1 && !run.Bool("dataset.concatenate")
+	return run.Float("num_epochs") <= 1 && fitsInOneStep(run, globalBatch(run))
 }

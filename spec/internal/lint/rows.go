@@ -21,3 +21,9 @@ func inlineRows(run *settings.Reader) []row {
 	}
 	return rows
 }
+
+// fitsInOneStep reports whether a step of that many rows is known to hold the whole dataset.
+func fitsInOneStep(run *settings.Reader, batch int) bool {
+	rows := len(inlineRows(run))
+	return rows > 0 && rows <= batch && !run.Bool("dataset.concatenate")
+}

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -37,6 +39,22 @@ func (v *Values) Encode() map[string]any {
 		deriveTrainer(v, encoded)
 	}
 	return encoded
+}
+
+// Digest is equal for settings that encode alike. It is kept, since many runs share a dataset, whose rows may be long.
+func (v *Values) Digest() []byte {
+	if v.digest == nil {
+		encoded := v.Encode()
+		for _, attr := range v.Block.Schema.Attrs {
+			if input := v.Nested[attr.Name]; input != nil {
+				encoded[attr.Name] = input.Digest()
+			}
+		}
+		hash := sha256.New()
+		_ = json.NewEncoder(hash).Encode(encoded) // decoded settings are plain data, and a hash takes any write
+		v.digest = hash.Sum(nil)
+	}
+	return v.digest
 }
 
 // whyNotApplicable completes a sentence about the attribute, or is "" where it applies.

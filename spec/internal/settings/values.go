@@ -21,6 +21,8 @@ type Values struct {
 	Repeated []*Values
 	// Partial values may lack settings, because of an error or an unknown extends.
 	Partial bool
+
+	digest []byte
 }
 
 // Setting is a value, of the Go type that its schema names or else Unknown, and where it was stated.
@@ -46,8 +48,8 @@ func (s Setting) Known() bool {
 func (v *Values) All() iter.Seq[Setting] {
 	return func(yield func(Setting) bool) {
 		for _, values := range v.tree() {
-			for _, name := range slices.Sorted(maps.Keys(values.Stated)) {
-				if !yield(values.Stated[name]) {
+			for _, attr := range values.Block.Schema.Attrs {
+				if setting, stated := values.Stated[attr.Name]; stated && !yield(setting) {
 					return
 				}
 			}
