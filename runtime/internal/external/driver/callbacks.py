@@ -11,7 +11,12 @@ import weights
 from batches import Collator, count_targets
 from request import Capture, Json, Row
 from safetensors.torch import save_file
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import (
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+    TrainingArguments,
+)
 
 
 @dataclass
