@@ -1,0 +1,150 @@
+"""Times trainspec and transformers' Trainer side by side, and prints both losses."""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from workloads import WORKLOADS, Json, Workload
+
+GIB = 2**30
+COLUMNS = ["workload", "trainer", "process s", "ms/step", "tokens/s", "device GiB", "host GiB", "first loss", "last loss"]
+
+SPEC = """
+model "m" {{
+  source      = "./model"
+  random_init = {random_init}
+  {tokenizer}
+}}
+dataset "d" {{
+  source = {data}
+  format = "{format}"
+}}
+test "benchmark" {{
+  matrix {{
+    seed = range({w.cases})
+  }}
+  run "timed" {{
+    model                       = model.m
+    dataset                     = dataset.d
+    seed                        = case.seed
+    shuffle                     = false
+    sample_packing              = {packing}
+    sequence_len                = {w.length}
+    micro_batch_size            = {w.rows}
+    gradient_accumulation_steps = {w.accumulation}
+    gradient_checkpointing      = {checkpointing}
+    max_steps                   = {w.steps}
+    precision                   = "{w.precision}"
+    {w.extra}
+  }}
+  assert {{
+    condition = run.timed.steps == {w.steps}
+  }}
+}}
+"""
+
+WRITE_WEIGHTS = """
+import sys, transformers as t
+t.set_seed(0)
+t.AutoModelForCausalLM.from_config(t.AutoConfig.from_pretrained(sys.argv[1])).save_pretrained(sys.argv[1])
+"""
+
+
+def measure(command: list[str], log: Path, **env: str) -> Json:
+    """The whole process's time, and the peak resident memory of it or its largest child."""
+    started = time.perf_counter()
+    with log.open("w") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | env)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{command} failed:\n{log.read_text()[-3000:]}")
+    return {"seconds": time.perf_counter() - started, "host_bytes": usage.ru_maxrss * 1024}
+
+
+def prepare(w: Workload, directory: Path, options: argparse.Namespace) -> Path:
+    """Writes the model and the spec, and returns the path of the rows."""
+    (directory / "model").mkdir()
+    (directory / "model/config.json").write_text(json.dumps(w.config))
+    if w.rivals:
+        measure([sys.executable, "-c", WRITE_WEIGHTS, str(directory / "model")], directory / "log")
+    data = directory / "rows.jsonl"
+    if w.alpaca:
+        if not (options.alpaca and options.tokenizer):
+            sys.exit("this workload needs --alpaca and --tokenizer")
+        data = options.alpaca.resolve()
+    else:
+        draw = random.Random(0)
+        rows = [draw.choices(range(256), k=w.length) for _ in range(w.rows * w.accumulation * w.steps)]
+        data.write_text("".join(json.dumps({"input_ids": ids}) + "\n" for ids in rows))
+    spec = SPEC.format(
+        w=w,
+        data=json.dumps(str(data)),
+        format="alpaca" if w.alpaca else "tokens",
+        tokenizer=f"tokenizer = {json.dumps(str(options.tokenizer.resolve()))}" if w.alpaca else "",
+        random_init=json.dumps(not w.rivals),
+        packing=json.dumps(w.alpaca),
+        checkpointing=json.dumps(w.checkpointing),
+    )
+    (directory / "benchmark.hcl").write_text(spec)
+    return data
+
+
+def run_trainspec(w: Workload, directory: Path, options: argparse.Namespace) -> Json:
+    report = directory / "report.json"
+    command = [options.trainspec, "run", str(directory / "benchmark.hcl"), "--device", options.device]
+    command += ["--json", str(report), "--out", str(directory / ".out")]
+    # XLA_FLAGS is part of the compile cache's key, so a new, harmless flag makes it cold.
+    flags = f"--xla_dump_hlo_module_re={directory.name}"
+    process = measure(command, directory / "log", XLA_FLAGS=flags, CUDA_CACHE_PATH=str(directory / "driver"))
+    run = json.loads(report.read_text())["cases"][0]["runs"]["timed"]
+    filled = run["data"]["packing_efficiency"]
+    return process | run | {"step_seconds": filled * w.rows * w.accumulation * w.length / run["tokens_per_second"]}
+
+
+def run_rival(w: Workload, rival: str, data: Path, directory: Path, options: argparse.Namespace) -> Json:
+    attention, compiled = w.rivals[rival]
+    paths = {"data": data, "tokenizer": options.tokenizer} | {key: directory / key for key in ["model", "out", "result"]}
+    request = asdict(w) | {key: str(path) for key, path in paths.items()}
+    request |= {"attention": attention, "compiled": compiled, "device": options.device}
+    (directory / "request.json").write_text(json.dumps(request))
+    command = [sys.executable, str(Path(__file__).with_name("rival.py")), str(directory / "request.json")]
+    process = measure(command, directory / "log", TORCHINDUCTOR_CACHE_DIR=str(directory / "inductor"))
+    return process | json.loads((directory / "result").read_text())
+
+
+def print_row(name: str, w: Workload, trainer: str, m: Json) -> None:
+    positions = w.rows * w.accumulation * w.length
+    cells = [f"{m['seconds']:.2f}", f"{1000 * m['step_seconds']:.1f}", f"{positions / m['step_seconds']:,.0f}"]
+    cells += [f"{m[key] / GIB:.2f}" for key in ["peak_memory_bytes", "host_bytes"]]
+    print("|", " | ".join([name, trainer, *cells, f"{m['loss'][0]:.4f}", f"{m['loss'][-1]:.4f}"]), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
+    parser.add_argument("--trainspec", default="trainspec", help="the binary")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--alpaca", type=Path, help="a JSON file of Alpaca rows, for the packed workloads")
+    parser.add_argument("--tokenizer", type=Path, help="a directory with SmolLM2's tokenizer, for the same")
+    options = parser.parse_args()
+    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
+    for name in options.workloads:
+        w = WORKLOADS[name]
+        with tempfile.TemporaryDirectory() as temporary:
+            directory = Path(temporary)
+            data = prepare(w, directory, options)
+            for cache in ["cold", "cached"] if w.rivals else ["cold"]:
+                print_row(name, w, f"trainspec, {cache}", run_trainspec(w, directory, options))
+            for rival in w.rivals:
+                print_row(name, w, rival, run_rival(w, rival, data, directory, options))
+
+
+if __name__ == "__main__":
+    main()

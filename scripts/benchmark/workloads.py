@@ -1,0 +1,67 @@
+"""What is timed. Both trainers get the same weights, rows, precision and optimiser."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def llama(layers: int, hidden: int, intermediate: int, heads: int, kv_heads: int, vocabulary: int, tied: bool) -> Json:
+    return {
+        "model_type": "llama",
+        "num_hidden_layers": layers,
+        "hidden_size": hidden,
+        "intermediate_size": intermediate,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
+        "vocab_size": vocabulary,
+        "tie_word_embeddings": tied,
+    }
+
+
+@dataclass(frozen=True)
+class Workload:
+    config: Json
+    rows: int  # of a micro-batch
+    length: int
+    steps: int
+    precision: str = "fp32"
+    accumulation: int = 1
+    checkpointing: bool = False
+    # Packed Alpaca rows, or else full rows of random tokens.
+    alpaca: bool = False
+    # The Trainer's variants, each with its attention and whether it is compiled.
+    rivals: dict[str, tuple[str, bool]] = field(default_factory=lambda: {"Trainer": ("sdpa", False)})
+    # More settings, as HCL, for workloads that have no rivals.
+    extra: str = ""
+    cases: int = 1
+
+
+SMOL = llama(30, 576, 1536, 9, 3, 49152, tied=True)
+TINY = Workload(llama(2, 64, 256, 4, 2, 259, tied=False), rows=4, length=64, steps=20)
+STEADY = Workload(SMOL, rows=8, length=1024, steps=40, precision="bf16")
+LARGE = replace(STEADY, rows=4, steps=10, rivals={})
+
+WORKLOADS: dict[str, Workload] = {
+    "tiny": TINY,
+    "cpu": Workload(SMOL, rows=2, length=256, steps=6),
+    "5-cases": replace(TINY, rivals={}, cases=5),
+    "200-cases": replace(TINY, rivals={}, cases=200),
+    "gpu": STEADY,
+    "gpu-compiled": replace(STEADY, rivals={"Trainer, torch_compile": ("sdpa", True)}),
+    "gpu-packed": replace(STEADY, alpaca=True, rivals={}),
+    "gpu-checkpointing": replace(STEADY, checkpointing=True),
+    "axolotl": replace(
+        STEADY,
+        rows=4,
+        accumulation=2,
+        steps=2,
+        checkpointing=True,
+        alpaca=True,
+        rivals={"Trainer, flex": ("flex_attention", False)},
+    ),
+    "1.5b": replace(LARGE, config=llama(28, 1536, 8960, 12, 2, 151936, tied=True)),
+    "7b-lora": replace(
+        LARGE, config=llama(32, 4096, 11008, 32, 32, 32000, tied=False), extra='weights_precision = "bf16"\nlora {}'
+    ),
+}
