@@ -4,7 +4,6 @@
 """
 
 import json
-import random
 import sys
 import tempfile
 from importlib.metadata import version
@@ -15,45 +14,12 @@ import bitsandbytes
 import models
 import naive
 import torch
-from cases import CASES, SETTINGS, VOCABULARY, Case, Json
-from torch import Tensor
-from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
+from cases import CASES, SETTINGS, Case, Json
+from rows import ROWS, collate, mean_loss
 from transformers import AutoModelForCausalLM, PrinterCallback, Trainer, TrainingArguments
 
 OUT = Path(__file__).parents[2] / "runtime/internal/train/testdata/parity"
-IGNORE = -100
 PRETRAINED = {"smollm2": "HuggingFaceTB/SmolLM2-135M", "gpt2": "openai-community/gpt2", "pythia": "EleutherAI/pythia-14m"}
-
-
-def make_rows(count: int, shortest: int, longest: int) -> list[Json]:
-    """Rows that count upwards in steps, of uneven lengths and with uneven masked prompts."""
-    draw = random.Random(count)
-    rows = []
-    for _ in range(count):
-        start, stride, length = draw.randrange(VOCABULARY), draw.randint(1, 3), draw.randint(shortest, longest)
-        ids = [(start + i * stride) % VOCABULARY for i in range(length)]
-        prompt = draw.randint(1, length // 2)
-        rows.append({"input_ids": ids, "labels": [IGNORE] * prompt + ids[prompt:]})
-    return rows
-
-
-ROWS = {"short": make_rows(21, 5, 32), "long": make_rows(7, 90, 128)}
-
-
-def collate(rows: list[Json]) -> dict[str, Tensor]:
-    def pad(key: str, filler: int) -> Tensor:
-        return pad_sequence([torch.tensor(row[key]) for row in rows], batch_first=True, padding_value=filler)
-
-    return {"input_ids": pad("input_ids", 0), "labels": pad("labels", IGNORE)}
-
-
-def mean_loss(model: Any, rows: list[Json]) -> float:
-    """The mean over all supervised tokens; the Trainer's own eval_loss weighs by rows."""
-    batch = collate(rows)
-    with torch.no_grad():
-        logits = model.eval()(input_ids=batch["input_ids"])["logits"]
-    return functional.cross_entropy(logits[:, :-1].mT.double(), batch["labels"][:, 1:]).item()
 
 
 def train(model: Any, settings: Json, rows: list[Json], directory: Path) -> Json:

@@ -1,0 +1,93 @@
+package train
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+)
+
+func TestWeightsThatNeverMoveAreReported(t *testing.T) {
+	for setting, want := range map[string]bool{
+		`{}`:                                  false,
+		`{"max_steps": 1, "warmup_steps": 1}`: true,
+		// Every update is rounded away.
+		`{"weights_precision": "bf16", "learning_rate": 1e-12}`: true,
+	} {
+		if got := train(t, setting).WeightsUnmoved; got != want {
+			t.Errorf("%s: unmoved is %v", setting, got)
+		}
+	}
+}
+
+func TestAStepWithNoSupervisedTokenIsNaNAndHarmless(t *testing.T) {
+	got := train(t, `{"shuffle": false, "micro_batch_size": 1, "max_steps": 2, "dataset": {"format": "tokens",
+		"rows": [{"input_ids": [1, 2, 3], "labels": [-100, -100, -100]}, {"input_ids": [4, 5, 6]}]}}`)
+	if !math.IsNaN(got.Loss[0]) || !(got.Loss[1] > 0) || !slices.Equal(got.SupervisedTokens, []int{0, 2}) {
+		t.Errorf("loss %v on %v tokens", got.Loss, got.SupervisedTokens)
+	}
+}
+
+func TestTheWatchdogWantsHighLossesInARow(t *testing.T) {
+	if got := train(t, `{"watchdog": {"threshold": 1, "patience": 3}}`); got.WatchdogStep != 3 || len(got.Loss) != 3 {
+		t.Errorf("stopped at step %d after %d steps", got.WatchdogStep, len(got.Loss))
+	}
+	w := newJob(t, `{"watchdog": {"threshold": 5, "patience": 2}}`).Watchdog
+	if watchdogTrips(w, []stepRecord{{Loss: 9}, {Loss: 5}, {Loss: 9}}) || !watchdogTrips(w, []stepRecord{{Loss: 9}, {Loss: number(math.NaN())}}) {
+		t.Error("want it reset by a low loss, and tripped by NaN")
+	}
+}
+
+func TestAModelTooLargeForMemoryIsRefusedBeforeItIsMade(t *testing.T) {
+	wantError(t, "too large for memory", `{"model": {"hidden_size": 65536, "heads": 512, "intermediate_size": 262144, "layers": 100}}`)
+}
+
+func TestDropoutDropsItsShareAndScalesTheRest(t *testing.T) {
+	tr := startTrainer(t, newJob(t, neoX(`"hidden_dropout": 0.25`), `{"dataset": {"num_rows": 1}, "micro_batch_size": 1}`), 0)
+	embed := func(training bool) []float32 {
+		tokens := tr.upload(tr.Encode(tr.nextBatches(tr.nextRows())[0]), device.Sharded)
+		return tensor.View[float32](tr.Read(tr.embed(feed{tokens: tokens, training: training})))
+	}
+	plain, first := embed(false), embed(true)
+	tr.Steps = append(tr.Steps, stepRecord{})
+	second := embed(true)
+	var dropped, twice float64
+	for i, x := range first {
+		if x != 0 && math.Abs(float64(x/plain[i])-4./3) > 1e-6 {
+			t.Fatalf("%g became %g", plain[i], x)
+		}
+		if x == 0 {
+			if dropped++; second[i] == 0 {
+				twice++
+			}
+		}
+	}
+	// Within four standard deviations of 3,072 draws, and independent between steps.
+	if share, again := dropped/float64(len(first)), twice/dropped; math.Abs(share-0.25) > 0.032 || math.Abs(again-0.25) > 0.063 {
+		t.Errorf("dropped %.3f, and %.3f of those again in the next step", share, again)
+	}
+}
+
+func TestSoundRunsPassEveryProbe(t *testing.T) {
+	const probed = `{"sample_packing": true, "sequence_len": 64, "probes": ["causal", "export", "frozen", "gradients", "isolation"]}`
+	for _, settings := range [][]string{
+		{`{"export": "model", "precision": "bf16", "weights_precision": "bf16"}`},
+		{`{"export": "model"}`, neoX(`"pos_emb": "rpe", "attention_config": ["bigbird", "gmlp"], "hidden_dropout": 0.1`)},
+		{`{"export": "merged", "lora": {"quantize": "nf4"}, "parallel": {"data": 2, "sequence": 1, "zero_stage": 3}}`, withLoRA, ofFamily("gpt2")},
+	} {
+		t.Run(fmt.Sprint(settings), func(t *testing.T) {
+			got := train(t, append([]string{probed}, settings...)...)
+			for kind, probe := range got.Probes {
+				if t.Log(kind, probe.Finding); !probe.Passed {
+					t.Errorf("%s failed", kind)
+				}
+			}
+			if len(got.Probes) != 5 || got.Mutated {
+				t.Errorf("%d probes; mutated %v", len(got.Probes), got.Mutated)
+			}
+		})
+	}
+}
