@@ -14,7 +14,17 @@ from pathlib import Path
 from workloads import WORKLOADS, Json, Workload
 
 GIB = 2**30
-COLUMNS = ["workload", "trainer", "process s", "ms/step", "tokens/s", "device GiB", "host GiB", "first loss", "last loss"]
+COLUMNS = [
+    "workload",
+    "trainer",
+    "process s",
+    "ms/step",
+    "tokens/s",
+    "device GiB",
+    "host GiB",
+    "first loss",
+    "last loss",
+]
 
 SPEC = """
 model "m" {{
@@ -110,7 +120,9 @@ def run_trainspec(w: Workload, directory: Path, options: argparse.Namespace) -> 
 
 def run_rival(w: Workload, rival: str, data: Path, directory: Path, options: argparse.Namespace) -> Json:
     attention, compiled = w.rivals[rival]
-    paths = {"data": data, "tokenizer": options.tokenizer} | {key: directory / key for key in ["model", "out", "result"]}
+    paths = {"data": data, "tokenizer": options.tokenizer} | {
+        key: directory / key for key in ["model", "out", "result"]
+    }
     request = asdict(w) | {key: str(path) for key, path in paths.items()}
     request |= {"attention": attention, "compiled": compiled, "device": options.device}
     (directory / "request.json").write_text(json.dumps(request))

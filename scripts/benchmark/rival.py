@@ -39,7 +39,8 @@ def pack_alpaca(path: str, tokenizer_dir: str, length: int) -> list[Row]:
         room = length - len(prompt) - len(answer)
         pack = next((p for p in packs if len(p["input_ids"]) <= room), None)
         if pack is None:
-            packs.append(pack := {"input_ids": [], "labels": [], "position_ids": []})
+            pack = {"input_ids": [], "labels": [], "position_ids": []}
+            packs.append(pack)
         extend(pack, prompt, answer)
     for pack in packs:
         extend(pack, [0] * (length - len(pack["input_ids"])), [])

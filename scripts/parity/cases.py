@@ -71,7 +71,11 @@ def neox_option(**options: Any) -> Case:
 
 
 LLAMA3_ROPE: Json = {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
-LONG_ROPE: Json = {"short_factor": [1.0, 1.5, 2.0, 4.0], "long_factor": [2.0] * 4, "original_max_position_embeddings": 64}
+LONG_ROPE: Json = {
+    "short_factor": [1.0, 1.5, 2.0, 4.0],
+    "long_factor": [2.0] * 4,
+    "original_max_position_embeddings": 64,
+}
 SPARSE = ["local", "sparse_fixed", "sparse_variable", "bigbird", "bslongformer", "gmlp"]
 
 CASES: dict[str, Case] = {
@@ -84,22 +88,31 @@ CASES: dict[str, Case] = {
     "llama_sm3": Case(LLAMA, {"optimizer": "sm3", "max_steps": 10}),
     "llama_8bit": Case(WIDE, {"optimizer": "adamw_8bit", "max_steps": 10, "weight_decay": 0, "learning_rate": 5e-4}),
     "qwen2": Case(QWEN2 | {"rope_parameters": {"rope_type": "default", "rope_theta": 500.0}}),
-    "qwen2_window": Case(QWEN2 | {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}, {"max_steps": 4}),
+    "qwen2_window": Case(
+        QWEN2 | {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}, {"max_steps": 4}
+    ),
     "qwen3": Case(GROUPED | {"model_type": "qwen3", "head_dim": 16, "tie_word_embeddings": True}),
     "qwen": Case(QWEN1, {"weight_decay": 0}),
     "mistral": Case(GROUPED | {"model_type": "mistral", "sliding_window": 7}),
     "gpt2": Case(GPT2),
-    "gpt2_depth_scaled": Case(GPT2 | {"scale_attn_by_inverse_layer_idx": True, "activation_function": "relu"}, {"max_steps": 4}),
+    "gpt2_depth_scaled": Case(
+        GPT2 | {"scale_attn_by_inverse_layer_idx": True, "activation_function": "relu"}, {"max_steps": 4}
+    ),
     "gpt_neox": Case(NEOX),
     "rope_linear": rope("rope_scaling", type="linear", factor=4.0),
     "rope_dynamic": rope("rope_scaling", type="dynamic", factor=2.0),
     "rope_llama3": rope("rope_scaling", rope_type="llama3", factor=8.0, **LLAMA3_ROPE),
-    "rope_yarn": rope("rope_parameters", rope_type="yarn", rope_theta=100.0, factor=4.0, original_max_position_embeddings=32),
+    "rope_yarn": rope(
+        "rope_parameters", rope_type="yarn", rope_theta=100.0, factor=4.0, original_max_position_embeddings=32
+    ),
     "rope_longrope": rope("rope_parameters", rope_type="longrope", **LONG_ROPE),
     "lora": Case(LLAMA, {"lora": LORA}),
     "lora_untied": Case(
         LLAMA | {"tie_word_embeddings": True},
-        {"lora": LORA | {"target_modules": ["q_proj", "mlp.down_proj"], "modules_to_save": ["embed_tokens", "lm_head"]}},
+        {
+            "lora": LORA
+            | {"target_modules": ["q_proj", "mlp.down_proj"], "modules_to_save": ["embed_tokens", "lm_head"]}
+        },
     ),
     "lora_gpt2": Case(GPT2, {"lora": LORA, "max_steps": 10}),
     "qlora": Case(WIDE, {"lora": LORA | {"quantize": "nf4"}, "max_steps": 10}),

@@ -20,7 +20,9 @@ Shapes = dict[str, list[int]]
 
 def formula(name: str, shape: list[int]) -> Tensor:
     """Values in ±0.25 that follow from a tensor's name; gains lie around 1."""
-    x = (numpy.arange(numpy.prod(shape), dtype=numpy.uint32) + numpy.uint32(zlib.crc32(name.encode()))) * numpy.uint32(2654435761)
+    x = (numpy.arange(numpy.prod(shape), dtype=numpy.uint32) + numpy.uint32(zlib.crc32(name.encode()))) * numpy.uint32(
+        2654435761
+    )
     x = (x ^ x >> 15) * numpy.uint32(2246822519)
     values = ((x ^ x >> 13) / 2**32 - 0.5) / 2
     is_gain = len(shape) == 1 and name.endswith(".weight")
@@ -83,7 +85,9 @@ def adapt(model: Any, lora: Json) -> Any:
     if lora.get("quantize"):
         for name, module in model.named_modules():
             if isinstance(module, torch.nn.Linear) and name != "lm_head":
-                packed, state = bnb.quantize_4bit(module.weight.data, blocksize=64, compress_statistics=True, quant_type="nf4")
+                packed, state = bnb.quantize_4bit(
+                    module.weight.data, blocksize=64, compress_statistics=True, quant_type="nf4"
+                )
                 module.weight.data = bnb.dequantize_4bit(packed, state)
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",

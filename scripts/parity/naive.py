@@ -28,15 +28,18 @@ def bigbird_block(layer: int, block: int) -> int:
 def sees(kind: str, layer: int, i: int, j: int) -> bool:
     row, column = i // 16, j // 16
     longformer = row - column <= 1 or column == 0
-    return j <= i and {
-        "global": True,
-        "flash": True,
-        "local": row - column <= 2,
-        "sparse_fixed": row // 4 == column // 4 or column % 4 == 3,
-        "sparse_variable": row // 4 == column // 4 or column == 0,
-        "bslongformer": longformer,
-        "bigbird": longformer or (kind == "bigbird" and column == bigbird_block(layer, row)),
-    }[kind]
+    return (
+        j <= i
+        and {
+            "global": True,
+            "flash": True,
+            "local": row - column <= 2,
+            "sparse_fixed": row // 4 == column // 4 or column % 4 == 3,
+            "sparse_variable": row // 4 == column // 4 or column == 0,
+            "bslongformer": longformer,
+            "bigbird": longformer or (kind == "bigbird" and column == bigbird_block(layer, row)),
+        }[kind]
+    )
 
 
 def bucket(distance: int) -> int:

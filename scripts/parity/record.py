@@ -1,6 +1,6 @@
 """Records what transformers, peft and bitsandbytes compute, for the Go tests to match.
 
-    python scripts/parity/record.py [CASE...]
+python scripts/parity/record.py [CASE...]
 """
 
 import json
@@ -19,7 +19,11 @@ from rows import ROWS, collate, mean_loss
 from transformers import AutoModelForCausalLM, PrinterCallback, Trainer, TrainingArguments
 
 OUT = Path(__file__).parents[2] / "runtime/internal/train/testdata/parity"
-PRETRAINED = {"smollm2": "HuggingFaceTB/SmolLM2-135M", "gpt2": "openai-community/gpt2", "pythia": "EleutherAI/pythia-14m"}
+PRETRAINED = {
+    "smollm2": "HuggingFaceTB/SmolLM2-135M",
+    "gpt2": "openai-community/gpt2",
+    "pythia": "EleutherAI/pythia-14m",
+}
 
 
 def train(model: Any, settings: Json, rows: list[Json], directory: Path) -> Json:
@@ -31,7 +35,10 @@ def train(model: Any, settings: Json, rows: list[Json], directory: Path) -> Json
         optim={"sgd": "sgd", "adamw_8bit": "adamw_8bit"}.get(settings["optimizer"], "adamw_torch"),
         adam_beta2=settings.get("adam_beta2", 0.999),
         adam_epsilon=settings.get("adam_epsilon", 1e-8),
-        **{key: settings[key] for key in ["max_steps", "gradient_accumulation_steps", "learning_rate", "weight_decay", "max_grad_norm"]},
+        **{
+            key: settings[key]
+            for key in ["max_steps", "gradient_accumulation_steps", "learning_rate", "weight_decay", "max_grad_norm"]
+        },
         train_sampling_strategy="sequential",
         logging_steps=1,
         save_strategy="no",
@@ -45,7 +52,9 @@ def train(model: Any, settings: Json, rows: list[Json], directory: Path) -> Json
         arguments,
         data_collator=collate,
         train_dataset=rows,
-        optimizer_cls_and_kwargs=(naive.SM3, {"lr": settings["learning_rate"]}) if settings["optimizer"] == "sm3" else None,
+        optimizer_cls_and_kwargs=(naive.SM3, {"lr": settings["learning_rate"]})
+        if settings["optimizer"] == "sm3"
+        else None,
     )
     trainer.remove_callback(PrinterCallback)
     trainer.train()

@@ -40,7 +40,7 @@ const (
 const quickUpdates = 2e7
 
 // Logits held at once. More would save little time.
-const cpuLogits, cudaLogits = 1 << 24, 1 << 28
+const cpuLogits, cudaLogits = 1 << 25, 1 << 28
 
 // Plan settles the geometry of a job on a kind of device.
 func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {

@@ -24,16 +24,18 @@ func (b *builder) linear(name string, in, out int, biased bool, spread float64) 
 
 // project multiplies by w, and adds the module's bias and adapter if it has them.
 func (b *builder) project(name string, w *Weight, biased bool) part {
-	equation, out, in := "rbti,oi->rbto", w.Shape.Dim(0), w.Shape.Dim(1)
+	equation, out, in := "ni,oi->no", w.Shape.Dim(0), w.Shape.Dim(1)
 	if w.Transposed {
-		equation, out, in = "rbti,io->rbto", in, out
+		equation, out, in = "ni,io->no", in, out
 	}
 	addBias := identity
 	if biased {
 		addBias = b.bias(b.weight(name+".bias", filled(0), out))
 	}
 	return b.adapt(name, w, in, out, chain(func(p *Pass, x *graph.Node) *graph.Node {
-		return p.Contract(equation, x, p.Weights[w], p.Precision, p.Precision)
+		// As a plain matrix product, its gradients need no transposed copies on a CPU.
+		y := p.Contract(equation, graph.Reshape(x, -1, in), p.Weights[w], p.Precision, p.Precision)
+		return graph.Reshape(y, x.Shape().Dim(0), x.Shape().Dim(1), x.Shape().Dim(2), out)
 	}, addBias))
 }
 

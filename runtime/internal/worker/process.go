@@ -16,6 +16,10 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
+// XLA allocates each program's scratch space anew. With glibc's defaults, faulting those pages in
+// is a fifth of a step on a CPU. These use huge pages, and keep freed memory for the next program.
+const mallocTuning = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=268435456:"
+
 // Process is a worker, seen from its parent.
 type Process struct {
 	command  *exec.Cmd
@@ -43,7 +47,7 @@ func Start(kind string) (*Process, error) {
 	defer theirReplies.Close()
 
 	command := exec.Command(executable)
-	command.Env = append(os.Environ(), deviceVariable+"="+kind)
+	command.Env = append(os.Environ(), deviceVariable+"="+kind, "GLIBC_TUNABLES="+mallocTuning+os.Getenv("GLIBC_TUNABLES"))
 	command.ExtraFiles = []*os.File{theirRequests, theirReplies}
 	command.Stdout, command.Stderr = output, output
 	// In a group of its own it does not hear Ctrl-C, and can be ended with its children.

@@ -66,7 +66,10 @@ class Evaluator(TrainerCallback):
         self.model.eval()
         with torch.no_grad(), torch.autocast(args.device.type, dtype, enabled=args.bf16 or args.fp16):
             for start in range(0, len(self.rows), size):
-                batch = {key: tensor.to(args.device) for key, tensor in Collator(self.job)(self.rows[start : start + size]).items()}
+                batch = {
+                    key: tensor.to(args.device)
+                    for key, tensor in Collator(self.job)(self.rows[start : start + size]).items()
+                }
                 total += self.model(**batch, num_items_in_batch=1).loss.item()
         targets = count_targets(self.rows)
         return total / targets if targets else math.nan
@@ -113,7 +116,9 @@ class GradientWriter(TrainerCallback):
         if state.global_step + 1 == self.capture["step"]:
             args.max_grad_norm = math.inf  # the Trainer then still undoes fp16's loss scale
 
-    def on_pre_optimizer_step(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+    def on_pre_optimizer_step(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any
+    ) -> None:
         if state.global_step + 1 != self.capture["step"]:
             return
         control.should_training_stop = True

@@ -22,7 +22,9 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 
 def training_arguments(request: Request, placement: Placement) -> TrainingArguments:
     settings = dict(request["arguments"])
-    settings["max_grad_norm"] = settings["max_grad_norm"] or math.inf  # which clips nothing, and still has the norm logged
+    settings["max_grad_norm"] = (
+        settings["max_grad_norm"] or math.inf
+    )  # which clips nothing, and still has the norm logged
     arguments = TrainingArguments(
         **settings,
         use_cpu=not placement.on_gpu,
@@ -43,7 +45,11 @@ def training_arguments(request: Request, placement: Placement) -> TrainingArgume
 
 def read_data(request: Request) -> tuple[list[list[Row]], list[Row], str]:
     """The rows of each step, those to evaluate on, and where Python's tokens differ from trainspec's."""
-    steps, eval_rows, tokenization = read_steps(request["batches_file"]), request["eval"]["rows"], request["tokenization"]
+    steps, eval_rows, tokenization = (
+        read_steps(request["batches_file"]),
+        request["eval"]["rows"],
+        request["tokenization"],
+    )
     if tokenization is None:
         return steps, eval_rows, ""
     retokenizer = Retokenizer(request["job"], tokenization)
@@ -52,9 +58,15 @@ def read_data(request: Request) -> tuple[list[list[Row]], list[Row], str]:
     return steps, eval_rows, retokenizer.finding()
 
 
-def train(request: Request, arguments: TrainingArguments, model: Any, steps: list[list[Row]], eval_rows: list[Row]) -> Json:
+def train(
+    request: Request, arguments: TrainingArguments, model: Any, steps: list[list[Row]], eval_rows: list[Row]
+) -> Json:
     job = request["job"]
-    speedometer, evaluator, recorder = Speedometer(steps), Evaluator(job, model, eval_rows), Recorder(request["metrics_file"], steps)
+    speedometer, evaluator, recorder = (
+        Speedometer(steps),
+        Evaluator(job, model, eval_rows),
+        Recorder(request["metrics_file"], steps),
+    )
     callbacks: list[TrainerCallback] = [speedometer, evaluator, recorder, Saver(set(request["save_steps"]))]
     if request["capture"]:
         callbacks.append(GradientWriter(request["capture"], model))

@@ -40,7 +40,9 @@ class Formatter:
 
     def alpaca(self, row: Json) -> list[Token]:
         prompt = self.tokenizer.encode((ALPACA_WITH_INPUT if row.get("input") else ALPACA).format_map(row))
-        return [(token, False) for token in prompt] + self.completion(self.tokenizer.encode(row["output"], add_special_tokens=False))
+        return [(token, False) for token in prompt] + self.completion(
+            self.tokenizer.encode(row["output"], add_special_tokens=False)
+        )
 
     def completion(self, ids: list[int]) -> list[Token]:
         eos = self.tokenizer.eos_token_id
@@ -63,7 +65,11 @@ class Formatter:
 
     def render(self, messages: list[Json], prompt: bool = False) -> str:
         template = self.dataset["chat_template"] or None
-        return str(self.tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False, add_generation_prompt=prompt))
+        return str(
+            self.tokenizer.apply_chat_template(
+                messages, chat_template=template, tokenize=False, add_generation_prompt=prompt
+            )
+        )
 
 
 def read_message(turn: Json) -> Json:
@@ -102,9 +108,15 @@ class Retokenizer:
     def as_sample(self, tokens: list[Token], index: int) -> Row:
         tokens = tokens[: self.job["sequence_len"]]
         labels = [
-            token if i > 0 and (supervised or self.job["train_on_inputs"]) else IGNORE for i, (token, supervised) in enumerate(tokens)
+            token if i > 0 and (supervised or self.job["train_on_inputs"]) else IGNORE
+            for i, (token, supervised) in enumerate(tokens)
         ]
-        return Row(input_ids=[token for token, _ in tokens], labels=labels, position_ids=list(range(len(tokens))), samples=[index])
+        return Row(
+            input_ids=[token for token, _ in tokens],
+            labels=labels,
+            position_ids=list(range(len(tokens))),
+            samples=[index],
+        )
 
     def describe(self, ours: Row, theirs: Row) -> str:
         pairs = zip_longest(*(zip(row["input_ids"], row["labels"], strict=True) for row in (ours, theirs)))
@@ -114,13 +126,15 @@ class Retokenizer:
     def show(self, token: tuple[int, int] | None) -> str:
         if token is None:
             return "past the end"
-        return f"{json.dumps(self.tokenizer.decode([token[0]]))} (id {token[0]}, {'masked' if token[1] == IGNORE else 'supervised'})"
+        role = "masked" if token[1] == IGNORE else "supervised"
+        return f"{json.dumps(self.tokenizer.decode([token[0]]))} (id {token[0]}, {role})"
 
     def finding(self) -> str:
         if not self.differences:
             return ""
         place, difference = next(iter(self.differences.items()))
-        return f"token ids or masks differ in {len(self.differences)} of the rows that were used; first in {place}, where {difference}"
+        count = len(self.differences)
+        return f"token ids or masks differ in {count} of the rows that were used; first in {place}, where {difference}"
 
 
 def split(row: Row) -> list[Row]:

@@ -20,7 +20,10 @@ def load_model(request: Request, precision: str, device: torch.device) -> Any:
     if job["lora"] and job["lora"]["quantize"]:
         options["device_map"] = {"": device}
         options["quantization_config"] = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
-            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=DTYPES[precision]
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=DTYPES[precision],
         )
     model = AutoModelForCausalLM.from_pretrained(
         request["model_dir"],
