@@ -22,6 +22,9 @@ type Geometry struct {
 	multiple          int // of which that length is one
 	lossChunk         int // the most positions of a rank whose logits exist at once
 
+	// BusyMembers is how many ranks of a ring even the longest row reaches.
+	BusyMembers int
+
 	// For packs under the fused kernel: see attention.Fused.
 	Span, stretchesPerSpan int
 
@@ -50,9 +53,11 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 	if kind == device.CUDA {
 		alignment, logits, oneShapeWork = 64, cudaLogits, oneShapeCUDAWork
 	}
-	g.multiple = leastCommonMultiple(leastCommonMultiple(alignment, g.Ring.Chunks()), max(1, j.PadToMultipleOf))
+	if g.Ring.Size > 1 {
+		alignment = g.Ring.Chunks() // more padding would leave the last ranks nothing to exchange
+	}
+	g.multiple = leastCommonMultiple(alignment, max(1, j.PadToMultipleOf))
 	g.lossChunk = max(64, 1<<bits.Len(uint(logits/m.Vocabulary))/2)
-	g.longest = j.SequenceLen
 
 	rows := slices.Concat(plan.Train, plan.Eval)
 	longestRow := longestOf(rows)
@@ -60,11 +65,16 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 	perToken := 6*float64(parameters) + 12*float64(len(m.Layers)*m.Hidden)*float64(longestRow)
 	work := perToken * float64(longestRow) * (float64(plan.TotalSteps())*float64(j.RowsPerStep()) + float64(len(plan.Eval))/3)
 	g.QuickPasses, g.QuickUpdates = work < quickWork, float64(trainable)*float64(plan.TotalSteps()) < quickUpdates
+	g.longest = j.SequenceLen
 	switch {
 	case j.PadToSequenceLen || j.SamplePacking:
 		g.shortest = j.SequenceLen
 	case work < oneShapeWork:
 		g.shortest = longestRow
+	}
+	if g.Ring.Size > 1 {
+		g.longest = max(g.shortest, longestRow)
+		g.BusyMembers = min(g.Ring.Size, 1+(longestRow-1)/(g.length(rows)/g.Ring.Chunks()))
 	}
 	if j.SamplePacking {
 		g.planStretches(rows)

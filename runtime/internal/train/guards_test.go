@@ -46,7 +46,7 @@ func TestAModelTooLargeForMemoryIsRefusedBeforeItIsMade(t *testing.T) {
 }
 
 func TestDropoutDropsItsShareAndScalesTheRest(t *testing.T) {
-	tr := startTrainer(t, newJob(t, neoX(`"hidden_dropout": 0.25`), `{"dataset": {"num_rows": 1}, "micro_batch_size": 1}`), 0)
+	tr := startTrainer(t, newJob(t, neoX(`"hidden_dropout": 0.25`), `{"sequence_len": 128, "dataset": {"num_rows": 1}, "micro_batch_size": 1}`), 0)
 	embed := func(training bool) []float32 {
 		tokens := tr.upload(tr.Encode(tr.nextBatches(tr.nextRows())[0]), device.Sharded)
 		return tensor.View[float32](tr.Read(tr.embed(feed{tokens: tokens, training: training})))
@@ -65,8 +65,8 @@ func TestDropoutDropsItsShareAndScalesTheRest(t *testing.T) {
 			}
 		}
 	}
-	// Within four standard deviations of 3,072 draws, and independent between steps.
-	if share, again := dropped/float64(len(first)), twice/dropped; math.Abs(share-0.25) > 0.032 || math.Abs(again-0.25) > 0.063 {
+	// Within four standard deviations of 4,096 draws, and independent between steps.
+	if share, again := dropped/float64(len(first)), twice/dropped; math.Abs(share-0.25) > 0.027 || math.Abs(again-0.25) > 0.054 {
 		t.Errorf("dropped %.3f, and %.3f of those again in the next step", share, again)
 	}
 }

@@ -63,6 +63,16 @@ func TestRingsEqualOneRank(t *testing.T) {
 	}
 }
 
+func TestARingWhoseRanksHoldOnlyPaddingSaysSo(t *testing.T) {
+	const shortRows = `{"dataset": {"format": "tokens", "rows": [{"input_ids": [1, 2, 3, 4, 5, 6, 7, 8, 9]}]},
+		"parallel": {"data": 1, "sequence": 4, "ring": "batch_ring"}}`
+	for setting, want := range map[string]string{`{"pad_to_sequence_len": true}`: "more than 2 of the ring's 4", `{}`: "more than 3 of the ring's 4"} {
+		if notes := startTrainer(t, newJob(t, shortRows, setting), 0).result.Notes; !strings.Contains(fmt.Sprint(notes), want) {
+			t.Errorf("%s: the notes are %q", setting, notes)
+		}
+	}
+}
+
 func TestRingsInHalfPrecision(t *testing.T) {
 	for _, precision := range []string{`{"precision": "bf16"}`, `{"precision": "fp16"}`} {
 		want := train(t, oneRank, withPacking, precision)

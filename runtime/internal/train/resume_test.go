@@ -136,3 +136,11 @@ func TestLogsHoldTheResults(t *testing.T) {
 		t.Errorf("evaluated after steps %v, want %v", result.EvalSteps, want)
 	}
 }
+
+const storedRun = `{"save_steps": 2, "precision": "fp16", "lora": {"r": 2, "alpha": 4, "target_modules": ["v_proj"], "modules_to_save": ["model.norm"]},
+	"model": {"layers": 1, "hidden_size": 8, "intermediate_size": 8, "heads": 2, "vocab_size": 32}}`
+
+// Users keep checkpoints, so this directory must never be written again.
+func TestAVersion1CheckpointResumes(t *testing.T) {
+	wantSameCurves(t, train(t, storedRun, resumeFrom("testdata/checkpoint-v1")), train(t, storedRun), 1e-4)
+}

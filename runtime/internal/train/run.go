@@ -109,6 +109,9 @@ func (t *trainer) start() error {
 	if t.Devices < t.Ranks {
 		t.note("%d ranks ran folded onto %d × %s, so not every exchange crossed between devices", t.Ranks, t.Devices, t.Name)
 	}
+	if t.Ring.Size > 1 && t.BusyMembers < t.Ring.Size {
+		t.note("no row is long enough to reach more than %d of the ring's %d ranks; the others held only padding", t.BusyMembers, t.Ring.Size)
+	}
 	trains := t.plan.TotalSteps() > 0
 	t.keeps = trains && !t.job.GradientCheckpointing
 	if err := t.declare(t.job, trains); err != nil {
