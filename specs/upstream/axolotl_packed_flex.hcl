@@ -36,4 +36,12 @@ test "axolotl_packed_flex" {
   probe "frozen" {
     run = run.two_ranks
   }
+
+  probe "causal" {
+    run = run.two_ranks
+  }
+
+  probe "isolation" {
+    run = run.two_ranks
+  }
 }

@@ -56,4 +56,8 @@ test "axolotl_sequence_parallel" {
   probe "frozen" {
     run = run.ring
   }
+
+  assert {
+    condition = run.ring.data.unsupervised_eos_rows == 0
+  }
 }

@@ -67,4 +67,8 @@ test "neox_sweep" {
     baseline  = run.base
     candidate = run.varied
   }
+
+  probe "causal" {
+    run = run.varied
+  }
 }

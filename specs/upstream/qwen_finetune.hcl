@@ -76,4 +76,8 @@ test "qwen_finetune" {
   probe "frozen" {
     run = run.tuned
   }
+
+  assert {
+    condition = run.tuned.data.supervised_prompt_rows == 0
+  }
 }

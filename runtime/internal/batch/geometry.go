@@ -19,6 +19,7 @@ type Geometry struct {
 	rows      int // of a micro-batch, on each rank
 
 	shortest, longest int // bounds on the padded length
+	widest            int // the padded length of the longest row
 	multiple          int // of which that length is one
 	lossChunk         int // the most positions of a rank whose logits exist at once
 
@@ -74,8 +75,9 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 	}
 	if g.Ring.Size > 1 {
 		g.longest = max(g.shortest, longestRow)
-		g.BusyMembers = min(g.Ring.Size, 1+(longestRow-1)/(g.length(rows)/g.Ring.Chunks()))
 	}
+	g.widest = g.length(rows)
+	g.BusyMembers = min(g.Ring.Size, 1+(longestRow-1)/(g.widest/g.Ring.Chunks()))
 	if j.SamplePacking {
 		g.planStretches(rows)
 	}
@@ -84,6 +86,9 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 
 // RowsAtOnce is how many rows a micro-batch holds, over all ranks.
 func (g Geometry) RowsAtOnce() int { return g.rows * g.dataRanks }
+
+// MostTokens bounds the positions of a micro-batch, over all ranks.
+func (g Geometry) MostTokens() int64 { return int64(g.RowsAtOnce()) * int64(g.widest) }
 
 // length is what a micro-batch of these rows is padded to: 2ⁿ or 1.5 × 2ⁿ, within the bounds.
 func (g Geometry) length(rows []data.Row) int {

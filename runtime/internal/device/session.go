@@ -64,6 +64,9 @@ func (s *Session) Rehearse(work func()) error {
 	return s.err
 }
 
+// CheckRoom fails if that many more bytes would not fit on each device.
+func (s *Session) CheckRoom(bytes int64) error { return s.Rehearse(func() { s.need(bytes) }) }
+
 // Err is the session's first failure.
 func (s *Session) Err() error { return s.err }
 

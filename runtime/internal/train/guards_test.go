@@ -41,8 +41,9 @@ func TestTheWatchdogWantsHighLossesInARow(t *testing.T) {
 	}
 }
 
-func TestAModelTooLargeForMemoryIsRefusedBeforeItIsMade(t *testing.T) {
+func TestAJobTooLargeForMemoryIsRefusedBeforeItIsMade(t *testing.T) {
 	wantError(t, "too large for memory", `{"model": {"hidden_size": 65536, "heads": 512, "intermediate_size": 262144, "layers": 100}}`)
+	wantError(t, "too large for memory", `{"micro_batch_size": 65536, "sequence_len": 131072, "pad_to_sequence_len": true}`)
 }
 
 func TestDropoutDropsItsShareAndScalesTheRest(t *testing.T) {

@@ -109,12 +109,16 @@ func (t *trainer) start() error {
 	if t.Devices < t.Ranks {
 		t.note("%d ranks ran folded onto %d × %s, so not every exchange crossed between devices", t.Ranks, t.Devices, t.Name)
 	}
-	if t.Ring.Size > 1 && t.BusyMembers < t.Ring.Size {
+	if t.BusyMembers < t.Ring.Size {
 		t.note("no row is long enough to reach more than %d of the ring's %d ranks; the others held only padding", t.BusyMembers, t.Ring.Size)
 	}
 	trains := t.plan.TotalSteps() > 0
 	t.keeps = trains && !t.job.GradientCheckpointing
 	if err := t.declare(t.job, trains); err != nil {
+		return err
+	}
+	// Even a rehearsal lays a micro-batch out on the host, so first see that one layer's input fits.
+	if err := t.CheckRoom(4 * t.MostTokens() * int64(t.model.Hidden) / int64(t.Devices)); err != nil {
 		return err
 	}
 	err := t.Rehearse(func() {
