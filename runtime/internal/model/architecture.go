@@ -56,6 +56,9 @@ const (
 	gatedMLP        = "gmlp"
 )
 
+// usualHead is what transformers calls a head, once it has loaded it.
+const usualHead = "lm_head"
+
 // names are a family's module names. Those from attentionNorm on lie within a layer;
 // an empty one is a part that the family lacks.
 type names struct {

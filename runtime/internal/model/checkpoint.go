@@ -87,7 +87,7 @@ func (c *checkpoint) match(repo *hub.Repo, m *Model) error {
 		name string
 	}
 	canonical := func(name string) string {
-		return strings.Replace(strings.TrimPrefix(name, m.names.base), "lm_head.", m.names.head+".", 1)
+		return strings.Replace(strings.TrimPrefix(name, m.names.base), usualHead, m.names.head, 1)
 	}
 	unused := map[string]location{}
 	for _, file := range c.files {

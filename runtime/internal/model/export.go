@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
@@ -78,7 +79,8 @@ func (m *Model) ExportAdapter(dir, finalDir string, values Values) error {
 	config := object{
 		"peft_type": "LORA", "task_type": "CAUSAL_LM", "inference_mode": true, "base_model_name_or_path": base,
 		"r": m.lora.R, "lora_alpha": m.lora.Alpha, "lora_dropout": m.lora.Dropout, "bias": "none",
-		"target_modules": targets, "modules_to_save": m.lora.ModulesToSave, "fan_in_fan_out": m.transposedLinears,
+		"target_modules": m.withHeadAlias(targets...), "modules_to_save": m.withHeadAlias(m.lora.ModulesToSave...),
+		"fan_in_fan_out": m.transposedLinears,
 	}
 	if m.checkpoint != nil && m.source.Revision != "" {
 		config["revision"] = m.source.Revision
@@ -86,10 +88,24 @@ func (m *Model) ExportAdapter(dir, finalDir string, values Values) error {
 	tensors := map[string]tensor.Lazy{}
 	for _, w := range m.Weights {
 		if w.Trainable {
-			tensors[AdapterPrefix+w.Name] = lazy(w, w.Shape.DType, values)
+			for _, name := range m.withHeadAlias(w.Name) {
+				tensors[AdapterPrefix+name] = lazy(w, w.Shape.DType, values)
+			}
 		}
 	}
 	return writeDirectory(dir, "adapter_config.json", config, AdapterFile, tensors)
+}
+
+// withHeadAlias adds the name that recent transformers gives GPT-NeoX's head as it loads it.
+// PEFT passes over a name that it does not find, so an adapter must carry both.
+func (m *Model) withHeadAlias(names ...string) (all []string) {
+	for _, name := range names {
+		all = append(all, name)
+		if alias := strings.Replace(name, m.names.head, usualHead, 1); alias != name {
+			all = append(all, alias)
+		}
+	}
+	return all
 }
 
 func lazy(w *Weight, dtype dtypes.DType, values Values) tensor.Lazy {

@@ -31,6 +31,8 @@ func TestTransformersAndPEFTLoadOurExports(t *testing.T) {
 	add("", withLoRA, `{"export": "adapter"}`)
 	add("", withLoRA, `{"export": "merged", "lora": {"quantize": "nf4"}}`)
 	add("llama", `{"export": "model", "weights_precision": "bf16"}`)
+	add("gpt_neox", withLoRA, `{"export": "adapter", "lora": {"modules_to_save": ["embed_in", "embed_out"]}}`)
+	add("gpt_neox", withLoRA, `{"export": "adapter", "lora": {"target_modules": ["dense", "embed_out"]}}`)
 	for _, export := range []string{`{"export": "adapter"}`, `{"export": "merged"}`} {
 		add("llama", saving, export)
 		add("gpt2", withLoRA, export)
