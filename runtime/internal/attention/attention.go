@@ -41,19 +41,15 @@ func Plain(p Problem) *graph.Node {
 	return p.finish(p.attend(p.queries(), p.keys()))
 }
 
-// Tiled is flash attention's algorithm in ordinary operations: it cuts a row into tiles,
-// skips those above the diagonal, and merges the rest with a running softmax.
-func Tiled(p Problem) *graph.Node {
-	const tiles = 2
-	queries, keys := p.queries().split(tiles), p.keys().split(tiles)
-	parts := make([]partial, tiles)
-	for i, tile := range queries {
-		parts[i] = p.attend(tile, keys[i])
-		for _, earlier := range keys[:i] {
-			parts[i] = parts[i].merge(p.attend(tile, earlier))
-		}
-	}
-	return p.finish(parts...)
+// Tiled is flash attention's algorithm in ordinary operations: it cuts the scores into four
+// tiles, skips the one above the diagonal, and merges the rest with a running softmax.
+func Tiled(p Problem) *graph.Node { return p.finish(p.attendByHalves()) }
+
+// attendByHalves attends within the tokens that each rank holds.
+func (p Problem) attendByHalves() (early, late partial) {
+	earlyQueries, lateQueries := p.queries().halves()
+	earlyKeys, lateKeys := p.keys().halves()
+	return p.attend(earlyQueries, earlyKeys), p.attend(lateQueries, lateKeys).merge(p.attend(lateQueries, earlyKeys))
 }
 
 // queries groups the heads that share a key head: [rank, row, token, key head, group, feature].

@@ -30,14 +30,11 @@ func (b block) apply(change func(*graph.Node) *graph.Node) block {
 	return b.zip(b, func(x, _ *graph.Node) *graph.Node { return change(x) })
 }
 
-// split cuts a block into n equal stretches.
-func (b block) split(n int) []block {
-	length := b.vectors.Shape().Dim(tokenAxis) / n
-	parts := make([]block, n)
-	for i := range parts {
-		parts[i] = b.apply(func(x *graph.Node) *graph.Node {
-			return graph.SliceAxis(x, tokenAxis, graph.AxisRange(i*length, (i+1)*length))
-		})
+// halves cuts a block into its earlier and its later tokens.
+func (b block) halves() (early, late block) {
+	middle := b.vectors.Shape().Dim(tokenAxis) / 2
+	half := func(tokens graph.SliceAxisSpec) block {
+		return b.apply(func(x *graph.Node) *graph.Node { return graph.SliceAxis(x, tokenAxis, tokens) })
 	}
-	return parts
+	return half(graph.AxisRangeFromStart(middle)), half(graph.AxisRangeToEnd(middle))
 }

@@ -67,21 +67,20 @@ func (r Ring) roundTrip(p Problem) *graph.Node {
 // zigzag gives each member an early and a late chunk, so that all have the same work in
 // each round: two of the four pairs of chunks.
 func (r Ring) zigzag(p Problem) *graph.Node {
-	queries, keys := p.queries().split(2), p.keys()
-	own := keys.split(2)
-	early := p.attend(queries[0], own[0])
-	late := p.attend(queries[1], own[1]).merge(p.attend(queries[1], own[0]))
+	early, late := p.attendByHalves()
+	earlyQueries, lateQueries := p.queries().halves()
+	keys := p.keys()
 	rank := graph.Iota(p.Graph, shapes.Make(dtypes.Int32, p.Query.Shape().Dim(0)), 0)
 	member := graph.Rem(rank, graph.ConstAs(rank, r.Size))
 	for round := 1; round < r.Size; round++ {
 		keys = r.hop(p.Trace, keys)
-		visiting := keys.split(2)
+		earlyKeys, lateKeys := keys.halves()
 		// From a lower member both early chunks meet; from a higher one, both late chunks.
 		fromLower := graph.GreaterOrEqual(member, graph.ConstAs(member, round))
 		choose := func(x, y *graph.Node) *graph.Node { return graph.Where(fromLower, x, y) }
-		second := p.attend(queries[0].zip(queries[1], choose), visiting[0].zip(visiting[1], choose))
+		second := p.attend(earlyQueries.zip(lateQueries, choose), earlyKeys.zip(lateKeys, choose))
 		early = early.merge(second.onlyOn(fromLower))
-		late = late.merge(p.attend(queries[1], visiting[0])).merge(second.onlyOn(graph.Not(fromLower)))
+		late = late.merge(p.attend(lateQueries, earlyKeys)).merge(second.onlyOn(graph.Not(fromLower)))
 	}
 	return p.finish(early, late)
 }

@@ -21,7 +21,7 @@ func registerHooked(name, path string, asynchronous bool) error {
 	cPath := C.CString(path)
 	defer C.free(unsafe.Pointer(cPath))
 	var message *C.char
-	api := C.trainspec_hook_plugin(cPath, C.bool(asynchronous), &message)
+	api := C.trainspec_hook_plugin(cPath, C.bool(asynchronous), &message) //nolint:gocritic // it objects to code that cgo generates
 	if api == nil {
 		defer C.free(unsafe.Pointer(message))
 		return errors.New(C.GoString(message))
