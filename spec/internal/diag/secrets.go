@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Hidden stands in the place of a secret.
@@ -13,11 +14,14 @@ const Hidden = "(sensitive)"
 
 // Secrets are texts that no report may show.
 type Secrets struct {
-	texts []string
+	adding sync.Mutex
+	texts  []string
 }
 
 // Add takes each line of a secret on its own, since output may be cut between lines, and as quoting spells it.
 func (s *Secrets) Add(secret string) {
+	s.adding.Lock()
+	defer s.adding.Unlock()
 	for line := range strings.Lines(secret) {
 		if line = strings.TrimSpace(line); line != "" {
 			quoted := strconv.Quote(line)

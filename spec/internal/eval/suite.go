@@ -4,7 +4,9 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/trainspec/trainspec/spec/internal/diag"
@@ -28,11 +30,18 @@ type Inputs struct {
 
 // Cases evaluates suites and expands their tests, reporting every problem that shows before anything trains.
 func Cases(suites []*syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {
-	var cases []*Case
-	for _, suite := range suites {
-		cases = append(cases, suiteCases(suite, inputs, diags)...)
+	// Suites share nothing but their secrets, so they are evaluated side by side.
+	cases, found := make([][]*Case, len(suites)), make([]*diag.Collector, len(suites))
+	var group sync.WaitGroup
+	for i, suite := range suites {
+		found[i] = diag.NewCollector(diags.Sources)
+		group.Go(func() { cases[i] = suiteCases(suite, inputs, found[i]) })
 	}
-	return cases
+	group.Wait()
+	for _, collector := range found {
+		diags.Take(collector, func(hcl.Range, diag.Diagnostic) bool { return true })
+	}
+	return slices.Concat(cases...)
 }
 
 func suiteCases(suite *syntax.Suite, inputs Inputs, diags *diag.Collector) []*Case {

@@ -14,8 +14,12 @@ import (
 
 // Encode gives the settings in the shape of the runtime's job, ready for JSON, with every default filled in.
 func (v *Values) Encode() map[string]any {
+	return v.encode(func(_ string, nested *Values) any { return nested.Encode() })
+}
+
+func (v *Values) encode(encodeNested func(name string, nested *Values) any) map[string]any {
 	r := v.Read()
-	encoded := map[string]any{}
+	encoded := make(map[string]any, len(v.Block.Schema.Attrs))
 	for _, attr := range v.Block.Schema.Attrs {
 		if setting, stated := v.Stated[attr.Name]; stated {
 			encoded[attr.Name] = setting.Value
@@ -28,7 +32,7 @@ func (v *Values) Encode() map[string]any {
 		delete(encoded, "enabled")
 	}
 	for name, nested := range v.Nested {
-		encoded[name] = nested.Encode()
+		encoded[name] = encodeNested(name, nested)
 	}
 	switch v.Block.Schema {
 	case schema.Model:
@@ -44,12 +48,12 @@ func (v *Values) Encode() map[string]any {
 // Digest is equal for settings that encode alike. It is kept, since many runs share a dataset, whose rows may be long.
 func (v *Values) Digest() []byte {
 	if v.digest == nil {
-		encoded := v.Encode()
-		for _, attr := range v.Block.Schema.Attrs {
-			if input := v.Nested[attr.Name]; input != nil {
-				encoded[attr.Name] = input.Digest()
+		encoded := v.encode(func(name string, nested *Values) any {
+			if slices.ContainsFunc(v.Block.Schema.Attrs, func(attr *schema.Attr) bool { return attr.Name == name }) {
+				return nested.Digest() // a block that it refers to, not one within it
 			}
-		}
+			return nested.Encode()
+		})
 		hash := sha256.New()
 		_ = json.NewEncoder(hash).Encode(encoded) // decoded settings are plain data, and a hash takes any write
 		v.digest = hash.Sum(nil)
