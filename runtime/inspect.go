@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 
+	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -10,6 +11,22 @@ import (
 // Inspect decodes the batches of a job's first steps, or of all if it has fewer.
 // It needs no device and downloads no weights. progress may be nil.
 func Inspect(ctx context.Context, j job.Job, steps int, progress func(job.Event)) ([]job.Batch, error) {
+	plan, err := readPlan(ctx, j, progress)
+	if err != nil {
+		return nil, err
+	}
+	var batches []job.Batch
+	for step := range min(steps, plan.TotalSteps()) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		batches = append(batches, plan.Decode(step))
+	}
+	return batches, nil
+}
+
+// readPlan prepares a job's data, for which the model's shape is enough.
+func readPlan(ctx context.Context, j job.Job, progress func(job.Event)) (*data.Plan, error) {
 	if j.Model != nil {
 		shapeOnly := *j.Model
 		shapeOnly.RandomInit = true
@@ -19,13 +36,6 @@ func Inspect(ctx context.Context, j job.Job, steps int, progress func(job.Event)
 	if err != nil {
 		return nil, err
 	}
-	defer in.Model.Close()
-	var batches []job.Batch
-	for step := range min(steps, in.Plan.TotalSteps()) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		batches = append(batches, in.Plan.Decode(step))
-	}
-	return batches, nil
+	in.Model.Close()
+	return in.Plan, nil
 }

@@ -30,12 +30,11 @@ func (r *Runner) Locate(ctx context.Context, baseline, candidate job.Job, step i
 		if err := r.writeGradients(ctx, &j, step, files[i], progress); err != nil {
 			return job.Difference{}, err
 		}
-		in, err := train.ReadInputs(ctx, &j, progress)
+		plan, err := readPlan(ctx, j, progress)
 		if err != nil {
 			return job.Difference{}, err
 		}
-		rows[i] = in.Plan.Step(step - 1)
-		in.Model.Close()
+		rows[i] = plan.Step(step - 1)
 	}
 	tensors, err := difference.Gradients(files[0], files[1])
 	return job.Difference{Batches: difference.Batches(rows[0], rows[1]), Tensors: tensors}, err

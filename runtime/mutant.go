@@ -20,6 +20,5 @@ func (r *Runner) RunMutant(ctx context.Context, j job.Job, name string, progress
 	if j.Trainer.Name != job.Native {
 		return nil, fmt.Errorf("faults can be injected only into the native trainer, not %q", j.Trainer.Name)
 	}
-	_, result, err := r.assign(ctx, train.Task{Job: &j, Fault: name}, progress)
-	return result, err
+	return r.run(ctx, train.Task{Job: &j, Fault: name}, progress)
 }

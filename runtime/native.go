@@ -8,11 +8,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// ask runs a native job, or for a nil job only opens the device.
-func (r *Runner) ask(ctx context.Context, j *job.Job, progress func(job.Event)) (job.Device, *job.Result, error) {
-	return r.assign(ctx, train.Task{Job: j}, progress)
-}
-
+// assign gives the worker a task. One without a job only opens the device.
 func (r *Runner) assign(ctx context.Context, task train.Task, progress func(job.Event)) (job.Device, *job.Result, error) {
 	r.busy.Lock()
 	defer r.busy.Unlock()

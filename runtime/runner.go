@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/trainspec/trainspec/runtime/internal/external"
+	"github.com/trainspec/trainspec/runtime/internal/train"
 	"github.com/trainspec/trainspec/runtime/internal/worker"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -31,27 +32,31 @@ func NewRunner(device string) *Runner { return &Runner{device: device} }
 
 // Device says where native jobs run. It installs that device's plugin if need be. progress may be nil.
 func (r *Runner) Device(ctx context.Context, progress func(job.Event)) (job.Device, error) {
-	device, _, err := r.ask(ctx, nil, progress)
+	device, _, err := r.assign(ctx, train.Task{}, progress)
 	return device, err
 }
 
 // Run carries out a job, and stops it at once when ctx ends. progress may be nil.
 func (r *Runner) Run(ctx context.Context, j job.Job, progress func(job.Event)) (*job.Result, error) {
-	result, err := r.train(ctx, &j, progress)
+	return r.run(ctx, train.Task{Job: &j}, progress)
+}
+
+func (r *Runner) run(ctx context.Context, task train.Task, progress func(job.Event)) (*job.Result, error) {
+	result, err := r.train(ctx, task, progress)
 	if err != nil {
 		return nil, err
 	}
-	result.MissingFiles, err = missingFiles(&j)
+	result.MissingFiles, err = missingFiles(task.Job)
 	return result, err
 }
 
-func (r *Runner) train(ctx context.Context, j *job.Job, progress func(job.Event)) (*job.Result, error) {
-	if j.Trainer.Name == job.Native {
-		_, result, err := r.ask(ctx, j, progress)
+func (r *Runner) train(ctx context.Context, task train.Task, progress func(job.Event)) (*job.Result, error) {
+	if task.Job.Trainer.Name == job.Native {
+		_, result, err := r.assign(ctx, task, progress)
 		return result, err
 	}
 	defer r.standAside()()
-	return external.Run(ctx, j, r.device, progress)
+	return external.Run(ctx, task.Job, r.device, progress)
 }
 
 // standAside leaves the device to an external trainer until done is called. The worker may hold GPU memory, so it ends.
