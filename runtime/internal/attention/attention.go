@@ -65,12 +65,20 @@ func (p Problem) keys() block {
 
 // finish normalises the parts, which follow each other along the row.
 func (p Problem) finish(parts ...partial) *graph.Node {
-	outputs := make([]*graph.Node, len(parts))
-	for i, part := range parts {
-		outputs[i] = graph.TransposeAllAxes(graph.Div(part.weighted, part.total), 0, 1, 3, 2, 4, 5)
+	var weighted, totals []*graph.Node
+	for _, part := range parts {
+		weighted = append(weighted, graph.Transpose(part.weighted, 2, 3))
+		totals = append(totals, graph.Transpose(part.total, 2, 3))
 	}
-	joined := graph.Reshape(graph.Concatenate(outputs, tokenAxis), p.Query.Shape().Dimensions...)
-	return p.Keep(graph.ConvertDType(joined, p.precision()))
+	sum, total := graph.Concatenate(weighted, tokenAxis), graph.Concatenate(totals, tokenAxis)
+	output := p.Keep(graph.ConvertDType(graph.Div(sum, total), p.precision()))
+	// As in flash attention, the gradient starts from the output, so the sum is not computed again.
+	normalised := p.WithGradient(output, []*graph.Node{sum, total}, func(dy *graph.Node) []*graph.Node {
+		dSum := graph.Div(graph.ConvertDType(dy, dtypes.Float32), total)
+		along := graph.Mul(dSum, graph.ConvertDType(output, dtypes.Float32))
+		return []*graph.Node{dSum, graph.Neg(graph.ReduceAndKeep(along, graph.ReduceSum, -1))}
+	})
+	return graph.ReshapeWithShape(normalised, p.Query.Shape())
 }
 
 func (p Problem) precision() dtypes.DType { return p.Query.DType() }

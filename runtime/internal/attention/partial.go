@@ -34,9 +34,9 @@ func (p Problem) attend(queries, keys block) partial {
 	allowed := p.Pattern.narrow(Causal(queries.sample, queries.column, keys.sample, keys.column), from, to)
 	scores = graph.Where(graph.BroadcastToDims(forEachHead(allowed), d...), scores, graph.FillScalar(p.Graph, scores.Shape(), masked))
 
-	peak := graph.StopGradient(graph.ReduceAndKeep(scores, graph.ReduceMax, -1))
+	peak := graph.StopGradient(p.Keep(graph.ReduceAndKeep(scores, graph.ReduceMax, -1)))
 	weights := graph.Exp(graph.Sub(scores, peak))
-	total := graph.ReduceAndKeep(weights, graph.ReduceSum, -1)
+	total := p.Keep(graph.ReduceAndKeep(weights, graph.ReduceSum, -1))
 	if p.Dropout > 0 {
 		head := graph.IotaFull(p.Graph, shapes.Make(dtypes.Uint32, 1, 1, d[2], 1, d[4], 1))
 		pair := keyed.Extend(ofQuery(queries.dropoutKey), to)

@@ -78,13 +78,13 @@ func (s *Session) localBytes(a *Array, data []byte, device int) []byte {
 
 // Zero fills an array with zeros.
 func (s *Session) Zero(a *Array) {
-	if s.Kind == CPU {
+	if s.Kind == CPU && s.chain == nil {
 		if !s.idle() {
 			s.Write(a, make([]byte, a.Shape.Memory()))
 		}
 		return
 	}
-	// On a card a program is far quicker than a copy.
+	// On a card a program is far quicker than a copy, and only programs can be linked.
 	a.destroyBuffers()
 	s.launch(s.program(Call{Name: "zeros", Updates: []*Array{a}}, func(t *Trace) {
 		t.finish([]*graph.Node{graph.Zeros(t.Graph, a.Shape)}, []Placement{a.Placement}, 0)
@@ -102,6 +102,20 @@ func (s *Session) Read(a *Array) []byte {
 		if a.Placement == Replicated {
 			break
 		}
+	}
+	return data
+}
+
+// Peek is Read for an array that is read a stretch at a time. The bytes are shared, and must not be changed.
+func (s *Session) Peek(a *Array) []byte {
+	if s.idle() {
+		return s.Read(a)
+	}
+	// An array gets new buffers whenever it changes, so what is remembered is never stale.
+	data, ok := s.peeked.Get(a.buffers[0])
+	if !ok {
+		data = s.Read(a)
+		s.peeked.Add(a.buffers[0], data)
 	}
 	return data
 }

@@ -11,13 +11,16 @@ import (
 // Pullback turns the gradient of a result into the gradients of its inputs.
 type Pullback func(dy *graph.Node) []*graph.Node
 
+// Unchanged is the Pullback of a value that stands in for its one input.
+func Unchanged(dy *graph.Node) []*graph.Node { return []*graph.Node{dy} }
+
 // traces finds a graph's Trace from inside GoMLX's differentiation.
 var traces sync.Map
 
 func init() {
 	graph.VJPRegistration[graph.NodeTypeCall] = func(node *graph.Node, dy []*graph.Node, _ shapes.Shape) []*graph.Node {
 		t, _ := traces.Load(node.Graph())
-		return t.(*Trace).gradients[node](dy[0])
+		return t.(*Trace).gradients[node](dy...)
 	}
 	// GoMLX differentiates a matrix product into a broadcast and a sum, 55 times slower.
 	// Without that rule, a product that bypasses Contract fails instead of crawling.
@@ -30,8 +33,26 @@ func (t *Trace) WithGradient(value *graph.Node, inputs []*graph.Node, pullback P
 	operands := append([]*graph.Node{value}, inputs...)
 	first := func(parameters []*graph.Node) []*graph.Node { return parameters[:1] }
 	result := t.declare(operands, first).Call(operands...)[0]
-	t.gradients[result] = func(dy *graph.Node) []*graph.Node { return append([]*graph.Node{nil}, pullback(dy)...) }
+	t.gradients[result] = func(dy ...*graph.Node) []*graph.Node { return append([]*graph.Node{nil}, pullback(dy[0])...) }
 	return result
+}
+
+// Cut splits x's last axis. Its gradient joins the parts', where that of slices would pad each and add them up.
+func (t *Trace) Cut(x *graph.Node, widths ...int) []*graph.Node {
+	if len(widths) == 1 {
+		return []*graph.Node{x}
+	}
+	parts := t.declare([]*graph.Node{x}, func(whole []*graph.Node) (parts []*graph.Node) {
+		start := 0
+		for _, width := range widths {
+			parts = append(parts, graph.SliceAxis(whole[0], -1, graph.AxisRange(start, start+width)))
+			start += width
+		}
+		return parts
+	}).Call(x)
+	call := parts[0].Inputs()[0]
+	t.gradients[call] = func(dy ...*graph.Node) []*graph.Node { return []*graph.Node{graph.Concatenate(dy, -1)} }
+	return parts
 }
 
 // Backpropagate returns the gradients of sources, given the gradient dy of y.

@@ -65,6 +65,6 @@ func (t *Trace) Place(x *graph.Node, placement Placement) *graph.Node {
 	}
 	body := fmt.Sprintf("%%r0 = sdy.sharding_constraint %%a0 <@%s, [%s]> : %s", meshName, axes, TypeText(x.Shape()))
 	placed := t.Kernel(body, []*graph.Node{x}, x.Shape())[0]
-	t.gradients[placed] = func(dy *graph.Node) []*graph.Node { return []*graph.Node{t.Place(dy, placement)} }
+	t.gradients[placed] = func(dy ...*graph.Node) []*graph.Node { return []*graph.Node{t.Place(dy[0], placement)} }
 	return placed
 }

@@ -27,6 +27,7 @@ type Call struct {
 type program struct {
 	name    string
 	results []shapes.Shape
+	text    []byte
 
 	ready      chan struct{} // closed once the fields below are set
 	executable *pjrt.LoadedExecutable
@@ -74,26 +75,27 @@ func (s *Session) program(c Call, build func(*Trace)) *program {
 	t := s.newTrace(c.Name)
 	defer t.close()
 	build(t)
-	p := &program{name: c.Name, results: t.results, ready: make(chan struct{}), err: s.err}
+	p := &program{name: c.Name, results: t.results, text: t.text, ready: make(chan struct{}), err: s.err}
 	s.programs[string(key)] = p
 	if s.Waited += time.Since(started); p.err != nil {
 		close(p.ready)
 		return p
 	}
-	go s.compile(p, t.text, compileOptions(s.Kind, c.Quick))
+	go s.compile(p, compilers, compileOptions(s.Kind, c.Quick))
 	return p
 }
 
-func (s *Session) compile(p *program, text, options []byte) {
+// compile waits for one of turns.
+func (s *Session) compile(p *program, turns chan struct{}, options []byte) {
 	defer close(p.ready)
-	compilers <- struct{}{}
-	defer func() { <-compilers }()
+	turns <- struct{}{}
+	defer func() { <-turns }()
 
-	config := s.client.pjrt.Compile().WithStableHLO(text)
+	config := s.client.pjrt.Compile().WithStableHLO(p.text)
 	if s.Devices > 1 {
 		config = config.WithShardy(s.Devices)
 	}
-	key := s.cache.key(text, options)
+	key := s.cache.key(p.text, options)
 	var serialized []byte
 	p.executable, serialized, p.err = compileHooked(config, options, s.cache.load(key))
 	if p.stored = len(serialized) > 0; p.stored {
@@ -103,7 +105,10 @@ func (s *Session) compile(p *program, text, options []byte) {
 
 // launch runs p. Its results are the updates, then the outputs.
 func (s *Session) launch(p *program, inputs, updates, outputs []*Array) {
-	if s.need(0); s.idle() || !s.await(p) {
+	if s.chain != nil {
+		s.chain.launches = append(s.chain.launches, launched{p, inputs, updates, outputs})
+	}
+	if s.need(0); s.idle() || s.chain != nil && s.chain.deferred || !s.await(p) {
 		return
 	}
 	if s.need(p.executable.OnDeviceMemoryUsageStats.Temporary); s.err != nil {
@@ -122,11 +127,28 @@ func (s *Session) launch(p *program, inputs, updates, outputs []*Array) {
 		s.fail("running "+p.name, err)
 		return
 	}
-	for i, a := range slices.Concat(updates, outputs) {
+	results := slices.Concat(updates, outputs)
+	for i, a := range results {
 		a.buffers = a.buffers[:0]
 		for device := range s.Devices {
-			a.buffers = append(a.buffers, buffers[device*len(p.results)+i])
+			a.buffers = append(a.buffers, buffers[device*len(results)+i])
 		}
+	}
+}
+
+func (p *program) done() bool {
+	select {
+	case <-p.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+// destroy waits for p, and frees it.
+func (p *program) destroy() {
+	if <-p.ready; p.err == nil {
+		_ = p.executable.Destroy() // nothing is left to do about a failure
 	}
 }
 

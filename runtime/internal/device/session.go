@@ -6,7 +6,12 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/gomlx/go-xla/pkg/pjrt"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
+
+// peekedArrays is how many arrays Peek remembers: a value, its gradient and two moments.
+const peekedArrays = 4
 
 // Session is one job's use of a device: its arrays, its programs and its memory.
 //
@@ -23,11 +28,14 @@ type Session struct {
 
 	client     *client
 	programs   map[string]*program
+	links      map[string]*link
+	chain      *chain // inside Link
 	arrays     map[*Array]struct{}
+	peeked     *lru.Cache[*pjrt.Buffer, []byte]
 	rehearsing bool
 	err        error
 
-	live, peak, capacity int64 // bytes on each device
+	live, peak, linkScratch, capacity int64 // bytes on each device
 }
 
 // NewSession starts a session, which must be closed. maxDevices, unless 0, folds the ranks onto no more than that many.
@@ -50,7 +58,8 @@ func (d *Device) NewSession(ranks, maxDevices int) (*Session, error) {
 	return &Session{
 		Device: d, Ranks: ranks, Devices: devices,
 		client: c, capacity: capacity,
-		programs: map[string]*program{}, arrays: map[*Array]struct{}{},
+		programs: map[string]*program{}, links: map[string]*link{},
+		arrays: map[*Array]struct{}{}, peeked: must(lru.New[*pjrt.Buffer, []byte](peekedArrays)),
 	}, nil
 }
 
@@ -67,6 +76,9 @@ func (s *Session) Rehearse(work func()) error {
 // CheckRoom fails if that many more bytes would not fit on each device.
 func (s *Session) CheckRoom(bytes int64) error { return s.Rehearse(func() { s.need(bytes) }) }
 
+// HasRoom reports whether that many more bytes would fit on each device.
+func (s *Session) HasRoom(bytes int64) bool { return s.live+bytes <= s.capacity }
+
 // Err is the session's first failure.
 func (s *Session) Err() error { return s.err }
 
@@ -80,12 +92,13 @@ func (s *Session) Close() {
 	}
 	compiled := false
 	for _, p := range s.programs {
-		if <-p.ready; p.err == nil {
-			_ = p.executable.Destroy() // nothing is left to do about a failure
-		}
+		p.destroy()
 		compiled = compiled || p.stored
 	}
-	if compiled {
+	for _, l := range s.links {
+		go l.destroy() // one that is still compiling holds nobody up
+	}
+	if compiled || len(s.links) > 0 {
 		s.cache.trim()
 	}
 }

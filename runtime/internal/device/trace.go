@@ -16,6 +16,9 @@ import (
 
 const meshName, meshAxis = "mesh", "ranks"
 
+// aliasAttribute names the result that takes over a parameter's buffer.
+const aliasAttribute = "tf.aliasing_output"
+
 // Trace is a program being built. Like GoMLX, its methods panic on a malformed graph.
 type Trace struct {
 	*graph.Graph
@@ -24,7 +27,7 @@ type Trace struct {
 	mesh      *distributed.DeviceMesh // nil on one device
 	functions int
 	kernels   map[string]string // function name → the text that replaces it
-	gradients map[*graph.Node]Pullback
+	gradients map[*graph.Node]func(dy ...*graph.Node) []*graph.Node
 
 	results []shapes.Shape
 	text    []byte
@@ -50,7 +53,7 @@ func (b *recordingBackend) main() *stablehlo.Function {
 func (s *Session) newTrace(name string) *Trace {
 	t := &Trace{
 		session: s, backend: &recordingBackend{Backend: s.client.backend},
-		kernels: map[string]string{}, gradients: map[*graph.Node]Pullback{},
+		kernels: map[string]string{}, gradients: map[*graph.Node]func(dy ...*graph.Node) []*graph.Node{},
 	}
 	title, _, _ := strings.Cut(name, " ") // the rest only tells variants apart
 	t.Graph = graph.NewGraph(t.backend, title)
@@ -103,7 +106,7 @@ func (t *Trace) finish(results []*graph.Node, placements []Placement, updates in
 		if parameter.Attributes == nil {
 			parameter.Attributes = map[string]any{}
 		}
-		parameter.Attributes["tf.aliasing_output"] = int32(i)
+		parameter.Attributes[aliasAttribute] = int32(i)
 	}
 	t.text = must(main.Builder.Build())
 	for name, definition := range t.kernels {

@@ -20,7 +20,7 @@ func (b *builder) decoder() {
 	}
 	b.Head = b.build("head", "", func() part {
 		b.Output = b.headWeight(b.Table)
-		return chain(b.norm(b.names.finalNorm, b.Hidden), lower, b.project(b.names.head, b.Output, false))
+		return chain(b.norm(b.names.finalNorm, b.Hidden), lower, b.linearOver(b.names.head, b.Output, false).apply)
 	})
 }
 
@@ -80,19 +80,19 @@ func (b *builder) layer(kind layerKind) part {
 
 // mlp is down(act(up(x))), or with a gate, down(act(gate(x)) · up(x)).
 func (b *builder) mlp() part {
-	expand := func(name string) part {
-		return chain(b.linear(name, b.Hidden, b.Intermediate, b.mlpBias, b.initSpread), keep)
+	var expansions []linear
+	for _, name := range []string{b.names.gate, b.names.up} {
+		if name != "" {
+			expansions = append(expansions, b.linear(name, b.Hidden, b.Intermediate, b.mlpBias, b.initSpread))
+		}
 	}
-	var gate part
-	if b.names.gate != "" {
-		gate = expand(b.names.gate)
-	}
-	up := expand(b.names.up)
+	contract := b.linear(b.names.down, b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread)
 	activate := activations[b.activation]
 	return chain(func(p *Pass, x *graph.Node) *graph.Node {
-		if gate == nil {
-			return activate(widen(up(p, x)))
+		expanded := fanOut(p, x, keep, expansions...)
+		if x = activate(widen(expanded[0])); len(expanded) == 1 {
+			return x
 		}
-		return graph.Mul(activate(widen(gate(p, x))), widen(up(p, x)))
-	}, lower, b.linear(b.names.down, b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread))
+		return graph.Mul(x, widen(expanded[1]))
+	}, lower, contract.keepInput, contract.apply)
 }

@@ -11,7 +11,7 @@ import (
 
 // gatedMLP is gMLP's block: half of an expansion gates a learned, causal mix of the other half's positions.
 func (b *builder) gatedMLP() part {
-	expand := chain(b.linear("input_linear", b.Hidden, 2*b.Intermediate, b.mlpBias, b.initSpread), keep)
+	expand := chain(b.linear("input_linear", b.Hidden, 2*b.Intermediate, b.mlpBias, b.initSpread).apply, keep)
 	normalise := b.norm("sgu.norm", b.Intermediate)
 	mixer := b.weight("sgu.proj.weight", filled(0), b.maxPositions, b.maxPositions)
 	offset := b.weight("sgu.proj.bias", filled(1), b.maxPositions)
@@ -25,7 +25,7 @@ func (b *builder) gatedMLP() part {
 		mix = graph.Where(attention.Causal(sample, column, sample, column), mix, graph.ZerosLike(mix))
 		mixed := p.Contract("rbqk,rbkf->rbqf", mix, normalise(p, halves[1]), p.Precision, dtypes.Float32)
 		return graph.Mul(halves[0], graph.Add(mixed, graph.InsertAxes(rows(p.Weights[offset], position), -1)))
-	}, lower, b.linear("output_linear", b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread))
+	}, lower, b.linear("output_linear", b.Intermediate, b.Hidden, b.mlpBias, b.outputInitSpread).apply)
 }
 
 func (a *Architecture) hasGatedMLP() bool {

@@ -102,6 +102,15 @@ func (m *Model) Close() {
 	}
 }
 
+// Release gives back the memory that reading the initial weights took.
+func (m *Model) Release() {
+	if m.checkpoint != nil {
+		for _, file := range m.checkpoint.files {
+			file.Release()
+		}
+	}
+}
+
 // Stages lists the embedding, the layers and the head.
 func (m *Model) Stages() []*Stage {
 	return append(append([]*Stage{m.Embedding}, m.Layers...), m.Head)

@@ -10,41 +10,6 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/keyed"
 )
 
-// linear declares a layer's linear module.
-func (b *builder) linear(name string, in, out int, biased bool, spread float64) part {
-	dimensions := []int{out, in}
-	if b.transposedLinears {
-		dimensions = []int{in, out}
-	}
-	w := b.weight(name+".weight", normal(spread), dimensions...)
-	w.Transposed = b.transposedLinears
-	w.NF4 = b.adapters != nil && b.adapters.Quantize != "" && !w.Trainable
-	return b.project(name, w, biased)
-}
-
-// project multiplies by w, and adds the module's bias and adapter if it has them.
-func (b *builder) project(name string, w *Weight, biased bool) part {
-	equation, out, in := "ni,oi->no", w.Shape.Dim(0), w.Shape.Dim(1)
-	if w.Transposed {
-		equation, out, in = "ni,io->no", in, out
-	}
-	addBias := identity
-	if biased {
-		addBias = b.bias(b.weight(name+".bias", filled(0), out))
-	}
-	return b.adapt(name, w, in, out, chain(func(p *Pass, x *graph.Node) *graph.Node {
-		// As a plain matrix product, its gradients need no transposed copies on a CPU.
-		y := p.Contract(equation, graph.Reshape(x, -1, in), p.Weights[w], p.Precision, p.Precision)
-		return graph.Reshape(y, x.Shape().Dim(0), x.Shape().Dim(1), x.Shape().Dim(2), out)
-	}, addBias))
-}
-
-func (b *builder) bias(w *Weight) part {
-	return func(p *Pass, x *graph.Node) *graph.Node {
-		return graph.ConvertDType(graph.Add(widen(x), graph.ExpandLeftToRank(p.Weights[w], x.Rank())), x.DType())
-	}
-}
-
 // norm is RMSNorm or LayerNorm over the last axis, in fp32.
 func (b *builder) norm(name string, width int) part {
 	gain := b.weight(name+".weight", filled(1), width)
@@ -53,14 +18,23 @@ func (b *builder) norm(name string, width int) part {
 	if b.normBias {
 		addBias = b.bias(b.weight(name+".bias", filled(0), width))
 	}
-	mean := func(x *graph.Node) *graph.Node { return graph.ReduceAndKeep(x, graph.ReduceMean, -1) }
 	return chain(func(p *Pass, x *graph.Node) *graph.Node {
 		if x = widen(x); !b.rmsNorm {
-			x = graph.Sub(x, mean(x))
+			x = graph.Sub(x, featureMean(x))
 		}
-		x = graph.Mul(x, graph.Reciprocal(graph.Sqrt(graph.AddScalar(mean(graph.Square(x)), b.normEpsilon))))
-		return graph.Mul(x, graph.ExpandLeftToRank(p.Weights[gain], x.Rank()))
+		return graph.Mul(unitRMS(p, x, b.normEpsilon), graph.ExpandLeftToRank(p.Weights[gain], x.Rank()))
 	}, addBias)
+}
+
+func featureMean(x *graph.Node) *graph.Node { return graph.ReduceAndKeep(x, graph.ReduceMean, -1) }
+
+// unitRMS scales each vector to a root mean square of 1. Its gradient is written out, which takes fewer kernels.
+func unitRMS(p *Pass, x *graph.Node, epsilon float64) *graph.Node {
+	scale := graph.Reciprocal(graph.Sqrt(graph.AddScalar(featureMean(graph.Square(x)), epsilon)))
+	return p.WithGradient(graph.Mul(x, scale), []*graph.Node{x}, func(dy *graph.Node) []*graph.Node {
+		along := graph.Mul(featureMean(graph.Mul(dy, x)), graph.Square(scale))
+		return []*graph.Node{graph.Mul(graph.Sub(dy, graph.Mul(x, along)), scale)}
+	})
 }
 
 // dropoutKeys gives each token a key for one place in the current stage.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
+	"github.com/gomlx/gomlx/pkg/core/shapes"
 )
 
 // addedPositions is what is added to the embeddings, if anything.
@@ -47,18 +48,22 @@ func (b *builder) rotation() part {
 	}
 	table, pairs := b.constant(b.rotations), len(b.rope.frequencies)
 	return func(p *Pass, x *graph.Node) *graph.Node {
-		waves := graph.InsertAxes(rows(p.Constants[table], p.Tokens.Position), 3)
-		sine, cosine := features(waves, 0, pairs), features(waves, pairs, 2*pairs)
-		x = widen(x)
-		first, second := features(x, 0, pairs), features(x, pairs, 2*pairs)
-		turned := []*graph.Node{
-			graph.Sub(graph.Mul(first, cosine), graph.Mul(second, sine)),
-			graph.Add(graph.Mul(second, cosine), graph.Mul(first, sine)),
+		waves := rows(p.Constants[table], p.Tokens.Position)
+		wave := func(from int) *graph.Node { return splitTokens(features(waves, from, from+pairs), 1, 1, pairs) }
+		sine, cosine := wave(0), wave(pairs)
+		signs := graph.AddScalar(graph.MulScalar(graph.IotaFull(p.Graph, shapes.Make(dtypes.Float32, 1, 1, 1, 1, 2, 1)), 2), -1)
+		turn := func(x, sine *graph.Node) *graph.Node {
+			halves := splitTokens(x, -1, 2, pairs)
+			turned := graph.Add(graph.Mul(halves, cosine), graph.Mul(graph.Reverse(halves, 4), graph.Mul(signs, sine)))
+			return graph.ReshapeWithShape(turned, x.Shape())
 		}
+		parts := []*graph.Node{widen(x)}
 		if 2*pairs < b.HeadSize {
-			turned = append(turned, features(x, 2*pairs, b.HeadSize))
+			parts = p.Cut(parts[0], 2*pairs, b.HeadSize-2*pairs)
 		}
-		return graph.Concatenate(turned, -1)
+		turnBack := func(dy *graph.Node) []*graph.Node { return []*graph.Node{turn(dy, graph.Neg(sine))} }
+		parts[0] = p.WithGradient(turn(parts[0], sine), []*graph.Node{parts[0]}, turnBack)
+		return graph.Concatenate(parts, -1)
 	}
 }
 

@@ -11,8 +11,7 @@ import (
 func (b *builder) selfAttention(kind layerKind) part {
 	project := b.queryKeyValue()
 	rotate := b.rotation()
-	shapeQuery := chain(b.headNorm(b.names.queryNorm), rotate, lower)
-	shapeKey := chain(b.headNorm(b.names.keyNorm), rotate, lower)
+	shapeQuery, shapeKey := b.shapeHeads(b.names.queryNorm, rotate), b.shapeHeads(b.names.keyNorm, rotate)
 	pattern, bias := b.pattern(kind), b.scoreBias()
 	var dropoutKeys func(*Pass) *graph.Node
 	if b.attentionDropout > 0 {
@@ -24,7 +23,7 @@ func (b *builder) selfAttention(kind layerKind) part {
 	return chain(func(p *Pass, x *graph.Node) *graph.Node {
 		query, key, value := project(p, x)
 		problem := attention.Problem{
-			Trace: p.Trace, Query: shapeQuery(p, query), Key: shapeKey(p, key), Value: value,
+			Trace: p.Trace, Query: shapeQuery(p, query), Key: shapeKey(p, key), Value: p.Keep(value),
 			Tokens: p.Tokens, Scale: kind.scale, Pattern: pattern(p), Keep: p.Keep,
 		}
 		if bias != nil {
@@ -34,7 +33,7 @@ func (b *builder) selfAttention(kind layerKind) part {
 			problem.Dropout, problem.Tokens.Key = b.attentionDropout, dropoutKeys(p)
 		}
 		return splitTokens(p.Attend(problem), width)
-	}, b.linear(b.names.output, width, b.Hidden, b.outputBias, b.outputInitSpread))
+	}, b.linear(b.names.output, width, b.Hidden, b.outputBias, b.outputInitSpread).apply)
 }
 
 func (b *builder) special(kind layerKind) string {
@@ -58,30 +57,32 @@ func splitTokens(x *graph.Node, dimensions ...int) *graph.Node {
 
 // queryKeyValue gives three tensors [rank, row, token, head, feature].
 func (b *builder) queryKeyValue() func(*Pass, *graph.Node) (query, key, value *graph.Node) {
-	projection := func(name string, heads int) part {
-		linear := b.linear(name, b.Hidden, heads*b.HeadSize, b.qkvBias, b.initSpread)
-		return chain(linear, keep, func(_ *Pass, x *graph.Node) *graph.Node { return splitTokens(x, heads, b.HeadSize) })
+	projection := func(name string, heads int) linear {
+		return b.linear(name, b.Hidden, heads*b.HeadSize, b.qkvBias, b.initSpread)
+	}
+	byHead := func(parts []*graph.Node) (query, key, value *graph.Node) {
+		return splitTokens(parts[0], -1, b.HeadSize), splitTokens(parts[1], -1, b.HeadSize), splitTokens(parts[2], -1, b.HeadSize)
 	}
 	if names := b.names.qkv; len(names) == 3 {
-		query, key, value := projection(names[0], b.Heads), projection(names[1], b.KVHeads), projection(names[2], b.KVHeads)
-		return func(p *Pass, x *graph.Node) (_, _, _ *graph.Node) { return query(p, x), key(p, x), value(p, x) }
+		modules := []linear{projection(names[0], b.Heads), projection(names[1], b.KVHeads), projection(names[2], b.KVHeads)}
+		return func(p *Pass, x *graph.Node) (_, _, _ *graph.Node) { return byHead(fanOut(p, x, identity, modules...)) }
 	}
 	fused := projection(b.names.qkv[0], 3*b.Heads)
 	return func(p *Pass, x *graph.Node) (_, _, _ *graph.Node) {
-		x, axis := fused(p, x), 3
-		if b.interleavedQKV {
-			x, axis = splitTokens(x, b.Heads, 3*b.HeadSize), 4
+		if x = fused.apply(p, x); b.interleavedQKV {
+			x = splitTokens(x, b.Heads, 3*b.HeadSize)
 		}
-		thirds := graph.Split(x, axis, 3)
-		return thirds[0], thirds[1], thirds[2]
+		third := x.Shape().Dim(-1) / 3
+		return byHead(p.Cut(x, third, third, third))
 	}
 }
 
-func (b *builder) headNorm(name string) part {
-	if name == "" {
-		return identity
+// shapeHeads readies queries or keys. It keeps the last value that the backward pass can start from.
+func (b *builder) shapeHeads(norm string, rotate part) part {
+	if norm == "" {
+		return chain(rotate, lower, keep)
 	}
-	return b.norm(name, b.HeadSize)
+	return chain(keep, b.norm(norm, b.HeadSize), rotate, lower)
 }
 
 func (b *builder) pattern(kind layerKind) func(*Pass) attention.Pattern {

@@ -44,6 +44,12 @@ type Pass struct {
 	Weights   map[*Weight]*graph.Node // whole, and in fp32
 	Constants map[*Constant]*graph.Node
 	Attend    attention.Method
+	// Bundled reports whether a weight is trained, and stored end to end with the others of its stage.
+	Bundled func(*Weight) bool
+	// Rounded gives a bundled weight in Precision, without a gradient. One kernel rounds a whole bundle.
+	Rounded func(*Weight) *graph.Node
+	// Roomy is set if memory is so plentiful that even cheap values are worth keeping.
+	Roomy bool
 	// Keep marks a value that the backward pass should be handed, not compute again.
 	Keep func(*graph.Node) *graph.Node
 }

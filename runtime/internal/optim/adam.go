@@ -10,6 +10,8 @@ import (
 
 type adam struct{}
 
+func (adam) Elementwise() bool { return true }
+
 func (adam) Slots(weight shapes.Shape) []Slot {
 	moment := shapes.Make(dtypes.Float32, weight.Dimensions...)
 	return []Slot{{"exp_avg", moment}, {"exp_avg_sq", moment}}
@@ -26,6 +28,8 @@ func (adam) Step(gradient *graph.Node, state []*graph.Node, s Scalars) (*graph.N
 type adam8Bit struct{}
 
 var momentCodebooks = []quant.Codebook{quant.Signed, quant.Unsigned}
+
+func (adam8Bit) Elementwise() bool { return false }
 
 func (adam8Bit) Slots(weight shapes.Shape) (slots []Slot) {
 	blocks := quant.Blocks(weight.Size(), quant.DynamicBlock)

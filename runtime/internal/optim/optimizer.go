@@ -4,6 +4,7 @@ package optim
 import (
 	"fmt"
 
+	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 )
@@ -16,6 +17,8 @@ type Slot struct {
 
 // Rule updates one weight.
 type Rule interface {
+	// Elementwise rules treat each element apart, so they can update several weights laid end to end.
+	Elementwise() bool
 	Slots(weight shapes.Shape) []Slot
 	// Step returns what to subtract from the weight for each unit of learning rate, and the new state.
 	Step(gradient *graph.Node, state []*graph.Node, s Scalars) (direction *graph.Node, next []*graph.Node)
@@ -40,16 +43,23 @@ func RuleFor(optimizer string, weight shapes.Shape, embedding bool) (Rule, error
 	return nil, fmt.Errorf("unknown optimizer %q", optimizer)
 }
 
-// Update unscales and clips the gradient, and moves an fp32 weight. Decay is decoupled under every rule.
-func Update(rule Rule, weight, gradient *graph.Node, state []*graph.Node, decays bool, s Scalars) (*graph.Node, []*graph.Node) {
+// Update unscales and clips the gradient, and moves an fp32 weight. Decay is decoupled under every
+// rule. It applies to that many leading elements: of a weight that is not flat, to all or none.
+func Update(rule Rule, weight, gradient *graph.Node, state []*graph.Node, decaying int, s Scalars) (*graph.Node, []*graph.Node) {
 	direction, next := rule.Step(graph.Mul(gradient, s.gradientFactor()), state, s)
-	if decays {
-		weight = graph.Mul(weight, s.get(decayFactor))
+	switch decayed := graph.Mul(weight, s.get(decayFactor)); {
+	case decaying == weight.Shape().Size():
+		weight = decayed
+	case decaying > 0:
+		index := graph.Iota(weight.Graph(), shapes.Make(dtypes.Int32, weight.Shape().Size()), 0)
+		weight = graph.Where(graph.LessThan(index, graph.ConstAs(index, decaying)), decayed, weight)
 	}
 	return graph.Sub(weight, graph.Mul(direction, s.get(learningRate))), next
 }
 
 type sgd struct{}
+
+func (sgd) Elementwise() bool { return true }
 
 func (sgd) Slots(shapes.Shape) []Slot { return nil }
 

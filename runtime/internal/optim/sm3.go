@@ -12,6 +12,8 @@ import (
 // Weights are vectors or matrices.
 type sm3 struct{}
 
+func (sm3) Elementwise() bool { return false }
+
 func (sm3) Slots(weight shapes.Shape) (slots []Slot) {
 	for axis, length := range weight.Dimensions {
 		slots = append(slots, Slot{fmt.Sprint("accumulator_", axis), shapes.Make(dtypes.Float32, length)})

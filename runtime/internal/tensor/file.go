@@ -10,6 +10,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 	"github.com/nlpodyssey/safetensors"
+	"golang.org/x/sys/unix"
 )
 
 var fileTypes = map[dtypes.DType]safetensors.DType{
@@ -52,6 +53,9 @@ func Open(path string) (*File, error) {
 
 // Close invalidates the file's tensors.
 func (f *File) Close() { _ = syscall.Munmap(f.mapping) }
+
+// Release gives back the memory of what has been read. It is read again if it is needed again.
+func (f *File) Release() { _ = unix.Madvise(f.mapping, unix.MADV_DONTNEED) }
 
 // Names lists the file's tensors.
 func (f *File) Names() []string { return f.content.Names() }

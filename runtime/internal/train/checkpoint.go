@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
-	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -48,15 +47,15 @@ func (t *trainer) manifest() manifest {
 }
 
 // savedState names the trainable weights and their optimiser state.
-func (st *store) savedState() map[string]held {
-	state := map[string]held{}
+func (st *store) savedState() map[string]piece {
+	state := map[string]piece{}
 	for _, p := range st.parameters {
 		if p.Trainable {
 			state[p.Name] = p.value[0]
 		}
 	}
-	for _, p := range slices.Concat(st.groups...) {
-		for i, slot := range p.rule.Slots(p.Shape) {
+	for _, p := range st.trained() {
+		for i, slot := range p.bundle.rule.Slots(p.Shape) {
 			state[optimizerPrefix+p.Name+"."+slot.Name] = p.slots[i]
 		}
 	}
@@ -69,8 +68,8 @@ func (t *trainer) save() error {
 	name := fmt.Sprint(checkpointPrefix, len(t.Steps))
 	t.progress(job.Event{Phase: job.Saving, Detail: name})
 	tensors := map[string]tensor.Lazy{}
-	for name, h := range t.savedState() {
-		tensors[name] = tensor.Lazy{Shape: h.shape, Fetch: func() []byte { return h.read(t.Session).Data }}
+	for name, p := range t.savedState() {
+		tensors[name] = tensor.Lazy{Shape: p.shape, Fetch: func() []byte { return p.read(t.Session).Data }}
 	}
 	dir := filepath.Join(t.job.OutputDir, name)
 	t.result.Checkpoints[len(t.Steps)] = dir

@@ -4,12 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
-	"github.com/trainspec/trainspec/runtime/internal/attention"
 	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/data"
 	"github.com/trainspec/trainspec/runtime/internal/device"
@@ -30,65 +28,8 @@ type engine struct {
 	// keeps is set if the forward pass saves its products for the backward pass.
 	// Otherwise, with gradient checkpointing, only each layer's input is saved.
 	keeps bool
-}
-
-// feed is what every stage is told of a micro-batch.
-type feed struct {
-	tokens   *device.Array
-	bounds   *device.Array // of packs under the fused kernel, or nil
-	training bool
-}
-
-// tracer builds a stage's program from the ids of its tokens, its activations and its updates.
-type tracer func(p *model.Pass, ids *graph.Node, activations, updates []*graph.Node) (outputs, updated []*graph.Node)
-
-// call launches a stage's program, with its weights and tables bound.
-func (e *engine) call(name string, stage *model.Stage, f feed, activations, updates []*device.Array, trace tracer) []*device.Array {
-	inputs := []*device.Array{f.tokens}
-	packed := f.bounds != nil && e.kernels[stage] == fusedKernel
-	if packed {
-		inputs = append(inputs, f.bounds)
-	}
-	for _, c := range stage.Constants {
-		inputs = append(inputs, e.constants[c])
-	}
-	for _, w := range stage.Weights {
-		inputs = append(inputs, arrays(e.parameters[w].value)...)
-	}
-	build := func(t *device.Trace, nodes, updates []*graph.Node) (_, _ []*graph.Node) {
-		ids, tokens := batch.Decode(take(&nodes, 1)[0])
-		p := &model.Pass{
-			Trace: t, Precision: e.precision, Training: f.training, Tokens: tokens,
-			Weights: map[*model.Weight]*graph.Node{}, Constants: map[*model.Constant]*graph.Node{},
-			Keep: func(x *graph.Node) *graph.Node { return x },
-		}
-		fused := attention.Fused{Span: e.Span}
-		if packed {
-			fused.Bounds = take(&nodes, 1)[0]
-		}
-		p.Attend = map[kernel]attention.Method{
-			plainKernel: attention.Plain, tiledKernel: attention.Tiled, ringKernel: e.Ring.Attend, fusedKernel: fused.Attend,
-		}[e.kernels[stage]]
-		for _, c := range stage.Constants {
-			p.Constants[c] = take(&nodes, 1)[0]
-		}
-		for _, w := range stage.Weights {
-			p.Weights[w] = e.parameters[w].decode(t, take(&nodes, len(e.parameters[w].value)))
-		}
-		return trace(p, ids, nodes, updates)
-	}
-	title, variant, _ := strings.Cut(stage.Kind, " ")
-	return e.Run(device.Call{
-		Name:   fmt.Sprint(title, "_", name, " ", e.precision, f.training && stage.Random, variant),
-		Inputs: append(inputs, activations...), Updates: updates, Build: build, Quick: e.QuickPasses,
-	})
-}
-
-// take removes the first n from a list.
-func take(list *[]*graph.Node, n int) []*graph.Node {
-	taken := (*list)[:n]
-	*list = (*list)[n:]
-	return taken
+	roomy bool // see model.Pass
+	links bool // see device.Link
 }
 
 func (e *engine) upload(t tensor.Tensor, placement device.Placement) *device.Array {
@@ -112,7 +53,27 @@ func (e *engine) pass(b *batch.Batch, scale *device.Array) (losses []*device.Arr
 		f.bounds = e.upload(e.StretchBounds(b), device.Replicated)
 		defer e.Free(f.bounds)
 	}
+	var targets []*device.Array
+	for _, chunk := range e.EncodeTargets(b) {
+		targets = append(targets, e.upload(chunk, device.Sharded))
+	}
+	defer e.Free(targets...)
+	if !f.training {
+		return e.runStages(f, targets, nil)
+	}
+	e.link(fmt.Sprint("pass ", e.precision, " ", b.Length, " ", len(targets)), func() { losses = e.runStages(f, targets, scale) })
+	return losses
+}
 
+func (e *engine) link(name string, work func()) {
+	if e.links {
+		e.Link(name, work)
+	} else {
+		work()
+	}
+}
+
+func (e *engine) runStages(f feed, targets []*device.Array, scale *device.Array) []*device.Array {
 	x := e.embed(f)
 	saved := make([][]*device.Array, len(e.model.Layers))
 	for i, layer := range e.model.Layers {
@@ -122,7 +83,7 @@ func (e *engine) pass(b *batch.Batch, scale *device.Array) (losses []*device.Arr
 			e.Free(saved[i]...)
 		}
 	}
-	losses, dy := e.score(b, x, scale)
+	losses, dy := e.score(targets, x, scale)
 	if e.Free(x); !f.training {
 		return losses
 	}
@@ -162,7 +123,7 @@ func (e *engine) backward(layer *model.Stage, f feed, dy *device.Array, saved []
 		x := take(&saved, 1)[0]
 		if e.keeps {
 			p.Keep = func(x *graph.Node) *graph.Node {
-				return p.WithGradient(take(&saved, 1)[0], []*graph.Node{x}, func(dy *graph.Node) []*graph.Node { return []*graph.Node{dy} })
+				return p.WithGradient(take(&saved, 1)[0], []*graph.Node{x}, device.Unchanged)
 			}
 		}
 		return nil, e.differentiate(p, layer, layer.Apply(p, x), updates[0], []*graph.Node{x}, updates[1:])
@@ -176,38 +137,4 @@ func (e *engine) embedBackward(f feed, dy *device.Array) {
 			return nil, e.differentiate(p, stage, stage.Apply(p, ids), in[0], nil, updates)
 		})
 	}
-}
-
-func (e *engine) trainable(stage *model.Stage) (trainable []*parameter) {
-	for _, w := range stage.Weights {
-		if w.Trainable {
-			trainable = append(trainable, e.parameters[w])
-		}
-	}
-	return trainable
-}
-
-func (e *engine) accumulators(stage *model.Stage) (accumulators []*device.Array) {
-	for _, p := range e.trainable(stage) {
-		accumulators = append(accumulators, p.gradient.Array)
-	}
-	return accumulators
-}
-
-// differentiate returns the gradients of inputs, then the stage's accumulators with their weights' gradients added.
-func (e *engine) differentiate(p *model.Pass, stage *model.Stage, y, dy *graph.Node, inputs, accumulators []*graph.Node) []*graph.Node {
-	trainable, sources := e.trainable(stage), slices.Clone(inputs)
-	for _, parameter := range trainable {
-		sources = append(sources, p.Weights[parameter.Weight])
-	}
-	gradients := p.Backpropagate(y, dy, sources)
-	for i, parameter := range trainable {
-		// Summed over the ranks first, or the partitioner would spread a shard's layout back over the activations.
-		summed := p.Place(gradients[len(inputs)+i], device.Replicated)
-		if stage == e.model.Head && parameter.Weight == e.model.Output {
-			summed = e.seams.HeadGradient(summed)
-		}
-		gradients[len(inputs)+i] = graph.Add(accumulators[i], parameter.gradient.pad(summed))
-	}
-	return gradients
 }

@@ -17,7 +17,7 @@ func firstGradients(t *testing.T, want kernel, settings ...string) (loss float64
 	if got := tr.kernels[tr.model.Layers[0]]; got != want {
 		t.Fatalf("ran kernel %d, want %d: %q", got, want, tr.result.Notes)
 	}
-	loss = tr.accumulate(tr.nextBatches(tr.nextRows()), 1024)()
+	loss = tr.accumulate(tr.nextBatches(), 1024)()
 	gradients = map[string][]float32{}
 	for w, p := range tr.parameters {
 		gradients[w.Name] = p.gradient.read(tr.Session).Floats()

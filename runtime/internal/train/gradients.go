@@ -3,7 +3,6 @@ package train
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
 )
@@ -14,11 +13,11 @@ func (t *trainer) writeGradients(step int, path string) error {
 		return fmt.Errorf("the run does not take step %d itself", step)
 	}
 	for len(t.Steps) < step-1 && t.Err() == nil {
-		t.record(t.step(t.nextRows()))
+		t.record(t.step())
 	}
-	t.accumulate(t.nextBatches(t.nextRows()), t.lossScale())()
+	t.accumulate(t.nextBatches(), t.lossScale())()
 	tensors := map[string]tensor.Lazy{}
-	for _, p := range slices.Concat(t.groups...) {
+	for _, p := range t.trained() {
 		tensors[p.Name] = tensor.Lazy{Shape: p.gradient.shape, Fetch: func() []byte {
 			values := p.gradient.read(t.Session).Floats()
 			for i := range values {

@@ -49,7 +49,7 @@ func TestAJobTooLargeForMemoryIsRefusedBeforeItIsMade(t *testing.T) {
 func TestDropoutDropsItsShareAndScalesTheRest(t *testing.T) {
 	tr := startTrainer(t, newJob(t, neoX(`"hidden_dropout": 0.25`), `{"sequence_len": 128, "dataset": {"num_rows": 1}, "micro_batch_size": 1}`), 0)
 	embed := func(training bool) []float32 {
-		tokens := tr.upload(tr.Encode(tr.nextBatches(tr.nextRows())[0]), device.Sharded)
+		tokens := tr.upload(tr.Encode(tr.nextBatches()[0]), device.Sharded)
 		return tensor.View[float32](tr.Read(tr.embed(feed{tokens: tokens, training: training})))
 	}
 	plain, first := embed(false), embed(true)

@@ -56,7 +56,12 @@ func newJob(t testing.TB, settings ...string) *job.Job {
 // startTrainer stops short of the first step.
 func startTrainer(t testing.TB, j *job.Job, maxDevices int) *trainer {
 	t.Helper()
-	tr, err := newTrainer(t.Context(), testDevice(t), Task{Job: j, maxDevices: maxDevices}, quiet)
+	return startTask(t, Task{Job: j, maxDevices: maxDevices})
+}
+
+func startTask(t testing.TB, task Task) *trainer {
+	t.Helper()
+	tr, err := newTrainer(t.Context(), testDevice(t), task, quiet)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -87,7 +87,7 @@ func (t *trainer) writeTrainerState(dir string) error {
 	}
 	return writeJSON(filepath.Join(dir, "trainer_state.json"), map[string]any{
 		"global_step": len(t.Steps), "epoch": float64(len(t.Steps)) / float64(stepsPerEpoch),
-		"max_steps": total, "num_train_epochs": roundUp(total, stepsPerEpoch) / stepsPerEpoch,
+		"max_steps": total, "num_train_epochs": (total + stepsPerEpoch - 1) / stepsPerEpoch,
 		"logging_steps": 1, "eval_steps": t.job.EvalSteps, "save_steps": t.job.SaveSteps,
 		"train_batch_size": t.job.MicroBatchSize, "log_history": entries,
 	})

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/optim"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -37,10 +36,19 @@ func (t *trainer) run() (err error) {
 	if t.job.EvalOnStart && len(t.Steps) == 0 {
 		t.evaluateOnce()
 	}
-	var speed speedometer
+	speed := speedometer{session: t.Session}
+	var ahead *launchedStep
 	for total := t.plan.TotalSteps(); len(t.Steps) < total && t.result.WatchdogStep == 0; {
-		rows := t.nextRows()
-		speed.time(t.Session, batch.CountTokens(rows...), func() { t.record(t.step(rows)) })
+		current := ahead
+		if ahead = nil; current == nil {
+			speed.start()
+			current = new(t.launch(len(t.Steps)))
+		}
+		if t.mayRunAhead(total) {
+			ahead = new(t.launch(len(t.Steps) + 1))
+		}
+		t.record(current.finish())
+		speed.lap(current.tokens)
 		if err := errors.Join(t.afterStep(total), log.catchUp(t.history)); err != nil {
 			return err
 		}
@@ -53,6 +61,19 @@ func (t *trainer) run() (err error) {
 	return errors.Join(log.finish(t.history), t.writeTrainerState(t.job.OutputDir), t.export(), t.Err())
 }
 
+// mayRunAhead reports whether another step can be launched before the one under way is read, so that
+// the card never waits for the host. Nothing may need that one's weights, or depend on its numbers.
+func (t *trainer) mayRunAhead(total int) bool {
+	step := len(t.Steps) + 1
+	if !t.links || step == total || t.Scaler != nil || t.evaluatesAt(step) || SavesAt(t.job, step, total, t.plan.StepsPerEpoch()) {
+		return false
+	}
+	w := t.job.Watchdog
+	return w == nil || !watchdogTrips(&job.Watchdog{Threshold: w.Threshold, Patience: w.Patience - 1}, t.Steps)
+}
+
+func (t *trainer) evaluatesAt(step int) bool { return t.job.EvalSteps > 0 && step%t.job.EvalSteps == 0 }
+
 func (t *trainer) afterStep(total int) error {
 	if err := t.Err(); err != nil {
 		return err
@@ -62,7 +83,7 @@ func (t *trainer) afterStep(total int) error {
 	if watchdogTrips(t.job.Watchdog, t.Steps) {
 		t.result.WatchdogStep = step
 	}
-	if every := t.job.EvalSteps; every > 0 && step%every == 0 {
+	if t.evaluatesAt(step) {
 		t.evaluateOnce()
 	}
 	if SavesAt(t.job, step, total, t.plan.StepsPerEpoch()) {
@@ -113,6 +134,9 @@ func (t *trainer) summarise(speed speedometer) {
 	}
 	if t.Skipped > 0 {
 		t.note("fp16 gradients overflowed in %d of %d steps, which made no update; the loss scale is now %g", t.Skipped, len(t.Steps), t.Scaler.Scale)
+	}
+	if err := t.LinkFailure(); err != nil {
+		t.note("each stage was launched alone, which is slower, because they did not compile as one program: %v", err)
 	}
 	_, r.TrainableParameters = t.model.CountParameters()
 	r.TokensPerSecond, r.PeakMemoryBytes, r.StateBytesPerRank = speed.tokensPerSecond(), t.PeakBytes(), t.bytesPerRank()

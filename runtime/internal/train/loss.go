@@ -5,37 +5,49 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
-	"github.com/trainspec/trainspec/runtime/internal/batch"
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/internal/model"
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
 )
 
-// score runs the head on the supervised positions of x alone, a chunk at a time, and returns
-// each one's loss. Given a scale, it also returns the gradient of x and accumulates the head's.
-func (e *engine) score(b *batch.Batch, x, scale *device.Array) (losses []*device.Array, dx *device.Array) {
+// score runs the head on x and returns each position's loss. Given a scale, it also returns
+// the gradient of x and accumulates the head's.
+func (e *engine) score(chunks []*device.Array, x, scale *device.Array) (losses []*device.Array, dx *device.Array) {
 	head, training := e.model.Head, scale != nil
+	// Too many positions for one chunk are worth thinning to the supervised ones.
+	picks := !e.InOneChunk(x.Shape.Dim(1) * x.Shape.Dim(2))
 	name, inputs := "loss", []*device.Array{x}
 	var updates []*device.Array
 	if training {
+		name, inputs, updates = "backward", append(inputs, scale), e.accumulators(head)
+	}
+	if training && picks {
 		dx = e.Declare(x.Shape, device.Sharded)
 		e.Zero(dx)
-		name, inputs, updates = "backward", append(inputs, scale), append([]*device.Array{dx}, e.accumulators(head)...)
+		updates = append(updates, dx)
 	}
 	trace := func(p *model.Pass, targets *graph.Node, in, updates []*graph.Node) (outputs, updated []*graph.Node) {
-		logits := head.Apply(p, pick(in[0], p.Tokens.Column))
-		loss, slope := crossEntropy(graph.ConvertDType(logits, dtypes.Float32), targets)
-		if training {
-			dLogits := graph.ConvertDType(graph.Mul(slope, graph.Reshape(in[1])), logits.DType())
-			updated = e.differentiate(p, head, logits, dLogits, in[:1], updates[1:])
-			updated[0] = graph.Add(updates[0], updated[0])
+		chosen := graph.Reshape(in[0], x.Shape.Dim(0), 1, -1, x.Shape.Dim(-1))
+		if picks {
+			chosen = pick(in[0], p.Tokens.Column)
 		}
-		return []*graph.Node{loss}, updated
+		logits := head.Apply(p, chosen)
+		loss, slope := crossEntropy(p.Trace, graph.ConvertDType(logits, dtypes.Float32), targets)
+		if !training {
+			return []*graph.Node{loss}, nil
+		}
+		dLogits := graph.ConvertDType(graph.Mul(slope, graph.Reshape(in[1])), logits.DType())
+		gradients := e.differentiate(p, head, logits, dLogits, in[:1], updates)
+		if picks {
+			return []*graph.Node{loss}, append(gradients[1:], graph.Add(updates[len(updates)-1], gradients[0]))
+		}
+		return []*graph.Node{loss, gradients[0]}, gradients[1:]
 	}
-	for _, chunk := range e.EncodeTargets(b) {
-		f := feed{tokens: e.upload(chunk, device.Sharded), training: training}
-		losses = append(losses, e.call(name, head, f, inputs, updates, trace)...)
-		e.Free(f.tokens)
+	for _, chunk := range chunks {
+		outputs := e.call(name, head, feed{tokens: chunk, training: training}, inputs, updates, trace)
+		if losses = append(losses, outputs[0]); training && !picks {
+			dx = outputs[1]
+		}
 	}
 	return losses, dx
 }
@@ -47,16 +59,15 @@ func pick(x, offsets *graph.Node) *graph.Node {
 }
 
 // crossEntropy returns each position's loss and its slope in the logits. Both are 0 where the target is negative.
-func crossEntropy(logits, targets *graph.Node) (loss, slope *graph.Node) {
+func crossEntropy(t *device.Trace, logits, targets *graph.Node) (loss, slope *graph.Node) {
 	zeros := graph.ZerosLike(logits)
-	shifted := graph.Sub(logits, graph.ReduceAndKeep(logits, graph.ReduceMax, -1))
-	exponentials := graph.Exp(shifted)
-	total := graph.ReduceAndKeep(exponentials, graph.ReduceSum, -1)
+	peak, total := t.SoftmaxStatistics(logits)
+	shifted := graph.Sub(logits, peak)
 	vocabulary := graph.Iota(logits.Graph(), shapes.Make(dtypes.Int32, logits.Shape().Dimensions...), -1)
 	isTarget := graph.Equal(vocabulary, graph.InsertAxes(targets, -1))
 
 	loss = graph.Sub(graph.Log(graph.Squeeze(total, -1)), graph.ReduceSum(graph.Where(isTarget, shifted, zeros), -1))
-	slope = graph.Sub(graph.Mul(exponentials, graph.Reciprocal(total)), graph.ConvertDType(isTarget, dtypes.Float32))
+	slope = graph.Sub(graph.Mul(graph.Exp(shifted), graph.Reciprocal(total)), graph.ConvertDType(isTarget, dtypes.Float32))
 	supervised := graph.IsNonNegative(targets)
 	return graph.Where(supervised, loss, graph.ZerosLike(loss)), graph.Where(supervised, slope, zeros)
 }

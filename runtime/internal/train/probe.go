@@ -77,7 +77,7 @@ type siteLosses map[batch.Site]float64
 func (e *engine) siteLosses(rows []data.Row) siteLosses {
 	losses := siteLosses{}
 	for _, b := range e.batches(rows, 0) {
-		maps.Copy(losses, b.BySite(e.collect(e.pass(b, nil))))
+		maps.Copy(losses, e.BySite(b, e.collect(e.pass(b, nil))))
 	}
 	return losses
 }
@@ -111,6 +111,7 @@ const (
 // inFP32 is the same model and state with products in fp32, for measurements that half precision would drown.
 func (e *engine) inFP32() *engine {
 	precise := *e
+	precise.links = false
 	precise.precision, precise.kernels = dtypes.Float32, maps.Clone(e.kernels)
 	maps.DeleteFunc(precise.kernels, func(_ *model.Stage, k kernel) bool { return k == fusedKernel })
 	return &precise

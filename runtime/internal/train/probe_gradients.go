@@ -20,7 +20,7 @@ const (
 
 // probeGradients nudges each trainable tensor both ways, and holds the change of loss against what its gradient predicts.
 func (t *trainer) probeGradients() job.ProbeResult {
-	e, batches := t.inFP32(), t.nextBatches(t.probeRows())
+	e, batches := t.inFP32(), t.batchesOf(len(t.Steps), t.probeRows())
 	if len(t.groups) == 0 || len(batches) == 0 {
 		return failed("the run has no gradients to check: it takes no step, or its first rows have no supervised token")
 	}

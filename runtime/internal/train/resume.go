@@ -106,16 +106,17 @@ func (t *trainer) restore(path string) error {
 			return fmt.Errorf("%s holds the tensor %q, which this run does not train", path, name)
 		}
 	}
+	filler := newFiller(t.Session)
 	for _, name := range slices.Sorted(maps.Keys(state)) {
-		h := state[name]
-		saved, err := file.Get(name, h.shape.Dimensions)
+		p := state[name]
+		saved, err := file.Get(name, p.shape.Dimensions)
 		if err != nil {
 			return err
 		}
-		if saved.Shape.DType != h.shape.DType {
-			return fmt.Errorf("%s: tensor %q is %s, but this run keeps it as %s: check weights_precision", path, name, saved.Shape.DType, h.shape.DType)
+		if saved.Shape.DType != p.shape.DType {
+			return fmt.Errorf("%s: tensor %q is %s, but this run keeps it as %s: check weights_precision", path, name, saved.Shape.DType, p.shape.DType)
 		}
-		h.write(t.Session, saved.Data)
+		filler.fill(p, saved.Data)
 	}
 	return nil
 }

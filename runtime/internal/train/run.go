@@ -3,6 +3,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,8 +26,14 @@ type Task struct {
 	GradientStep int
 	GradientFile string
 
-	maxDevices int // if set, ranks are folded onto no more than these
+	// Tests use these to reach, on a CPU and with a tiny model, what cards and large jobs do.
+	maxDevices  int // ranks are folded onto no more than these
+	bundleLimit int // replaces the device's
+	links       bool
 }
+
+// linkedPasses is from how many micro-batches a job on a card outlasts the compiling of its linked programs.
+const linkedPasses = 400
 
 // trainer is one job under way.
 type trainer struct {
@@ -92,7 +99,7 @@ func newTrainer(ctx context.Context, d *device.Device, task Task, progress func(
 		return nil, err
 	}
 	t.store = newStore(session, in.Model)
-	if err := t.start(); err != nil {
+	if err := t.start(task); err != nil {
 		t.close()
 		return nil, err
 	}
@@ -105,7 +112,7 @@ func (t *trainer) close() {
 }
 
 // start loads the state while the programs compile.
-func (t *trainer) start() error {
+func (t *trainer) start(task Task) error {
 	if t.Devices < t.Ranks {
 		t.note("%d ranks ran folded onto %d × %s, so not every exchange crossed between devices", t.Ranks, t.Devices, t.Name)
 	}
@@ -114,17 +121,24 @@ func (t *trainer) start() error {
 	}
 	trains := t.plan.TotalSteps() > 0
 	t.keeps = trains && !t.job.GradientCheckpointing
-	if err := t.declare(t.job, trains); err != nil {
+	if err := t.declare(t.job, trains, cmp.Or(task.bundleLimit, bundleLimits[t.Kind])); err != nil {
 		return err
+	}
+	if trains && t.job.GradientAccumulationSteps == 1 {
+		t.appointWriters()
 	}
 	// Even a rehearsal lays a micro-batch out on the host, so first see that one layer's input fits.
 	if err := t.CheckRoom(4 * t.MostTokens() * int64(t.model.Hidden) / int64(t.Devices)); err != nil {
 		return err
 	}
+	// Several times what the layers keep of a micro-batch.
+	t.roomy = t.HasRoom(48 * t.MostTokens() * int64(len(t.model.Layers)*(t.model.Hidden+t.model.Intermediate)) / int64(t.Devices))
+	long := t.plan.TotalSteps()*t.job.GradientAccumulationSteps >= linkedPasses
+	t.links = task.links || t.Kind == device.CUDA && t.Devices == 1 && t.roomy && long
 	err := t.Rehearse(func() {
 		t.clear()
 		if trains {
-			t.step(t.nextRows())
+			t.step()
 		}
 		t.evaluate(t.firstOf(t.plan.Eval), func(int) {})
 	})

@@ -8,25 +8,37 @@ import (
 
 // speedometer times steps without their compiling. A program's first launch also loads
 // its kernels, so steps with one count only if there are no others.
-type speedometer struct{ warm, cold tally }
+type speedometer struct {
+	session    *device.Session
+	warm, cold tally
+
+	// As they were when the lap began.
+	started time.Time
+	waited  time.Duration
+	warmups int
+}
 
 type tally struct {
 	tokens  int
 	elapsed time.Duration
 }
 
-func (m *speedometer) time(s *device.Session, tokens int, step func()) {
-	started, waited, warmups := time.Now(), s.Waited, s.Warmups
-	step()
+func (m *speedometer) start() {
+	m.started, m.waited, m.warmups = time.Now(), m.session.Waited, m.session.Warmups
+}
+
+// lap counts a step that has just ended. The clock runs on, for a next step that is under way already.
+func (m *speedometer) lap(tokens int) {
 	into := &m.warm
-	if s.Warmups > warmups {
+	if m.session.Warmups > m.warmups {
 		into = &m.cold
 	}
 	into.tokens += tokens
-	into.elapsed += time.Since(started) - (s.Waited - waited)
+	into.elapsed += time.Since(m.started) - (m.session.Waited - m.waited)
+	m.start()
 }
 
-func (m speedometer) tokensPerSecond() float64 {
+func (m *speedometer) tokensPerSecond() float64 {
 	for _, t := range []tally{m.warm, m.cold} {
 		if t.tokens > 0 {
 			return float64(t.tokens) / t.elapsed.Seconds()

@@ -28,14 +28,19 @@ type evalRecord struct {
 	Loss number `json:"loss"`
 }
 
-// nextRows are those of the step that follows the history.
-func (t *trainer) nextRows() []data.Row {
-	return t.plan.Step(t.seams.DataStep(len(t.Steps), t.resumedAt, t.plan.StepsPerEpoch()))
+// rowsOf gives the rows of a step, counted from 0.
+func (t *trainer) rowsOf(step int) []data.Row {
+	return t.plan.Step(t.seams.DataStep(step, t.resumedAt, t.plan.StepsPerEpoch()))
 }
 
-// nextBatches cuts rows up for the step that follows the history.
-func (t *trainer) nextBatches(rows []data.Row) []*batch.Batch {
-	return t.batches(rows, keyed.Seed(t.job.Seed).Named("dropout").With(len(t.Steps)))
+// batchesOf cuts rows up for a step.
+func (t *trainer) batchesOf(step int, rows []data.Row) []*batch.Batch {
+	return t.batches(rows, keyed.Seed(t.job.Seed).Named("dropout").With(step))
+}
+
+// nextBatches are those of the step that follows the history.
+func (t *trainer) nextBatches() []*batch.Batch {
+	return t.batchesOf(len(t.Steps), t.rowsOf(len(t.Steps)))
 }
 
 func (t *trainer) lossScale() float64 {
@@ -45,22 +50,40 @@ func (t *trainer) lossScale() float64 {
 	return t.Scaler.Scale
 }
 
-// step trains on rows as the next step of the history, without recording it.
-func (t *trainer) step(rows []data.Row) stepRecord {
-	batches := t.nextBatches(rows)
+// launchedStep is a step that the device may still be working on.
+type launchedStep struct {
+	tokens int
+	finish func() stepRecord // waits for it
+}
+
+// step takes the step that follows the history, without recording it.
+func (t *trainer) step() stepRecord { return t.launch(len(t.Steps)).finish() }
+
+// launch starts a step, counted from 0.
+func (t *trainer) launch(step int) launchedStep {
+	rows := t.rowsOf(step)
+	batches := t.batchesOf(step, rows)
 	loss := t.accumulate(batches, t.lossScale())
-	updates := len(t.Steps) - t.Skipped
+	updates := step - t.Skipped
 	rate := optim.LearningRate(t.job, t.seams.ScheduleStep(updates, t.resumedAt), t.plan.TotalSteps())
-	norm := t.update(optim.Step{Number: updates + 1, Rate: rate, LossScale: t.lossScale(), NormScale: t.seams.NormScale(1 / t.lossScale())}, t.job)
-	return stepRecord{
-		Loss: number(t.seams.StepLoss(loss())), GradNorm: number(norm), LearningRate: number(rate),
-		SupervisedTokens: batch.Supervised(batches...), Skipped: t.Scaler != nil && (math.IsInf(norm, 0) || math.IsNaN(norm)),
-	}
+	gradientNorm := t.update(optim.Step{Number: updates + 1, Rate: rate, LossScale: t.lossScale(), NormScale: t.seams.NormScale(1 / t.lossScale())}, t.job)
+	return launchedStep{batch.CountTokens(rows...), func() stepRecord {
+		mean, norm := loss(), gradientNorm() // in the order in which they are ready
+		return stepRecord{
+			Loss: number(t.seams.StepLoss(mean)), GradNorm: number(norm), LearningRate: number(rate),
+			SupervisedTokens: batch.Supervised(batches...), Skipped: t.Scaler != nil && (math.IsInf(norm, 0) || math.IsNaN(norm)),
+		}
+	}}
 }
 
 // accumulate adds lossScale × the gradient of the mean loss over all the batches' targets. It
 // does not wait for the device; the function that it returns does, to give that loss.
 func (e *engine) accumulate(batches []*batch.Batch, lossScale float64) (loss func() float64) {
+	if len(batches) == 0 { // no writer will run
+		for _, b := range slices.Concat(e.groups...) {
+			e.Zero(b.gradient.Array)
+		}
+	}
 	weights, losses := make([]float64, len(batches)), make([][]*device.Array, len(batches))
 	for i, b := range batches {
 		weights[i] = e.seams.LossWeight(1/float64(batch.Supervised(batches...)), b, batches)

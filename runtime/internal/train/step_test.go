@@ -3,6 +3,7 @@ package train
 import (
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -23,14 +24,23 @@ func BenchmarkStep(b *testing.B) {
 			j := newJob(b, shape, batch, c.setting)
 			j.Dataset = randomRows(j)
 			tr := startTrainer(b, j, 0)
-			tr.record(tr.step(tr.plan.Step(0)))
+			started := time.Now()
+			if err := tr.AwaitLinks(); err != nil {
+				b.Fatal(err)
+			}
+			linking := time.Since(started)
+			tr.record(tr.step())
+			current := tr.launch(len(tr.Steps))
 			for b.Loop() {
-				tr.record(tr.step(tr.plan.Step(len(tr.Steps))))
+				next := tr.launch(len(tr.Steps) + 1)
+				tr.record(current.finish())
+				current = next
 			}
 			if err := tr.Err(); err != nil {
 				b.Fatal(err)
 			}
 			b.ReportMetric(float64(tr.PeakBytes())/(1<<30), "peak-GiB")
+			b.ReportMetric(linking.Seconds(), "link-s")
 			b.ReportMetric(tr.Waited.Seconds(), "compile-s")
 		})
 	}

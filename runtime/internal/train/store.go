@@ -14,17 +14,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/device"
 	"github.com/trainspec/trainspec/runtime/internal/model"
-	"github.com/trainspec/trainspec/runtime/internal/optim"
-	"github.com/trainspec/trainspec/runtime/internal/quant"
 	"github.com/trainspec/trainspec/runtime/internal/tensor"
-	"github.com/trainspec/trainspec/runtime/job"
-)
-
-// The ZeRO stage from which each kind of state is sharded.
-const (
-	shardsOptimizer = 1
-	shardsGradients = 2
-	shardsWeights   = 3
 )
 
 // store is a model's training state on the device. ZeRO is no more than where this puts
@@ -34,65 +24,32 @@ type store struct {
 	model      *model.Model
 	parameters map[*model.Weight]*parameter
 	constants  map[*model.Constant]*device.Array
-	// groups holds each trainable parameter once, by stage, so that layers share their update program.
-	groups [][]*parameter
+	// groups holds each bundle once, by stage, so that layers share their update program.
+	groups [][]*bundle
 }
 
 func newStore(s *device.Session, m *model.Model) *store {
 	return &store{Session: s, model: m, parameters: map[*model.Weight]*parameter{}, constants: map[*model.Constant]*device.Array{}}
 }
 
-// declare lays the state out, but allocates nothing. A job that takes no step needs only weights.
-func (st *store) declare(j *job.Job, trains bool) error {
-	for _, stage := range st.model.Stages() {
-		var group []*parameter
-		for _, w := range stage.Weights {
-			if st.parameters[w] != nil {
-				continue
-			}
-			p, err := st.declareParameter(w, j, trains && w.Trainable)
-			if err != nil {
-				return err
-			}
-			if st.parameters[w] = p; p.rule != nil {
-				group = append(group, p)
-			}
-		}
-		if group != nil {
-			st.groups = append(st.groups, group)
-		}
-		for _, c := range stage.Constants {
-			if st.constants[c] == nil {
-				st.constants[c] = st.Declare(c.Shape, device.Replicated)
-			}
-		}
+// trained lists the parameters that have a gradient.
+func (st *store) trained() (trained []*parameter) {
+	for _, b := range slices.Concat(st.groups...) {
+		trained = append(trained, b.members...)
 	}
-	return nil
+	return trained
 }
 
-func (st *store) declareParameter(w *model.Weight, j *job.Job, trains bool) (p *parameter, err error) {
-	declare := func(shape shapes.Shape, fromStage int) held {
-		return declareHeld(st.Session, shape, j.Layout().ZeroStage >= fromStage)
+// holders lists the arrays that hold the weights' values, each once.
+func (st *store) holders(weights ...*model.Weight) (holders []*held) {
+	for _, w := range weights {
+		for _, part := range st.parameters[w].value {
+			if part.start == 0 {
+				holders = append(holders, part.in)
+			}
+		}
 	}
-	p = &parameter{Weight: w}
-	parts := []shapes.Shape{w.Shape}
-	if w.NF4 {
-		parts = quant.NF4Shapes(w.Shape.Size())
-	}
-	for _, part := range parts {
-		p.value = append(p.value, declare(part, shardsWeights))
-	}
-	if !trains {
-		return p, nil
-	}
-	if p.rule, err = optim.RuleFor(j.Optimizer, w.Shape, w.Embedding); err != nil {
-		return nil, err
-	}
-	p.gradient = declare(shapes.Make(dtypes.Float32, w.Shape.Dimensions...), shardsGradients)
-	for _, slot := range p.rule.Slots(w.Shape) {
-		p.slots = append(p.slots, declare(slot.Shape, shardsOptimizer))
-	}
-	return p, nil
+	return holders
 }
 
 // load fills in the state as it is before the first step.
@@ -100,6 +57,7 @@ func (st *store) load() {
 	var group errgroup.Group
 	group.SetLimit(min(8, runtime.GOMAXPROCS(0))) // each holds a whole tensor in fp32
 	var session sync.Mutex
+	filler := newFiller(st.Session)
 	for _, w := range st.model.Weights {
 		group.Go(func() error {
 			p := st.parameters[w]
@@ -107,12 +65,13 @@ func (st *store) load() {
 			session.Lock()
 			defer session.Unlock()
 			for i, part := range parts {
-				p.value[i].write(st.Session, part)
+				filler.fill(p.value[i], part)
 			}
 			return nil
 		})
 	}
 	_ = group.Wait() // failures stick to the session
+	st.model.Release()
 	for c, array := range st.constants {
 		st.Write(array, c.Data)
 	}
@@ -121,8 +80,8 @@ func (st *store) load() {
 
 // clear zeroes the gradients and the optimiser's state.
 func (st *store) clear() {
-	for _, p := range slices.Concat(st.groups...) {
-		for _, h := range p.state()[len(p.value):] {
+	for _, b := range slices.Concat(st.groups...) {
+		for _, h := range b.zeroed() {
 			st.Zero(h.Array)
 		}
 	}
@@ -130,17 +89,19 @@ func (st *store) clear() {
 
 // bytesPerRank measures the weights, gradients and optimiser state that one rank holds.
 func (st *store) bytesPerRank() (total int64) {
-	for _, p := range st.parameters {
-		for _, h := range p.state() {
-			total += st.BytesPerRank(h.Array)
-		}
+	state := st.holders(st.model.Weights...)
+	for _, b := range slices.Concat(st.groups...) {
+		state = append(state, b.zeroed()...)
+	}
+	for _, h := range state {
+		total += st.BytesPerRank(h.Array)
 	}
 	return total
 }
 
 // moved reports whether any trainable weight differs from its initial value.
 func (st *store) moved() bool {
-	trainable := slices.Concat(st.groups...)
+	trainable := st.trained()
 	// Nearly always the smallest settles it.
 	slices.SortStableFunc(trainable, func(a, b *parameter) int { return a.Shape.Size() - b.Shape.Size() })
 	return slices.ContainsFunc(trainable, st.changed)
@@ -148,7 +109,7 @@ func (st *store) moved() bool {
 
 // changed reports whether a parameter differs from its initial value.
 func (st *store) changed(p *parameter) bool {
-	return !slices.EqualFunc(p.value, p.encode(st.model.Initial(p.Weight)), func(part held, initial []byte) bool {
+	return !slices.EqualFunc(p.value, p.encode(st.model.Initial(p.Weight)), func(part piece, initial []byte) bool {
 		return bytes.Equal(part.read(st.Session).Data, initial)
 	})
 }
@@ -163,10 +124,10 @@ func (st *store) value(w *model.Weight) tensor.Tensor {
 	defer st.Free(decoded.Array)
 	st.Zero(decoded.Array)
 	st.Run(device.Call{
-		Name: fmt.Sprint("decode ", w.Transposed), Inputs: arrays(p.value), Updates: []*device.Array{decoded.Array},
+		Name: fmt.Sprint("decode ", w.Transposed), Inputs: arrays(st.holders(w)), Updates: []*device.Array{decoded.Array},
 		Build: func(t *device.Trace, inputs, _ []*graph.Node) (_, updated []*graph.Node) {
-			return nil, []*graph.Node{p.decode(t, inputs)}
+			return nil, []*graph.Node{p.decode(gather(t, st.holders(w), inputs))}
 		},
 	})
-	return decoded.read(st.Session)
+	return decoded.whole().read(st.Session)
 }

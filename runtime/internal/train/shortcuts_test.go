@@ -1,0 +1,99 @@
+package train
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/trainspec/trainspec/runtime/internal/device"
+)
+
+// These tests hold each shortcut that is taken for speed against the long way round.
+
+const withDecay = `{"weight_decay": 0.5, "val_set_size": 0.2}`
+
+func TestBundledWeightsEqualSeparateOnes(t *testing.T) {
+	for name, setting := range map[string]string{
+		"with biases": ofFamily("qwen2"),
+		"with ZeRO":   `{"micro_batch_size": 2, "parallel": {"data": 2, "sequence": 1, "zero_stage": 3}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			separate := startTask(t, Task{Job: newJob(t, withDecay, setting), bundleLimit: 1})
+			bundled := startTrainer(t, newJob(t, withDecay, setting), 0)
+			if layer := 1; len(bundled.groups[layer]) != 1 || len(separate.groups[layer]) != len(separate.model.Layers[0].Weights) {
+				t.Fatalf("a layer has %d and %d bundles", len(bundled.groups[layer]), len(separate.groups[layer]))
+			}
+			got, want := finish(t, bundled), finish(t, separate)
+			wantSameCurves(t, got, want, 1e-5)
+			if got.StateBytesPerRank != want.StateBytesPerRank {
+				t.Errorf("a rank holds %d bytes, want %d", got.StateBytesPerRank, want.StateBytesPerRank)
+			}
+		})
+	}
+}
+
+func TestAStepWithNoSupervisedTokenDoesNotReuseTheLastGradient(t *testing.T) {
+	got := train(t, `{"shuffle": false, "micro_batch_size": 1, "max_steps": 2, "dataset": {"format": "tokens",
+		"rows": [{"input_ids": [4, 5, 6]}, {"input_ids": [1, 2, 3], "labels": [-100, -100, -100]}]}}`)
+	if !(got.GradNorm[0] > 0) || got.GradNorm[1] != 0 {
+		t.Errorf("the gradient norms are %v", got.GradNorm)
+	}
+}
+
+func TestLogitsInChunksEqualLogitsAtOnce(t *testing.T) {
+	const rows = `{"max_steps": 2, "sequence_len": 64, "pad_to_sequence_len": true,
+		"model": {"vocab_size": 270000, "hidden_size": 8, "heads": 2, "layers": 1, "tie_word_embeddings": true}}`
+	together, apart := `{"micro_batch_size": 4}`, `{"micro_batch_size": 1, "gradient_accumulation_steps": 4}`
+	if testDevice(t).Kind == device.CUDA {
+		together, apart = `{"micro_batch_size": 16}`, `{"micro_batch_size": 4, "gradient_accumulation_steps": 4}`
+	}
+	chunked, whole := startTrainer(t, newJob(t, rows, together), 0), startTrainer(t, newJob(t, rows, apart), 0)
+	if chunks := len(chunked.EncodeTargets(chunked.nextBatches()[0])); chunks < 2 || !whole.InOneChunk(int(whole.MostTokens())) {
+		t.Fatalf("the jobs do not differ in their chunks; the first has %d", chunks)
+	}
+	got, want := chunked.siteLosses(chunked.rowsOf(0)), whole.siteLosses(chunked.rowsOf(0))
+	if at, gap := got.widestGap(want, everySite); !(gap < 1e-5) || len(got) != len(want) {
+		t.Errorf("the loss at %v is %g, want %g", at, got[at], want[at])
+	}
+	wantSameCurves(t, finish(t, chunked), finish(t, whole), 1e-5)
+}
+
+// startLinked returns a trainer whose steps run linked, and ahead, from the first.
+func startLinked(t *testing.T, settings ...string) *trainer {
+	tr := startTask(t, Task{Job: newJob(t, settings...), links: true})
+	if err := tr.AwaitLinks(); err != nil {
+		t.Fatal(err)
+	}
+	return tr
+}
+
+func TestLinkedStepsEqualSeparateLaunches(t *testing.T) {
+	const dropout = `{"max_steps": 7, "model": {"architecture": "gpt_neox", "kv_heads": 4, "pos_emb": "rpe", "hidden_dropout": 0.1},
+		"lr_scheduler": "linear", "val_set_size": 0.2, "eval_steps": 3}`
+	for name, setting := range map[string]string{
+		"one micro-batch": `{}`,
+		"accumulating":    `{"micro_batch_size": 2, "gradient_accumulation_steps": 2, "gradient_checkpointing": true, "sample_packing": true}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			tr := startLinked(t, dropout, setting)
+			if tr.launch(0).finish(); tr.Warmups != 2 { // the pass and the update
+				t.Errorf("a step ran %d programs", tr.Warmups)
+			}
+			got, want := finish(t, startLinked(t, dropout, setting)), train(t, dropout, setting)
+			wantSameCurves(t, got, want, 1e-5)
+			wantClose(t, "learning_rate", got.LearningRate, want.LearningRate, 0)
+		})
+	}
+}
+
+func TestRunningAheadNeverPassesACheckpointOrAStop(t *testing.T) {
+	const stops = `{"max_steps": 8, "save_steps": 2, "val_set_size": 0.2, "watchdog": {"threshold": 1, "patience": 5}}`
+	got, want := finish(t, startLinked(t, stops)), train(t, stops)
+	wantSameCurves(t, got, want, 1e-5) // with the evaluation of the weights at the stop
+	if saved := slices.Sorted(maps.Keys(got.Checkpoints)); got.WatchdogStep != 5 || !slices.Equal(saved, []int{2, 4}) {
+		t.Fatalf("stopped at %d, and saved at %v", got.WatchdogStep, saved)
+	}
+	resumed := newJob(t, stops)
+	resumed.ResumeFrom = got.Checkpoints[2]
+	wantSameCurves(t, finish(t, startTrainer(t, resumed, 0)), want, 1e-5)
+}
