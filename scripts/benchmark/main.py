@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -131,11 +132,25 @@ def run_rival(w: Workload, rival: str, data: Path, directory: Path, options: arg
     return process | json.loads((directory / "result").read_text())
 
 
-def print_row(name: str, w: Workload, trainer: str, m: Json) -> None:
+def run_side_by_side(w: Workload, options: argparse.Namespace) -> dict[str, Json]:
+    """One run of each trainer, from a cold cache."""
+    with tempfile.TemporaryDirectory() as temporary:
+        directory = Path(temporary)
+        data = prepare(w, directory, options)
+        caches = ["cold", "cached"] if w.cases == 1 else ["cold"]
+        runs = {f"trainspec, {cache}": run_trainspec(w, directory, options) for cache in caches}
+        return runs | {rival: run_rival(w, rival, data, directory, options) for rival in w.rivals}
+
+
+def print_row(name: str, w: Workload, trainer: str, runs: list[Json]) -> None:
+    seconds, step, device, host = (
+        statistics.median(run[key] for run in runs)
+        for key in ["seconds", "step_seconds", "peak_memory_bytes", "host_bytes"]
+    )
     positions = w.rows * w.accumulation * w.length
-    cells = [f"{m['seconds']:.2f}", f"{1000 * m['step_seconds']:.1f}", f"{positions / m['step_seconds']:,.0f}"]
-    cells += [f"{m[key] / GIB:.2f}" for key in ["peak_memory_bytes", "host_bytes"]]
-    print("|", " | ".join([name, trainer, *cells, f"{m['loss'][0]:.4f}", f"{m['loss'][-1]:.4f}"]), "|", flush=True)
+    cells = [f"{seconds:.2f}", f"{1000 * step:.1f}", f"{positions / step:,.0f}"]
+    cells += [f"{device / GIB:.2f}", f"{host / GIB:.2f}", f"{runs[0]['loss'][0]:.4f}", f"{runs[0]['loss'][-1]:.4f}"]
+    print("|", " | ".join([name, trainer, *cells]), "|", flush=True)
 
 
 def main() -> None:
@@ -145,17 +160,14 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--alpaca", type=Path, help="a JSON file of Alpaca rows, for the packed workloads")
     parser.add_argument("--tokenizer", type=Path, help="a directory with SmolLM2's tokenizer, for the same")
+    parser.add_argument("--rounds", type=int, default=1, help="how many runs each median is taken over")
     options = parser.parse_args()
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     for name in options.workloads:
         w = WORKLOADS[name]
-        with tempfile.TemporaryDirectory() as temporary:
-            directory = Path(temporary)
-            data = prepare(w, directory, options)
-            for cache in ["cold", "cached"] if w.rivals else ["cold"]:
-                print_row(name, w, f"trainspec, {cache}", run_trainspec(w, directory, options))
-            for rival in w.rivals:
-                print_row(name, w, rival, run_rival(w, rival, data, directory, options))
+        rounds = [run_side_by_side(w, options) for _ in range(options.rounds)]
+        for trainer in rounds[0]:
+            print_row(name, w, trainer, [runs[trainer] for runs in rounds])
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class Workload:
 
 SMOL = llama(30, 576, 1536, 9, 3, 49152, tied=True)
 TINY = Workload(llama(2, 64, 256, 4, 2, 259, tied=False), rows=4, length=64, steps=20)
-STEADY = Workload(SMOL, rows=8, length=1024, steps=40, precision="bf16")
+STEADY = Workload(SMOL, rows=8, length=1024, steps=500, precision="bf16")
 LARGE = replace(STEADY, rows=4, steps=10, rivals={})
 
 WORKLOADS: dict[str, Workload] = {
@@ -49,8 +49,9 @@ WORKLOADS: dict[str, Workload] = {
     "200-cases": replace(TINY, rivals={}, cases=200),
     "gpu": STEADY,
     "gpu-compiled": replace(STEADY, rivals={"Trainer, torch_compile": ("sdpa", True)}),
+    "gpu-short": replace(STEADY, steps=40, rivals={}),
     "gpu-packed": replace(STEADY, alpaca=True, rivals={}),
-    "gpu-checkpointing": replace(STEADY, checkpointing=True),
+    "gpu-checkpointing": replace(STEADY, checkpointing=True, steps=40),
     "axolotl": replace(
         STEADY,
         rows=4,

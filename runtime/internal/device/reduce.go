@@ -17,17 +17,21 @@ func (t *Trace) LongSum(x *graph.Node, axes ...int) *graph.Node {
 	return graph.ConvertDType(graph.ReduceSum(x, axes...), dtypes.Float32)
 }
 
-// onlineSoftmax merges two (peak, total) pairs, for the types of the operand and the results and the axis.
+// onlineSoftmax reduces by merging (peak, total) pairs. It takes the operand's type, the results' and the
+// axis. It selects, since a maximum may drop a NaN, and has a floor, since -∞ minus -∞ would make one.
 const onlineSoftmax = `%%lowest = stablehlo.constant dense<-3.4e38> : tensor<f32>
 %%zero = stablehlo.constant dense<0.0> : tensor<f32>
 %%ones = stablehlo.constant dense<1.0> : %[1]s
 %%r0, %%r1 = "stablehlo.reduce"(%%a0, %%ones, %%lowest, %%zero) ({
 ^merge(%%peakA: tensor<f32>, %%totalA: tensor<f32>, %%peakB: tensor<f32>, %%totalB: tensor<f32>):
-  %%peak = stablehlo.maximum %%peakA, %%peakB : tensor<f32>
-  %%lower = stablehlo.minimum %%peakA, %%peakB : tensor<f32>
-  %%gap = stablehlo.subtract %%lower, %%peak : tensor<f32>
-  %%share = stablehlo.exponential %%gap : tensor<f32>
   %%aLeads = stablehlo.compare GE, %%peakA, %%peakB : (tensor<f32>, tensor<f32>) -> tensor<i1>
+  %%peak = stablehlo.select %%aLeads, %%peakA, %%peakB : tensor<i1>, tensor<f32>
+  %%lower = stablehlo.select %%aLeads, %%peakB, %%peakA : tensor<i1>, tensor<f32>
+  %%floor = stablehlo.constant dense<-3.4e38> : tensor<f32>
+  %%sunk = stablehlo.compare LT, %%peak, %%floor : (tensor<f32>, tensor<f32>) -> tensor<i1>
+  %%finite = stablehlo.select %%sunk, %%floor, %%peak : tensor<i1>, tensor<f32>
+  %%gap = stablehlo.subtract %%lower, %%finite : tensor<f32>
+  %%share = stablehlo.exponential %%gap : tensor<f32>
   %%leading = stablehlo.select %%aLeads, %%totalA, %%totalB : tensor<i1>, tensor<f32>
   %%trailing = stablehlo.select %%aLeads, %%totalB, %%totalA : tensor<i1>, tensor<f32>
   %%scaled = stablehlo.multiply %%trailing, %%share : tensor<f32>
