@@ -37,11 +37,16 @@ func (t *Trace) contract(a, b labelled, output string, precision, result dtypes.
 			aSummed, bSummed = append(aSummed, i), append(bSummed, j)
 		}
 	}
-	dot := graph.Dot(t.operand(a.Node, precision), t.operand(b.Node, precision))
-	if t.session.Kind == CUDA {
-		dot = dot.WithOutputDType(wider(precision, result))
+	var product *graph.Node
+	if len(aSummed) == 1 && t.worthSplitting(a, b, result) {
+		product = splitProduct(t.operand(a.Node, precision), t.operand(b.Node, precision))
+	} else {
+		dot := graph.Dot(t.operand(a.Node, precision), t.operand(b.Node, precision))
+		if t.session.Kind == CUDA {
+			dot = dot.WithOutputDType(wider(precision, result))
+		}
+		product = graph.ConvertDType(dot.General(aSummed, aBatch, bSummed, bBatch), result)
 	}
-	product := graph.ConvertDType(dot.General(aSummed, aBatch, bSummed, bBatch), result)
 	product = t.WithGradient(product, []*graph.Node{a.Node, b.Node}, func(dy *graph.Node) []*graph.Node {
 		return []*graph.Node{
 			t.contract(labelled{dy, axes}, b, a.axes, precision, a.DType()),
@@ -56,6 +61,27 @@ func (t *Trace) contract(a, b labelled, output string, precision, result dtypes.
 		permutation[i] = strings.IndexRune(axes, letter)
 	}
 	return graph.TransposeAllAxes(product, permutation...)
+}
+
+// A small weight's gradient is a long sum into too few tiles to fill a card, so it is taken in parts.
+const splitParts, splitFromLength, splitUpToSize = 4, 4096, 600_000
+
+func (t *Trace) worthSplitting(a, b labelled, result dtypes.DType) bool {
+	overFirstAxes := len(a.axes) == 2 && len(b.axes) == 2 && a.axes[0] == b.axes[0] && a.axes[1] != b.axes[1]
+	length := a.Shape().Dim(0)
+	return t.session.Kind == CUDA && t.session.Ranks == 1 && result == dtypes.Float32 && overFirstAxes &&
+		length >= splitFromLength && length%splitParts == 0 && a.Shape().Dim(1)*b.Shape().Dim(1) <= splitUpToSize
+}
+
+// splitProduct is aᵀ·b in fp32. Its parts are added as slices, which XLA fuses into whatever reads the sum.
+func splitProduct(a, b *graph.Node) *graph.Node {
+	cut := func(x *graph.Node) *graph.Node { return graph.Reshape(x, splitParts, -1, x.Shape().Dim(1)) }
+	products := graph.Dot(cut(a), cut(b)).WithOutputDType(dtypes.Float32).General([]int{1}, []int{0}, []int{1}, []int{0})
+	parts := graph.Split(products, 0, splitParts)
+	for _, part := range parts[1:] {
+		parts[0] = graph.Add(parts[0], part)
+	}
+	return graph.Squeeze(parts[0], 0)
 }
 
 // operand rounds x. A CPU then multiplies in fp32, which holds such products exactly.

@@ -66,10 +66,19 @@ func crossEntropy(t *device.Trace, logits, targets *graph.Node) (loss, slope *gr
 	vocabulary := graph.Iota(logits.Graph(), shapes.Make(dtypes.Int32, logits.Shape().Dimensions...), -1)
 	isTarget := graph.Equal(vocabulary, graph.InsertAxes(targets, -1))
 
-	loss = graph.Sub(graph.Log(graph.Squeeze(total, -1)), graph.ReduceSum(graph.Where(isTarget, shifted, zeros), -1))
+	loss = graph.Sub(graph.Log(graph.Squeeze(total, -1)), graph.Sub(atTargets(logits, targets), graph.Squeeze(peak, -1)))
 	slope = graph.Sub(graph.Mul(graph.Exp(shifted), graph.Reciprocal(total)), graph.ConvertDType(isTarget, dtypes.Float32))
 	supervised := graph.IsNonNegative(targets)
 	return graph.Where(supervised, loss, graph.ZerosLike(loss)), graph.Where(supervised, slope, zeros)
+}
+
+// atTargets looks up each position's logit for its target. A negative target reads the first.
+func atTargets(logits, targets *graph.Node) *graph.Node {
+	var indices []*graph.Node
+	for axis := range targets.Rank() {
+		indices = append(indices, graph.Iota(logits.Graph(), targets.Shape(), axis))
+	}
+	return graph.Gather(logits, graph.Stack(append(indices, graph.MaxScalar(targets, 0)), -1))
 }
 
 // collect waits for arrays of losses, and frees them.

@@ -58,6 +58,14 @@ func TestLogitsInChunksEqualLogitsAtOnce(t *testing.T) {
 	wantSameCurves(t, finish(t, chunked), finish(t, whole), 1e-5)
 }
 
+func TestWeightGradientsInPartsEqualWholeOnes(t *testing.T) {
+	if testDevice(t).Kind != device.CUDA {
+		t.Skip("needs TRAINSPEC_TEST_DEVICE=cuda")
+	}
+	const rows = `{"sequence_len": 256, "pad_to_sequence_len": true, "dataset": {"num_rows": 64}}`
+	wantSameCurves(t, train(t, rows, `{"micro_batch_size": 16}`), train(t, rows, `{"gradient_accumulation_steps": 4}`), 1e-5)
+}
+
 // startLinked returns a trainer whose steps run linked, and ahead, from the first.
 func startLinked(t *testing.T, settings ...string) *trainer {
 	tr := startTask(t, Task{Job: newJob(t, settings...), links: true})
@@ -76,8 +84,9 @@ func TestLinkedStepsEqualSeparateLaunches(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tr := startLinked(t, dropout, setting)
-			if tr.launch(0).finish(); tr.Warmups != 2 { // the pass and the update
-				t.Errorf("a step ran %d programs", tr.Warmups)
+			before := tr.Warmups
+			if tr.step(); tr.Warmups != before+2 { // the pass and the update
+				t.Errorf("a step ran %d programs", tr.Warmups-before)
 			}
 			got, want := finish(t, startLinked(t, dropout, setting)), train(t, dropout, setting)
 			wantSameCurves(t, got, want, 1e-5)
