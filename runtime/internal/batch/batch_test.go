@@ -50,10 +50,39 @@ func TestLengthsComeInFewSizes(t *testing.T) {
 func TestStretchesCoverSamplesAndPadding(t *testing.T) {
 	packs := []data.Row{samples(60, 40, 20)}
 	g := Geometry{Ring: attention.Ring{Size: 1}, dataRanks: 1, rows: 2, shortest: 256, longest: 256, multiple: 64}
-	g.planStretches(packs)
-	got := tensor.View[int32](g.StretchBounds(g.deal(packs, 0)).Data)
+	g.planStretches(packs, false)
+	span, bounds := g.Stretches(g.deal(packs, 0))
 	want := []int32{0, 60, 100, 120, 184, 248, 256, 320, 384, 448, 512, 512, 512, 512, 512, 512, 512}
-	if g.Span != 64 || !slices.Equal(got, want) {
-		t.Errorf("spans of %d with bounds %v, want 64 and %v", g.Span, got, want)
+	if got := tensor.View[int32](bounds.Data); span != 64 || !slices.Equal(got, want) {
+		t.Errorf("spans of %d with bounds %v, want 64 and %v", span, got, want)
+	}
+}
+
+func TestOnlyALongJobGivesBatchesSpansOfTheirOwn(t *testing.T) {
+	packs := []data.Row{samples(200, 50), samples(100, 100, 20, 20), samples(10, 10, 10, 10, 10, 10, 10, 10, 10)}
+	for long, want := range map[bool][]int{false: {256, 256, 256}, true: {256, 128, 64}} {
+		g := Geometry{Ring: attention.Ring{Size: 1}, dataRanks: 1, rows: 1, shortest: 256, longest: 256, multiple: 64}
+		g.planStretches(packs, long)
+		for i, b := range g.Split(packs, 0) {
+			span, encoded := g.Stretches(b)
+			bounds := tensor.View[int32](encoded.Data)
+			for k := range len(bounds) - 1 {
+				if length := int(bounds[k+1] - bounds[k]); length > span || k < len(packs[i]) && length != len(packs[i][k].IDs) {
+					t.Errorf("pack %d has the bounds %v in spans of %d", i, bounds, span)
+				}
+			}
+			if span != want[i] || bounds[len(bounds)-1] != 256 {
+				t.Errorf("pack %d has spans of %d, want %d, and the bounds %v", i, span, want[i], bounds)
+			}
+		}
+	}
+}
+
+func TestLossChunksFitTheTargets(t *testing.T) {
+	for length, want := range map[int]int{1024: 4096, 551: 4608, 376: 3072, 9: 2048} {
+		g := Geometry{Ring: attention.Ring{Size: 1}, rows: 8, lossChunk: 4096}
+		if g.fitLossChunk([]data.Row{samples(length)}); g.lossChunk != want {
+			t.Errorf("rows of %d tokens get chunks of %d, want %d", length, g.lossChunk, want)
+		}
 	}
 }

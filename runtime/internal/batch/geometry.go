@@ -26,8 +26,7 @@ type Geometry struct {
 	// BusyMembers is how many ranks of a ring even the longest row reaches.
 	BusyMembers int
 
-	// For packs under the fused kernel: see attention.Fused.
-	Span, stretchesPerSpan int
+	stretchesPerSpan map[int]int // for each span that packs may take: see attention.Fused
 
 	// These are set where the passes, or the updates, are so little work that optimising them would cost more than it saved.
 	QuickPasses, QuickUpdates bool
@@ -67,10 +66,11 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 	work := perToken * float64(longestRow) * (float64(plan.TotalSteps())*float64(j.RowsPerStep()) + float64(len(plan.Eval))/3)
 	g.QuickPasses, g.QuickUpdates = work < quickWork, float64(trainable)*float64(plan.TotalSteps()) < quickUpdates
 	g.longest = j.SequenceLen
+	long := work >= oneShapeWork
 	switch {
 	case j.PadToSequenceLen || j.SamplePacking:
 		g.shortest = j.SequenceLen
-	case work < oneShapeWork:
+	case !long:
 		g.shortest = longestRow
 	}
 	if g.Ring.Size > 1 {
@@ -79,7 +79,10 @@ func Plan(j *job.Job, m *model.Model, plan *data.Plan, kind string) Geometry {
 	g.widest = g.length(rows)
 	g.BusyMembers = min(g.Ring.Size, 1+(longestRow-1)/(g.widest/g.Ring.Chunks()))
 	if j.SamplePacking {
-		g.planStretches(rows)
+		g.planStretches(rows, long)
+	}
+	if long && len(plan.Train) > 0 && !g.InOneChunk(g.rows*g.widest/g.Ring.Size) {
+		g.fitLossChunk(plan.Train)
 	}
 	return g
 }
@@ -94,36 +97,6 @@ func (g Geometry) MostTokens() int64 { return int64(g.RowsAtOnce()) * int64(g.wi
 func (g Geometry) length(rows []data.Row) int {
 	needed := max(g.shortest, longestOf(rows))
 	return roundUp(min(roundUp(needed, max(1, 1<<bits.Len(uint(needed))/4)), g.longest), g.multiple)
-}
-
-func (g *Geometry) planStretches(packs []data.Row) {
-	length, longestSample := g.length(nil), 0
-	for _, sample := range slices.Concat(packs...) {
-		longestSample = max(longestSample, len(sample.IDs))
-	}
-	for g.Span = length; g.Span%128 == 0 && g.Span/2 >= longestSample; {
-		g.Span /= 2
-	}
-	spans := length / g.Span
-	g.stretchesPerSpan = 2 // with one, XLA would not take the offsets
-	for _, pack := range packs {
-		stretches := len(g.stretchStarts(pack, length))
-		g.stretchesPerSpan = max(g.stretchesPerSpan, roundUp(stretches, spans)/spans)
-	}
-}
-
-// stretchStarts cuts a pack into its samples, and its padding into pieces of at most a span.
-// The kernel writes only what some stretch covers.
-func (g Geometry) stretchStarts(pack data.Row, length int) (starts []int) {
-	next := 0
-	for _, sample := range pack {
-		starts = append(starts, next)
-		next += len(sample.IDs)
-	}
-	for ; next < length; next += g.Span {
-		starts = append(starts, next)
-	}
-	return starts
 }
 
 func longestOf(rows []data.Row) (longest int) {

@@ -16,6 +16,7 @@ import (
 type feed struct {
 	tokens   *device.Array
 	bounds   *device.Array // of packs under the fused kernel, or nil
+	span     int           // of those
 	training bool
 }
 
@@ -26,8 +27,9 @@ type tracer func(p *model.Pass, ids *graph.Node, activations, updates []*graph.N
 func (e *engine) call(name string, stage *model.Stage, f feed, activations, updates []*device.Array, trace tracer) []*device.Array {
 	inputs := []*device.Array{f.tokens}
 	packed := f.bounds != nil && e.kernels[stage] == fusedKernel
+	title, variant, _ := strings.Cut(stage.Kind, " ")
 	if packed {
-		inputs = append(inputs, f.bounds)
+		inputs, variant = append(inputs, f.bounds), fmt.Sprint(variant, " ", f.span)
 	}
 	for _, c := range stage.Constants {
 		inputs = append(inputs, e.constants[c])
@@ -41,7 +43,7 @@ func (e *engine) call(name string, stage *model.Stage, f feed, activations, upda
 			Constants: map[*model.Constant]*graph.Node{},
 			Keep:      func(x *graph.Node) *graph.Node { return x },
 		}
-		fused := attention.Fused{Span: e.Span}
+		fused := attention.Fused{Span: f.span}
 		if packed {
 			fused.Bounds = take(&nodes, 1)[0]
 		}
@@ -54,7 +56,6 @@ func (e *engine) call(name string, stage *model.Stage, f feed, activations, upda
 		e.bindWeights(p, stage, gather(t, holders, take(&nodes, len(holders))))
 		return trace(p, ids, nodes, updates)
 	}
-	title, variant, _ := strings.Cut(stage.Kind, " ")
 	return e.Run(device.Call{
 		Name:   fmt.Sprint(title, "_", name, " ", e.precision, f.training && stage.Random, variant),
 		Inputs: append(inputs, activations...), Updates: updates, Build: build, Quick: e.QuickPasses,

@@ -49,8 +49,9 @@ func (e *engine) batches(rows []data.Row, dropout keyed.Key) []*batch.Batch {
 func (e *engine) pass(b *batch.Batch, scale *device.Array) (losses []*device.Array) {
 	f := feed{tokens: e.upload(e.Encode(b), device.Sharded), training: scale != nil}
 	defer e.Free(f.tokens)
-	if e.Span > 0 && slices.Contains(slices.Collect(maps.Values(e.kernels)), fusedKernel) {
-		f.bounds = e.upload(e.StretchBounds(b), device.Replicated)
+	if e.Packs() && slices.Contains(slices.Collect(maps.Values(e.kernels)), fusedKernel) {
+		span, bounds := e.Stretches(b)
+		f.span, f.bounds = span, e.upload(bounds, device.Replicated)
 		defer e.Free(f.bounds)
 	}
 	var targets []*device.Array
@@ -61,7 +62,7 @@ func (e *engine) pass(b *batch.Batch, scale *device.Array) (losses []*device.Arr
 	if !f.training {
 		return e.runStages(f, targets, nil)
 	}
-	e.link(fmt.Sprint("pass ", e.precision, " ", b.Length, " ", len(targets)), func() { losses = e.runStages(f, targets, scale) })
+	e.link(fmt.Sprint("pass ", e.precision, " ", b.Length, " ", f.span, " ", len(targets)), func() { losses = e.runStages(f, targets, scale) })
 	return losses
 }
 

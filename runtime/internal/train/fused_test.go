@@ -42,7 +42,10 @@ func TestFusedKernelEqualsThePlainOne(t *testing.T) {
 		"packs": withPacking,
 		// Two packs of many samples, then an empty row.
 		"short samples": `{"sample_packing": true, "sequence_len": 1024, "dataset": {"format": "text", "append_eos": true, "rows": [` + strings.Join(shortRows, ",") + `]}}`,
-		"ranks":         `{"sample_packing": true, "gradient_checkpointing": true, "parallel": {"data": 2, "sequence": 1}}`,
+		// In a long job, those two packs take shorter spans than a third needs.
+		"own spans": `{"sample_packing": true, "sequence_len": 1024, "shuffle": false, "micro_batch_size": 2, "max_steps": 1000000,
+			"dataset": {"format": "text", "append_eos": true, "rows": [` + strings.Join(shortRows, ",") + `, {"text": "` + strings.Repeat("long ", 200) + `"}]}}`,
+		"ranks": `{"sample_packing": true, "gradient_checkpointing": true, "parallel": {"data": 2, "sequence": 1}}`,
 	} {
 		wantLoss, want := firstGradients(t, plainKernel, shape, rows)
 		for precision, tolerance := range map[string]float64{"bf16": 2e-2, "fp16": 3e-3} {

@@ -1,0 +1,70 @@
+package batch
+
+import (
+	"math"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/tensor"
+)
+
+// fitLossChunk resizes the chunks, by half at most, so that nearly every micro-batch's targets just fill a few of them.
+func (g *Geometry) fitLossChunk(rows []data.Row) {
+	var sum, squares float64
+	for _, row := range rows {
+		targets := 0.0
+		for _, sample := range row {
+			targets += float64(sample.Targets())
+		}
+		sum, squares = sum+targets, squares+targets*targets
+	}
+	mean, n := sum/float64(len(rows)), float64(g.rows)
+	deviation := math.Sqrt(max(0, squares/float64(len(rows))-mean*mean) * n)
+	most := (n*mean + 2*deviation) / float64(g.Ring.Size)
+	chunks := max(1, math.Round(most/float64(g.lossChunk)))
+	g.lossChunk = roundUp(max(g.lossChunk/2, int(math.Ceil(most/chunks))), g.lossChunk/16)
+}
+
+// InOneChunk reports whether the logits of so many positions of a rank are computed at once.
+func (g Geometry) InOneChunk(positions int) bool { return positions <= g.lossChunk }
+
+// slot says where a rank's i-th target goes. In one chunk, each stays at its token.
+func (g Geometry) slot(b *Batch, rank, i int) (chunk, index int) {
+	if g.InOneChunk(len(b.Tokens[rank])) {
+		return 0, b.Targets[rank][i].Offset
+	}
+	return i / g.lossChunk, i % g.lossChunk
+}
+
+// EncodeTargets cuts each rank's targets into chunks of one size. A target is encoded as a
+// token whose ID is its label and whose Column is its offset; a negative ID fills a chunk up.
+func (g Geometry) EncodeTargets(b *Batch) (encoded []tensor.Tensor) {
+	size := min(g.lossChunk, len(b.Tokens[0]))
+	most := len(slices.MaxFunc(b.Targets, func(x, y []Target) int { return len(x) - len(y) }))
+	chunks := make([][][]Token, roundUp(most, size)/size)
+	for rank, targets := range b.Targets {
+		for c := range chunks {
+			chunks[c] = append(chunks[c], slices.Repeat([]Token{{ID: -1}}, size))
+		}
+		for i, target := range targets {
+			c, index := g.slot(b, rank, i)
+			chunks[c][rank][index] = Token{ID: target.Label, Column: int32(target.Offset), Key: b.Tokens[rank][target.Offset].Key}
+		}
+	}
+	for _, chunk := range chunks {
+		encoded = append(encoded, encode(chunk, 1))
+	}
+	return encoded
+}
+
+// BySite sorts out values that were computed for each chunk of EncodeTargets.
+func (g Geometry) BySite(b *Batch, chunks [][]float32) map[Site]float64 {
+	values := map[Site]float64{}
+	for rank, targets := range b.Targets {
+		for i, target := range targets {
+			c, index := g.slot(b, rank, i)
+			values[target.Site] = float64(chunks[c][rank*len(chunks[c])/len(b.Targets)+index])
+		}
+	}
+	return values
+}
