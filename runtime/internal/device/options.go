@@ -2,22 +2,20 @@ package device
 
 import "google.golang.org/protobuf/encoding/protowire"
 
-// flag is one of XLA's debug options; its value is a string, a bool or an int.
+// flag is one of XLA's debug options; its value is a bool or an int.
 type flag struct {
 	name  string
 	value any
 }
 
-// cpuEnvironmentFlags can only be set for a whole process. Unrolling is half of the compile time, and gains nothing.
-const cpuEnvironmentFlags = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer "
+// cpuEnvironmentFlags hold for a whole process. Unrolling is half of the compile time, and gains
+// nothing. As a tree, each sum would be three kernels and a copy of what it adds up: see LongSum.
+const cpuEnvironmentFlags = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling,xla_cpu_disable_slp_vectorizer " +
+	"--xla_disable_hlo_passes=tree_reduction_rewriter "
 
 var (
-	cpuFlags = []flag{
-		// Without this XLA drops a rounding to bf16 that it would at once widen again, and a CPU has only those.
-		{"xla_allow_excess_precision", false},
-		// As a tree, each sum is three kernels and a copy of what it adds up. See LongSum.
-		{"xla_disable_hlo_passes", "tree_reduction_rewriter"},
-	}
+	// Without this XLA drops a rounding to bf16 that it would at once widen again, and a CPU has only those.
+	cpuFlags = []flag{{"xla_allow_excess_precision", false}}
 
 	// These compile several times faster, into code that runs somewhat slower.
 	quickCPUFlags = []flag{
@@ -50,15 +48,13 @@ func compileOptions(kind string, quick bool) []byte {
 }
 
 func encodeFlags(flags []flag) (encoded []byte) {
-	const overridesField, keyField, valueField, stringField, boolField, intField = 7, 1, 2, 1, 2, 3
+	const overridesField, keyField, valueField, boolField, intField = 7, 1, 2, 2, 3
 	appendField := func(to []byte, field protowire.Number, content []byte) []byte {
 		return protowire.AppendBytes(protowire.AppendTag(to, field, protowire.BytesType), content)
 	}
 	for _, f := range flags {
 		var value []byte
 		switch v := f.value.(type) {
-		case string:
-			value = appendField(nil, stringField, []byte(v))
 		case bool:
 			value = protowire.AppendVarint(protowire.AppendTag(nil, boolField, protowire.VarintType), protowire.EncodeBool(v))
 		case int:

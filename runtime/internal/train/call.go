@@ -39,7 +39,7 @@ func (e *engine) call(name string, stage *model.Stage, f feed, activations, upda
 	build := func(t *device.Trace, nodes, updates []*graph.Node) (_, _ []*graph.Node) {
 		ids, tokens := batch.Decode(take(&nodes, 1)[0])
 		p := &model.Pass{
-			Trace: t, Precision: e.precision, Training: f.training, Tokens: tokens, Roomy: e.roomy,
+			Trace: t, Precision: e.precision, Training: f.training, Tokens: tokens, Roomy: e.links,
 			Constants: map[*model.Constant]*graph.Node{},
 			Keep:      func(x *graph.Node) *graph.Node { return x },
 		}
@@ -74,7 +74,7 @@ func (e *engine) bindWeights(p *model.Pass, stage *model.Stage, stored map[*held
 		if rounded[value.in] == nil {
 			rounded[value.in] = graph.ConvertDType(stored[value.in], e.precision)
 			// What is kept is sharded, so several ranks would have to gather it again.
-			if e.roomy && e.Ranks == 1 && e.precision != value.shape.DType {
+			if e.links && e.Ranks == 1 && e.precision != value.shape.DType {
 				rounded[value.in] = p.Keep(rounded[value.in])
 			}
 		}

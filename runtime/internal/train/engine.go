@@ -28,8 +28,8 @@ type engine struct {
 	// keeps is set if the forward pass saves its products for the backward pass.
 	// Otherwise, with gradient checkpointing, only each layer's input is saved.
 	keeps bool
-	roomy bool // see model.Pass
-	links bool // see device.Link
+	// links is set for a job that spends memory and compile time on quicker steps: see device.Link and model.Pass.Roomy.
+	links bool
 }
 
 func (e *engine) upload(t tensor.Tensor, placement device.Placement) *device.Array {

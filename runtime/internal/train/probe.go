@@ -111,7 +111,6 @@ const (
 // inFP32 is the same model and state with products in fp32, for measurements that half precision would drown.
 func (e *engine) inFP32() *engine {
 	precise := *e
-	precise.links = false
 	precise.precision, precise.kernels = dtypes.Float32, maps.Clone(e.kernels)
 	maps.DeleteFunc(precise.kernels, func(_ *model.Stage, k kernel) bool { return k == fusedKernel })
 	return &precise

@@ -32,9 +32,6 @@ type Task struct {
 	links       bool
 }
 
-// linkedPasses is from how many micro-batches a job on a card outlasts the compiling of its linked programs.
-const linkedPasses = 400
-
 // trainer is one job under way.
 type trainer struct {
 	*engine
@@ -131,10 +128,7 @@ func (t *trainer) start(task Task) error {
 	if err := t.CheckRoom(4 * t.MostTokens() * int64(t.model.Hidden) / int64(t.Devices)); err != nil {
 		return err
 	}
-	// Several times what the layers keep of a micro-batch.
-	t.roomy = t.HasRoom(48 * t.MostTokens() * int64(len(t.model.Layers)*(t.model.Hidden+t.model.Intermediate)) / int64(t.Devices))
-	long := t.plan.TotalSteps()*t.job.GradientAccumulationSteps >= linkedPasses
-	t.links = task.links || t.Kind == device.CUDA && t.Devices == 1 && t.roomy && long
+	t.links = task.links || t.worthLinking()
 	err := t.Rehearse(func() {
 		t.clear()
 		if trains {
@@ -153,6 +147,15 @@ func (t *trainer) start(task Task) error {
 	}
 	t.progress(job.Event{Phase: job.Compiling})
 	return t.Err()
+}
+
+// worthLinking holds for a job on one card that outlasts the compiling of its linked programs, and has memory to spare.
+func (t *trainer) worthLinking() bool {
+	const fewestPasses = 400
+	const spareBytes = 48 // for each token, layer and feature: several times what is kept of it
+	features := int64(len(t.model.Layers) * (t.model.Hidden + t.model.Intermediate))
+	return t.Kind == device.CUDA && t.Devices == 1 && t.plan.TotalSteps()*t.job.GradientAccumulationSteps >= fewestPasses &&
+		t.HasRoom(spareBytes*t.MostTokens()*features)
 }
 
 func (t *trainer) note(format string, args ...any) {

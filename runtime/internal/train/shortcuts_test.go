@@ -95,6 +95,15 @@ func TestLinkedStepsEqualSeparateLaunches(t *testing.T) {
 	}
 }
 
+func TestWhatALinkedJobKeepsIsWhatOthersComputeAgain(t *testing.T) {
+	const oneStep = `{"precision": "bf16", "attention": "eager", "max_steps": 1}`
+	got, want := finish(t, startLinked(t, oneStep)), train(t, oneStep)
+	wantSameCurves(t, got, want, 1e-4)
+	if got.PeakMemoryBytes <= want.PeakMemoryBytes {
+		t.Errorf("it took %d bytes, and %d without keeping more", got.PeakMemoryBytes, want.PeakMemoryBytes)
+	}
+}
+
 func TestRunningAheadNeverPassesACheckpointOrAStop(t *testing.T) {
 	const stops = `{"max_steps": 8, "save_steps": 2, "val_set_size": 0.2, "watchdog": {"threshold": 1, "patience": 5}}`
 	got, want := finish(t, startLinked(t, stops)), train(t, stops)
