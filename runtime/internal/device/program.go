@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"strconv"
@@ -90,6 +91,10 @@ func (s *Session) compile(p *program, turns chan struct{}, options []byte) {
 	defer close(p.ready)
 	turns <- struct{}{}
 	defer func() { <-turns }()
+	if s.closed.Load() {
+		p.err = errors.New("its job has ended")
+		return
+	}
 
 	config := s.client.pjrt.Compile().WithStableHLO(p.text)
 	if s.Devices > 1 {

@@ -3,6 +3,7 @@ package device
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -32,10 +33,12 @@ type Session struct {
 	chain      *chain // inside Link
 	arrays     map[*Array]struct{}
 	peeked     *lru.Cache[*pjrt.Buffer, []byte]
+	closed     atomic.Bool
 	rehearsing bool
 	err        error
 
-	live, peak, linkScratch, capacity int64 // bytes on each device
+	live, peak, capacity int64 // bytes on each device
+	linkScratch          int64 // of all the links admitted
 }
 
 // NewSession starts a session, which must be closed. maxDevices, unless 0, folds the ranks onto no more than that many.
@@ -95,6 +98,7 @@ func (s *Session) Close() {
 		p.destroy()
 		compiled = compiled || p.stored
 	}
+	s.closed.Store(true)
 	for _, l := range s.links {
 		go l.destroy() // one that is still compiling holds nobody up
 	}

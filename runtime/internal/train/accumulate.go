@@ -35,7 +35,8 @@ func (e *engine) accumulators(stage *model.Stage) (accumulators []*device.Array)
 	return accumulators
 }
 
-// differentiate returns the gradients of inputs, then the stage's accumulators with their weights' gradients added.
+// differentiate returns the gradients of inputs, then the stage's accumulators with their weights' gradients
+// added, or in their place where the stage is the writer.
 func (e *engine) differentiate(p *model.Pass, stage *model.Stage, y, dy *graph.Node, inputs, accumulators []*graph.Node) []*graph.Node {
 	trainable, sources := e.trainable(stage), slices.Clone(inputs)
 	for _, parameter := range trainable {

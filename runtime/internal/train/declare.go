@@ -25,7 +25,7 @@ func (st *store) declare(j *job.Job, trains bool, bundleLimit int) error {
 		}
 	}
 	// A stage takes its bundles whole, so a weight that stages share stands alone. So does one that ZeRO pads.
-	bundles := func(p *parameter) bool {
+	mayBundle := func(p *parameter) bool {
 		return p.Shape.Size() <= bundleLimit && users[p.Weight] == 1 && (j.Layout().ZeroStage == 0 || p.Shape.Dim(0)%st.Ranks == 0)
 	}
 
@@ -35,13 +35,14 @@ func (st *store) declare(j *job.Job, trains bool, bundleLimit int) error {
 			if st.parameters[w] != nil {
 				continue
 			}
-			if st.parameters[w] = (&parameter{Weight: w}); trains && w.Trainable {
-				trained = append(trained, st.parameters[w])
+			p := &parameter{Weight: w}
+			if st.parameters[w] = p; trains && w.Trainable {
+				trained = append(trained, p)
 			} else {
-				st.declareFixed(st.parameters[w], j.Layout().ZeroStage)
+				st.declareFixed(p, j.Layout().ZeroStage)
 			}
 		}
-		group, err := bundleUp(trained, j.Optimizer, bundles)
+		group, err := bundleUp(trained, j.Optimizer, mayBundle)
 		if err != nil {
 			return err
 		}

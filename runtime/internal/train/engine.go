@@ -45,7 +45,7 @@ func (e *engine) batches(rows []data.Row, dropout keyed.Key) []*batch.Batch {
 }
 
 // pass takes a micro-batch through the model and returns its targets' losses, by chunk. Given
-// a scale, it trains: it also adds scale × the gradient of their sum to the accumulators.
+// a scale, it trains: it also accumulates scale × the gradient of their sum.
 func (e *engine) pass(b *batch.Batch, scale *device.Array) (losses []*device.Array) {
 	f := feed{tokens: e.upload(e.Encode(b), device.Sharded), training: scale != nil}
 	defer e.Free(f.tokens)
