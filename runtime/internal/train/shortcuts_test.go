@@ -97,10 +97,14 @@ func TestLinkedStepsEqualSeparateLaunches(t *testing.T) {
 
 func TestWhatALinkedJobKeepsIsWhatOthersComputeAgain(t *testing.T) {
 	const oneStep = `{"precision": "bf16", "attention": "eager", "max_steps": 1}`
-	got, want := finish(t, startLinked(t, oneStep)), train(t, oneStep)
-	wantSameCurves(t, got, want, 1e-4)
-	if got.PeakMemoryBytes <= want.PeakMemoryBytes {
-		t.Errorf("it took %d bytes, and %d without keeping more", got.PeakMemoryBytes, want.PeakMemoryBytes)
+	linked, plain := startLinked(t, oneStep), startTrainer(t, newJob(t, oneStep), 0)
+	wantSameCurves(t, finish(t, linked), finish(t, plain), 1e-4)
+	kept := func(tr *trainer) int {
+		f := feed{tokens: tr.upload(tr.Encode(tr.nextBatches()[0]), device.Sharded)}
+		return len(tr.forward(tr.model.Layers[0], f, tr.embed(f)))
+	}
+	if more, fewer := kept(linked), kept(plain); more <= fewer {
+		t.Errorf("a layer kept %d values, and %d in an ordinary job", more, fewer)
 	}
 }
 
