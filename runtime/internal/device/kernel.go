@@ -51,6 +51,14 @@ func TypeText(list ...shapes.Shape) string {
 	return strings.Join(types, ", ")
 }
 
+// Finished makes a card compute x in kernels of its own, and not inside those that read it. It has no gradient.
+func (t *Trace) Finished(x *graph.Node) *graph.Node {
+	if t.session.Kind != CUDA {
+		return x
+	}
+	return t.Kernel("%r0 = stablehlo.optimization_barrier %a0 : "+TypeText(x.Shape()), []*graph.Node{x}, x.Shape())[0]
+}
+
 // Place tells the partitioner how x, and its gradient, lie across the ranks. The
 // partitioner adds whatever collective that takes.
 func (t *Trace) Place(x *graph.Node, placement Placement) *graph.Node {

@@ -47,6 +47,10 @@ func (e *engine) differentiate(p *model.Pass, stage *model.Stage, y, dy *graph.N
 	summed := func(parameter *parameter) *graph.Node {
 		// Summed over the ranks first, or the partitioner would spread a shard's layout back over the activations.
 		gradient := p.Place(gradients[slices.Index(trainable, parameter)], device.Replicated)
+		// A vector's gradient is a sum over all tokens. Fused into the joining of a bundle, one thread would add up each element.
+		if gradient.Rank() == 1 && p.Bundled(parameter.Weight) {
+			gradient = p.Finished(gradient)
+		}
 		if stage == e.model.Head && parameter.Weight == e.model.Output {
 			return e.seams.HeadGradient(gradient)
 		}
