@@ -80,6 +80,7 @@ func TestLinkedStepsEqualSeparateLaunches(t *testing.T) {
 		"lr_scheduler": "linear", "val_set_size": 0.2, "eval_steps": 3}`
 	for name, setting := range map[string]string{
 		"one micro-batch": `{}`,
+		"adapters":        withLoRA,
 		"accumulating":    `{"micro_batch_size": 2, "gradient_accumulation_steps": 2, "gradient_checkpointing": true, "sample_packing": true}`,
 	} {
 		t.Run(name, func(t *testing.T) {
