@@ -51,9 +51,6 @@ func (t *trial) auditScript(ctx context.Context, script Script) {
 		t.verdict.Add(report.Error, stopped(ctx, nil, "The script could not be audited", err))
 		return
 	}
-	if run.Result.Launch != nil {
-		t.verdict.AddLaunch(run.Name, *run.Result.Launch)
-	}
 	run.Named = report.NewRun(run.Result)
 	t.verdict.Runs[run.Name], t.verdict.Notes = run.Named, append(t.verdict.Notes, run.Result.Notes...)
 	audited := t.audit(spec.Audit{Allow: script.Allow}, run)

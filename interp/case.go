@@ -11,7 +11,6 @@ import (
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
 	"github.com/trainspec/trainspec/interp/internal/report"
-	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -133,13 +132,7 @@ func (t *trial) obtain(ctx context.Context, run *finishedRun) (err error) {
 	}
 	if run.Result, err = t.trainOnce(ctx, run.training, run.Job, run.Name); err != nil {
 		t.mutated = t.mutated || run.training.fault != ""
-		if failure, ok := errors.AsType[*job.TrainerError](err); ok {
-			t.verdict.AddLaunch(run.Name, failure.Launch)
-		}
 		return err
-	}
-	if run.Result.Launch != nil {
-		t.verdict.AddLaunch(run.Name, *run.Result.Launch)
 	}
 	t.mutated = t.mutated || run.Result.Mutated
 	run.Named = report.NewRun(run.Result)

@@ -3,6 +3,7 @@ package interp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -70,7 +71,14 @@ func decodeJob(settings string) (job.Job, error) {
 }
 
 // trainOnce returns the result of an identical training if there has been one, or is one under way.
-func (t *trial) trainOnce(ctx context.Context, id training, j job.Job, run string) (*job.Result, error) {
+func (t *trial) trainOnce(ctx context.Context, id training, j job.Job, run string) (result *job.Result, err error) {
+	defer func() {
+		if failure, ok := errors.AsType[*job.TrainerError](err); ok {
+			t.verdict.AddLaunch(run, failure.Launch)
+		} else if err == nil && result.Launch != nil {
+			t.verdict.AddLaunch(run, *result.Launch)
+		}
+	}()
 	for t.trained[id].underWay != nil {
 		ended := t.trained[id].underWay
 		t.aside(func() {
@@ -89,7 +97,7 @@ func (t *trial) trainOnce(ctx context.Context, id training, j job.Job, run strin
 	underWay := make(chan struct{})
 	defer close(underWay)
 	t.trained[id] = trainingResult{underWay: underWay}
-	result, err := t.trainAfresh(ctx, id, j, run)
+	result, err = t.trainAfresh(ctx, id, j, run)
 	t.trained[id] = trainingResult{result: result, err: err, trainer: t.spec}
 	// One case's timeout says nothing about the same job under another's.
 	if err != nil && ctx.Err() != nil {

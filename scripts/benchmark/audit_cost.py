@@ -12,16 +12,19 @@ from main import GIB, measure
 from workloads import WORKLOADS, Json
 
 SCRIPT = str(Path(__file__).with_name("audited.py"))
-COLUMNS = ["workload", "loop", "unwatched s", "audited s", "ratio", "device GiB", "audited GiB", "recording MB"]
+COLUMNS = ["workload", "loop", "unwatched s", "audited s", "ratio", "without the replay"]
+COLUMNS += ["device GiB", "audited GiB", "recording MB"]
 
 
 def run_both(request: Json, options: argparse.Namespace) -> Json:
     with tempfile.TemporaryDirectory() as temporary:
         directory = Path(temporary)
         peak, report = directory / "peak", directory / "report.json"
-        script = [sys.executable, SCRIPT, json.dumps(request | {"directory": temporary})]
+        script = [sys.executable, SCRIPT, json.dumps(request | {"directory": temporary, "replay": True})]
+        unreplayed = [*script[:2], json.dumps(request | {"directory": temporary, "replay": False})]
         figures = {"unwatched": measure(script, directory / "log")["seconds"], "peak": int(peak.read_text())}
         audit = [options.trainspec, "audit", "--out", str(directory / "audit"), "--json", str(report), "--"]
+        figures["unreplayed"] = measure(audit + unreplayed, directory / "log")["seconds"]
         figures["audited"] = measure(audit + script, directory / "log")["seconds"]
         print(json.loads(report.read_text())["cases"][0]["audits"][0]["unchecked"], file=sys.stderr)
         recorded = sum(file.stat().st_size for file in directory.glob("audit/**/*.jsonl"))
@@ -42,6 +45,7 @@ def main() -> None:
             rounds = [run_both(request, options) for _ in range(options.rounds)]
             m = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
             cells = [f"{m['unwatched']:.1f}", f"{m['audited']:.1f}", f"{m['audited'] / m['unwatched']:.2f}"]
+            cells += [f"{m['unreplayed'] / m['unwatched']:.2f}"]
             cells += [f"{m['peak'] / GIB:.2f}", f"{m['audited_peak'] / GIB:.2f}", f"{m['recorded'] / 1e6:.1f}"]
             print("|", " | ".join([name, loop, *cells]), "|", flush=True)
 

@@ -40,6 +40,8 @@ def main() -> None:
     half = request["precision"] == "bf16"
     device = "cuda" if half else "cpu"
     model = make_model(device)
+    if not request["replay"]:
+        model.config.model_type = "unknown"
     shape = (request["steps"], request["rows"], request["length"])
     batches = torch.randint(3, request["config"]["vocab_size"], shape)
     if request["loop"] == "trainer":

@@ -29,7 +29,7 @@ var rules = []rule{
 	{"no_gradient", noGradient},
 	{"not_in_optimizer", notInOptimizer},
 	{"wrong_accumulation", wrongAccumulation},
-	{"wrong_gradient", wrongGradient},
+	{gradientRule, wrongGradient},
 	{"wrong_update", wrongUpdate},
 	{"optimizer_state", optimizerState},
 	{"lost_updates", lostUpdates},

@@ -117,16 +117,29 @@ func (r *Run) judgeDeparture(audit *job.Audit, c *job.TensorComparison) verdict 
 	switch {
 	case c.Fault != "":
 		advice = c.NameFault()
-		// The rule of that name has said so already, and may have been allowed.
-		if slices.ContainsFunc(audit.Findings, func(f job.Finding) bool { return f.Rule == c.Fault }) {
-			severity = job.Note
-		}
 	case step.OwnMask:
 		severity, advice = job.Warning, "The script gives the model an attention mask of its own. If that is a causal one, look for a mistake in it."
 	case step.Attention != "" && step.Attention != "eager":
 		advice += fmt.Sprintf(` Attention runs on %q: if attn_implementation="eager" agrees, that kernel is the cause.`, step.Attention)
 	}
+	backwardOnly := c.Beyond(job.Activation, job.LogProbability) == nil
+	// Another rule may have named the cause already, and may have been allowed.
+	if slices.ContainsFunc(audit.Findings, func(f job.Finding) bool {
+		return f.Rule == c.Fault || backwardOnly && f.Severity == job.Error && (f.Rule == gradientRule || f.Rule == "no_gradient")
+	}) {
+		severity = job.Note
+	} else if backwardOnly && severity == job.Error {
+		supersede(audit, gradientRule)
+	}
 	return found(severity, step.At, summary, "From the script's own weights, rows and token weights at step %d, without dropout, %s\n%s", c.Step, detail, advice)
+}
+
+// supersede takes back a rule's warning, where the replay's error says more of the same cause.
+func supersede(audit *job.Audit, rule string) {
+	if i := slices.IndexFunc(audit.Findings, func(f job.Finding) bool { return f.Rule == rule }); i >= 0 {
+		audit.Findings = slices.Delete(audit.Findings, i, i+1)
+		unchecked("%s has found the gradients wrong", replayRule).addTo(audit, rule)
+	}
 }
 
 // describeDeparture follows the step forward through the layers, and then back.

@@ -20,7 +20,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// variant is one of variants.py. want lists its errors, and says is a part of its audit.
+// variant is one of variants.py. want lists its errors and warnings, and says is a part of its audit.
 type variant struct{ name, want, says string }
 
 const (
@@ -35,12 +35,15 @@ var variants = []variant{
 	{"bf16", "", "in bf16"},
 	{"gemma2+eager", "", replayed},
 	{"mistral", "", replayed},
+	{"wide+long+lora", "", "replay: 12 of the"},
 	{"bf16+noisy", "", "too noisy to judge"},
 	{"olmo", "", "has no family 'olmo'"},
 
 	{"stale_rope", differs, "the first output that departs is that of layer 0"},
 	{"gemma2+eager+no_soft_cap", differs, "the first output that departs is that of layer 0"},
 	{"mistral+wide_window", differs, "the first output that departs is that of layer 0"},
+	{"wide+long+lora+mistral+wide_window", differs, "the first output that departs is that of layer 0"},
+	{"detached_branch", "no_gradient", "The gradients differ from the reference"},
 	{"stale_scale", differs, "the first output that departs is that of layer 1"},
 	{"wrong_backward", differs, "first depart at layer 0, most of all in model.layers.0.mlp.gate_proj.weight"},
 	{"bf16+wrong_head_gradient", differs, "are those of `wrong_head_gradient`"},
@@ -61,16 +64,16 @@ func TestReplay(t *testing.T) {
 	for i, found := range auditVariants(t, all) {
 		v, text := all[i], fmt.Sprint(found.Seen, found.Findings, found.Unchecked)
 		t.Logf("%s: %s", v.name, found.Seen[3:])
-		var errors []string
+		var alarms []string
 		for _, f := range found.Findings {
-			if f.Severity == job.Error {
-				errors = append(errors, f.Rule)
+			if f.Severity != job.Note {
+				alarms = append(alarms, f.Rule)
 			}
 		}
-		if strings.Join(errors, " ") != v.want || !strings.Contains(text, v.says) {
-			t.Errorf("%s: want the errors %q and the words %q in %s", v.name, v.want, v.says, text)
+		if strings.Join(alarms, " ") != v.want || !strings.Contains(text, v.says) {
+			t.Errorf("%s: want the alarms %q and the words %q in %s", v.name, v.want, v.says, text)
 		}
-		if holds := v.name != "olmo" && !strings.Contains(v.name, "noisy") && !strings.Contains(v.want, differs); holds != slices.Contains(found.Held, differs) {
+		if holds := v.name != "olmo" && !strings.Contains(v.name, "noisy") && !strings.Contains(text, "from the reference"); holds != slices.Contains(found.Held, differs) {
 			t.Errorf("%s: these rules held: %v", v.name, found.Held)
 		}
 		if found.Replay != nil && found.Replay.Fault != "" && !strings.Contains(v.name, found.Replay.Fault) {
@@ -85,6 +88,7 @@ func auditVariants(t *testing.T, all []variant) (audits []*job.Audit) {
 	s := script{file: "variants.py"}
 	j := s.write(t, 3)
 	j.Observation.Stop = false
+	t.Setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1") // or asking for a GPU would spoil it for the forks
 	for _, v := range all {
 		j.Trainer.Command = append(j.Trainer.Command, v.name)
 	}

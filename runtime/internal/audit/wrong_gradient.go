@@ -9,6 +9,8 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
+const gradientRule = "wrong_gradient"
+
 // gradientTolerance is how far a backward pass may be from finite differences.
 const gradientTolerance = 0.02
 

@@ -65,14 +65,23 @@ func open(ctx context.Context, d *device.Device, task Task, faultName string, pr
 		r.batches = append(r.batches, microBatch{b, own})
 	}
 	if err := e.DryRun(func() {
-		if r.step(e.InFP32()); faultName == "" {
-			r.step(e)
+		if r.rehearse(e.InFP32()); faultName == "" {
+			r.rehearse(e)
 		}
 	}); err != nil {
 		r.close()
 		return nil, err
 	}
 	return r, nil
+}
+
+// rehearse launches what step does, and reads nothing.
+func (r *reference) rehearse(e *engine.Engine) {
+	for _, b := range r.batches {
+		pass := e.Forward(b.Batch, engine.Mode{Backward: true})
+		pass.Backward(nil)()
+		pass.Release()
+	}
 }
 
 func (r *reference) close() {

@@ -34,8 +34,7 @@ func Run(ctx context.Context, d *device.Device, task Task, progress func(job.Eve
 	return comparison, err
 }
 
-// compare holds the script's sketches against the built-in trainer in fp32. The floor is how far from that the
-// built-in trainer comes in the step's precision, with weights that are off by a rounding.
+// compare holds the script's sketches against the built-in trainer in fp32, and looks for a fault that explains a difference.
 func compare(ctx context.Context, d *device.Device, task Task, sketches string, progress func(job.Event)) (*job.TensorComparison, error) {
 	script, err := sketch.Read(filepath.Join(task.Dir, sketches))
 	if err != nil {
@@ -45,39 +44,56 @@ func compare(ctx context.Context, d *device.Device, task Task, sketches string, 
 	if err != nil {
 		return nil, err
 	}
-	exact, twins := r.exact(), r.twins()
+	comparison, floors, err := r.judge(script)
 	if r.close(); r.Err() != nil {
 		return nil, r.Err()
 	}
-	// The script may freeze more tensors, or train more. Inside torch.compile it shows no activations.
-	maps.DeleteFunc(script, func(key sketch.Key, _ []float32) bool { return exact[key] == nil })
-	narrow := func(step sketch.Step) {
-		maps.DeleteFunc(step, func(key sketch.Key, _ []float32) bool { return script[key] == nil })
-	}
-	for _, step := range append(twins, exact) {
-		narrow(step)
-	}
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(script)), func(key sketch.Key) bool { return key.Kind == job.Gradient }) {
-		return nil, errors.New("none of the model's tensors got a gradient when it was run again")
-	}
-	floors, err := noise.Measure(exact, r.Model.Vocabulary, twins...)
-	if err != nil {
-		return nil, err
-	}
-	comparison, err := floors.Compare(exact, script, sketch.Arithmetic{Precision: task.Step.Precision, Routes: r.Model.HasExperts()})
 	if err != nil || comparison.Outcome != job.Differ {
 		return comparison, err
 	}
 	for _, name := range fault.InPasses(slices.ContainsFunc(task.Step.Rows, isPack)) {
 		// A fault that cannot be replayed explains nothing, and the difference stands.
 		if mutant, err := mutantStep(ctx, d, task, name, progress); err == nil {
-			if narrow(mutant); floors.Reproduces(mutant, script) {
+			if floors.Reproduces(narrowed(mutant, script), script) {
 				comparison.Fault = name
 				break
 			}
 		}
 	}
 	return comparison, context.Cause(ctx)
+}
+
+// judge drops from the script's sketches those that the reference lacks. The floor is how far from the exact step
+// the reference comes in the script's precision, with weights that are off by a rounding.
+func (r *reference) judge(script sketch.Step) (*job.TensorComparison, noise.Floors, error) {
+	// The script may freeze more tensors, or train more. Inside torch.compile it shows no activations.
+	exact := r.exact()
+	exact = narrowed(exact, narrowed(script, exact))
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(script)), func(key sketch.Key) bool { return key.Kind == job.Gradient }) {
+		return nil, nil, errors.New("none of the model's tensors got a gradient when it was run again")
+	}
+	against := func(twins ...sketch.Step) (*job.TensorComparison, noise.Floors, error) {
+		for _, twin := range twins {
+			narrowed(twin, script)
+		}
+		floors, err := noise.Measure(exact, r.Model.Vocabulary, twins...)
+		if err != nil {
+			return nil, nil, err
+		}
+		comparison, err := floors.Compare(exact, script, sketch.Arithmetic{Precision: r.precision, Routes: r.Model.HasExperts()})
+		return comparison, floors, err
+	}
+	// Twins can only raise the floors, so a script that agrees at the lowest needs none.
+	if comparison, floors, err := against(exact); err != nil || comparison.Outcome == job.Agree {
+		return comparison, floors, err
+	}
+	return against(r.twins()...)
+}
+
+// narrowed deletes from a step the sketches that another lacks, and returns it.
+func narrowed(step, other sketch.Step) sketch.Step {
+	maps.DeleteFunc(step, func(key sketch.Key, _ []float32) bool { return other[key] == nil })
+	return step
 }
 
 func mutantStep(ctx context.Context, d *device.Device, task Task, name string, progress func(job.Event)) (sketch.Step, error) {

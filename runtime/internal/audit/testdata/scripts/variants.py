@@ -21,7 +21,7 @@ from transformers.models.llama import modeling_llama
 
 DEVICE = "cuda" if os.environ.get("TRAINSPEC_TEST_DEVICE") == "cuda" else "cpu"
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
-WIDE = SHAPE | {"hidden_size": 512, "intermediate_size": 1536, "num_hidden_layers": 4, "vocab_size": 32000}
+WIDE = SHAPE | {"hidden_size": 512, "intermediate_size": 1536, "vocab_size": 49152}
 FAMILIES = {
     "mistral": {"sliding_window": 4},
     "gemma2": {"head_dim": 8, "sliding_window": 4, "attn_logit_softcapping": 0.05, "query_pre_attn_scalar": 1},
@@ -73,6 +73,10 @@ def wrong_backward(model):
     model.model.layers[0].mlp.act_fn.forward = Swish.apply
 
 
+def detached_branch(model):
+    model.model.layers[1].mlp.register_forward_hook(lambda module, args, output: output.detach())
+
+
 def wrong_head_gradient(model):
     weight = model.lm_head.weight
     model.lm_head.forward = lambda x: F.linear(x, weight / 2 + weight.detach() / 2)
@@ -106,7 +110,7 @@ def liger(model):
     apply_liger_kernel_to_llama(model=model)
 
 
-PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_backward, wrong_head_gradient]
+PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_backward, detached_branch, wrong_head_gradient]
 PATCHES += [dropout, checkpointing, eager, bf16_weights, tf32, liger]
 
 
@@ -117,6 +121,8 @@ def make_model(words, seed, source):
     else:
         config = tiny.make_config(family, **(WIDE if "wide" in words else SHAPE), **FAMILIES[family])
         config.initializer_range = 1.0 if "noisy" in words else config.initializer_range
+        if "long" in words and family == "mistral":
+            config.sliding_window = 224
         torch.manual_seed(seed)
         model = transformers.AutoModelForCausalLM.from_config(config)
     model.config.use_cache = False
@@ -138,6 +144,8 @@ def train(variant, source):
     rows = [tiny.encode(tokenizer, chat) for chat in tiny.make_chats(12 + seed, turns=2)[seed:]]
     for row in rows[::4]:  # so that the micro-batches are uneven
         row["labels"][-8:] = [-100] * 8
+    for row in rows if "long" in words else []:  # a prompt that is longer than a replay of the wide model affords
+        row["input_ids"], row["labels"] = ([5, 6, 7] * 60 + row["input_ids"] * 4), [-100] * 180 + row["labels"] * 4
     packs = "packed" in words
     collate = transformers.DataCollatorWithFlattening() if packs else transformers.DataCollatorForSeq2Seq(tokenizer)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5 if source else 1e-2, weight_decay=0)

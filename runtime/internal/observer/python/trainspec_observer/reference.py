@@ -20,9 +20,6 @@ from .replay import CannotProbe
 from .sketcher import uses_tf32
 
 _MOST_PARAMETERS = 600_000_000
-# Bounds on the tokens that are replayed, and on tokens × parameters, which is what they cost.
-_FEWEST_TOKENS, _MOST_TOKENS = 256, 8192
-_MOST_WORK = {"cpu": 7e10, "cuda": 2e12}
 
 
 def prepare(step: list[MicroBatch], catalog: Catalog, listen: Callable[[Any], Any], alone: bool) -> Record:
@@ -35,7 +32,7 @@ def prepare(step: list[MicroBatch], catalog: Catalog, listen: Callable[[Any], An
         attempts = [True, False] if _has_compiled() and alone and not has_dropout else [False]
         for compiled in attempts:
             try:
-                repeat = Repeat(model, _token_budget(model), listen, compiled)
+                repeat = Repeat(model, listen, compiled)
                 _repeat(step, repeat, alone, contextlib.nullcontext())
                 break
             except Exception:
@@ -51,7 +48,7 @@ def prepare(step: list[MicroBatch], catalog: Catalog, listen: Callable[[Any], An
     also_in_fp32 = False
     if precision in ("bf16", "fp16") and attention in ("eager", "sdpa"):  # other kernels round by themselves
         with contextlib.suppress(Exception):  # a step that is too noisy to judge is then left at that
-            again = Repeat(model, _token_budget(model), listen, compiled=False)
+            again = Repeat(model, listen, compiled=False)
             again.dtypes = repeat.dtypes  # so that it weighs the tokens alike
             _repeat(step, again, alone, in_fp32(model))
             sketches.write(os.path.join(directory, "script-fp32.safetensors"), again.sketches())
@@ -92,12 +89,6 @@ def _find_model(step: list[MicroBatch], catalog: Catalog) -> Any:
     if any(getattr(each, "_post_accumulate_grad_hooks", None) for each in weights):
         raise CannotProbe("a backward pass may change the weights")
     return model
-
-
-def _token_budget(model: nn.Module) -> int:
-    weights = list(model.parameters())
-    affordable = _MOST_WORK.get(weights[0].device.type, 0) / sum(each.numel() for each in weights)
-    return max(_FEWEST_TOKENS, min(_MOST_TOKENS, int(affordable)))
 
 
 def _has_compiled() -> bool:

@@ -10,14 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import export, heap, packs, replay, sketches, targets, tensors
+from . import excerpt, export, packs, replay, sketches, targets, tensors
 from .catalog import unwrap
 from .forward import Call
 from .recording import Record
 from .replay import CannotProbe
 from .tokens import Tokens
-
-_LONGEST_ROW = 2048
 
 
 @dataclass
@@ -38,13 +36,13 @@ class _Seen:
 
 
 class Repeat:
-    def __init__(self, model: Any, budget: int, listen: Callable[[Any], Any], compiled: bool) -> None:
+    def __init__(self, model: Any, listen: Callable[[Any], Any], compiled: bool) -> None:
         self.model, self.compiled = model, compiled
         self.rows: list[Record] = []
         self.own_mask = False
         self.last_position = 0
         self.dtypes: set[torch.dtype] = set()
-        self._budget, self._listen = budget, listen
+        self._excerpt, self._listen = excerpt.Excerpt(model), listen
         stack = next(each for each in model.base_model.children() if isinstance(each, nn.ModuleList))
         self._layers = {id(layer): number for number, layer in enumerate(stack)}
         self._log_probabilities: list[Tensor] = []
@@ -60,27 +58,33 @@ class Repeat:
 
     def add(self, micro_batch: MicroBatch) -> None:
         tokens = micro_batch.tokens
-        if self._budget < 2 or not tokens.supervised.any():
-            return
         call, ids, wanted = tokens.lookup.call, tokens.ids, tokens.as_rows(tokens.fit.targets)
+        supervised, weights = tokens.supervised, _token_weights(tokens)
+        kept = self._excerpt.choose(supervised, _real(tokens.layout, ids))
+        if not kept.any():
+            return
+        if (supervised & ~kept).any() and not self.compiled and self._excerpt.can_cut(call, ids.shape):
+            call, part = excerpt.cut(call, kept), excerpt.bounds(kept)
+            ids, wanted, weights, kept = ids[part], wanted[part], weights[part], kept[part]
+            supervised = supervised[part] & kept
         is_fused = tokens.width != self.model.config.vocab_size
         if not is_fused and not self.compiled:  # some loss kernels overwrite the logits
             call = replace(call, kwargs={name: each for name, each in call.kwargs.items() if name != "labels"})
         seen = self._forward(call)
         layout, positions = self._layout(seen, ids)
         self.last_position = max(self.last_position, int(positions.max()))
-        weights = _token_weights(tokens)
-        kept = self._choose(tokens.supervised, layout)
-        trained = kept & tokens.supervised
+        kept &= _real(layout, ids)  # a wrapper may make the mask
+        trained = kept & supervised
         if not trained.any():
             return
+        kept &= trained.any(1, keepdim=True)
         with torch.enable_grad(), replay.autocast_of(call):
             logits = self._logits(seen, trained)
             log_probabilities = (
                 logits.float().log_softmax(1).gather(1, wanted[trained][:, None].to(logits.device))[:, 0]
             )
             own_loss = getattr(seen.output, "loss", None)
-            if is_fused and own_loss is not None and trained.equal(tokens.supervised) and self._is_plain(micro_batch):
+            if is_fused and own_loss is not None and trained.equal(supervised) and self._is_plain(micro_batch):
                 weights = torch.full_like(weights, float(weights[trained].median()))
                 loss = own_loss * float(weights[0, 0] * -log_probabilities.detach().sum() / own_loss.detach())
             else:
@@ -97,7 +101,8 @@ class Repeat:
             if module is self.model:
                 seen.output = output
             elif module is self.model.base_model:
-                seen.inputs, seen.hidden = _arguments(replace(call, module=module, args=args, kwargs=kwargs)), output[0]
+                seen.inputs = excerpt.arguments(replace(call, module=module, args=args, kwargs=kwargs))
+                seen.hidden = output[0]
             elif id(module) in self._layers:
                 seen.layers[self._layers[id(module)]] = tensors.within(output)[0].detach()
             elif isinstance(module, nn.Linear):
@@ -111,8 +116,8 @@ class Repeat:
         if before != _random_state():
             raise CannotProbe("the model draws random numbers for something other than dropout")
         self.dtypes.update(call.autocast.values())
-        if unwrap(call.module) is self.model or heap.derives_from(type(unwrap(call.module)), "PeftModel"):
-            seen.output, seen.inputs = output, seen.inputs or _arguments(call)
+        if excerpt.is_direct(call, self.model):
+            seen.output, seen.inputs = output, seen.inputs or excerpt.arguments(call)
         return seen
 
     def _layout(self, seen: _Seen, ids: Tensor) -> tuple[packs.Layout, Tensor]:
@@ -126,16 +131,6 @@ class Repeat:
         named = {name: each for name, each in seen.inputs.items() if isinstance(each, Tensor)}
         positions = torch.arange(ids.shape[1]) if positions is None else positions
         return packs.find(ids, named, [], lambda each: each.reshape(ids.shape)), positions.to(ids).expand_as(ids)
-
-    def _choose(self, supervised: Tensor, layout: packs.Layout) -> Tensor:
-        """As much of each row that has a target as the budget allows, without padding."""
-        real = torch.ones_like(supervised) if layout.real is None else layout.real
-        kept = torch.zeros_like(supervised)
-        for row in range(len(kept)):
-            within = real[row] & (real[row].cumsum(0) <= min(self._budget, _LONGEST_ROW))
-            kept[row] = within & (within & supervised[row]).any()
-            self._budget -= int(kept[row].sum())
-        return kept
 
     def _logits(self, seen: _Seen, trained: Tensor) -> Tensor:
         logits = getattr(seen.output, "logits", None)
@@ -181,16 +176,15 @@ class Repeat:
                 self.rows.append({name: each[row][chosen] for name, each in columns.items()})
 
 
+def _real(layout: packs.Layout, ids: Tensor) -> Tensor:
+    return torch.ones_like(ids, dtype=torch.bool) if layout.real is None else layout.real
+
+
 def _token_weights(tokens: Tokens) -> Tensor:
     """A token whose weight did not show gets that of the rest of its row. Both sides take the same, so any will do."""
     weights = tokens.as_rows(tokens.fit.weights).masked_fill(~tokens.supervised, torch.nan)
     usual = weights.nanmedian(1, keepdim=True).values.nan_to_num(float(weights.nanmedian().nan_to_num(1)))
     return torch.where(weights.isnan(), usual, weights)
-
-
-def _arguments(call: Call) -> dict[str, Any]:
-    first = {"input_ids": call.args[0]} if call.args else {}
-    return first | call.named_tensors() | call.kwargs
 
 
 def _random_state() -> Any:
