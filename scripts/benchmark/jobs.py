@@ -13,13 +13,18 @@ from pathlib import Path
 from workloads import Json
 
 
+def processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def run_cold(options: argparse.Namespace, jobs: int) -> tuple[float, list[Json]]:
     with tempfile.TemporaryDirectory() as directory:
         report = Path(directory, "report.json")
         command = [options.trainspec, "run", *options.specs, "--device", options.device, "--jobs", str(jobs)]
         # XLA_FLAGS is part of the compile cache's key, so a new, harmless flag makes it cold.
         cold = {"XLA_FLAGS": f"--xla_dump_hlo_module_re={Path(directory).name}", "CUDA_CACHE_PATH": directory}
-        started = time.perf_counter()
+        started, before = time.perf_counter(), processor_seconds()
         done = subprocess.run(
             [*command, "--json", str(report), "--out", f"{directory}/out"],
             env=os.environ | cold,
@@ -30,6 +35,7 @@ def run_cold(options: argparse.Namespace, jobs: int) -> tuple[float, list[Json]]
         seconds = time.perf_counter() - started
         if done.returncode != 0:
             sys.exit(f"{command} failed:\n{done.stdout[-3000:]}{done.stderr}")
+        print(f"--jobs {jobs}: {seconds:.1f} s, {(processor_seconds() - before) / seconds:.1f} cores busy", flush=True)
         return seconds, json.loads(report.read_text())["cases"]
 
 
@@ -47,9 +53,9 @@ def main() -> None:
     options = parser.parse_args()
     ratios = []
     for _ in range(options.rounds):  # the two take turns, so that a busy machine slows both
-        (together, cases), (alone, expected) = run_cold(options, options.jobs), run_cold(options, 1)
+        together, cases = run_cold(options, options.jobs)
+        alone, expected = run_cold(options, 1)
         same = sum(outcome(a) == outcome(b) for a, b in zip(cases, expected, strict=True))
-        print(f"--jobs 1: {alone:.1f} s; --jobs {options.jobs}: {together:.1f} s", end="; ")
         print(f"{same} of {len(cases)} cases have the same losses to the bit", flush=True)
         ratios.append(together / alone)
     print(f"median ratio {statistics.median(ratios):.2f}")
