@@ -2,12 +2,14 @@ package audit_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
@@ -96,22 +98,32 @@ func auditVariants(t *testing.T, all []variant) (audits []*job.Audit) {
 	must(t, err)
 	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
 	must(t, err)
-	quiet := func(job.Event) {}
-	d, err := device.Find(t.Context(), cmp.Or(os.Getenv("TRAINSPEC_TEST_DEVICE"), "cpu"), quiet)
-	must(t, err)
 	for _, p := range slices.DeleteFunc(processes, func(p *recording.Process) bool { return len(p.Updates) == 0 }) {
 		run, err := audit.New([]*recording.Process{p}, j)
 		must(t, err)
-		found := run.Audit()
-		if step, pid := run.StepToReplay(); step != nil {
-			comparison, err := replay.Run(t.Context(), d, replay.Task{Dir: filepath.Join(observer.ReplayDir(j.OutputDir), strconv.Itoa(pid)), Step: step}, quiet)
-			must(t, err)
-			run.AddReplay(found, comparison)
-		}
-		audits = append(audits, found)
+		audits = append(audits, auditWithReplay(t, run, j))
 	}
 	if len(audits) != len(all) {
 		t.Fatalf("%d of %d variants trained", len(audits), len(all))
 	}
 	return audits
+}
+
+func quiet(job.Event) {}
+
+var testDevice = sync.OnceValues(func() (*device.Device, error) {
+	return device.Find(context.Background(), cmp.Or(os.Getenv("TRAINSPEC_TEST_DEVICE"), "cpu"), quiet)
+})
+
+// auditWithReplay replays the step that the script left in the job's directory, if it left one.
+func auditWithReplay(t *testing.T, run *audit.Run, j *job.Job) *job.Audit {
+	found := run.Audit()
+	if step, pid := run.StepToReplay(); step != nil {
+		d, err := testDevice()
+		must(t, err)
+		comparison, err := replay.Run(t.Context(), d, replay.Task{Dir: filepath.Join(observer.ReplayDir(j.OutputDir), strconv.Itoa(pid)), Step: step}, quiet)
+		must(t, err)
+		run.AddReplay(found, comparison)
+	}
+	return found
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/external"
+	"github.com/trainspec/trainspec/runtime/internal/model"
 	"github.com/trainspec/trainspec/runtime/internal/observer"
 	"github.com/trainspec/trainspec/runtime/internal/recording"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -98,19 +99,26 @@ var (
 	processID      = regexp.MustCompile(`"pid":\d+`)
 )
 
-// record runs the script, and returns its recording and output without this machine's paths.
-func (s script) record(t testing.TB) *txtar.Archive {
+// observe runs the script, and returns the job whose directory holds the recording.
+func (s script) observe(t testing.TB, request observer.Request) *job.Job {
 	if s.needs != "" && exec.CommandContext(t.Context(), "python", "-c", "import "+s.needs).Run() != nil {
 		t.Skip("needs", s.needs)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
-	j, request := s.write(t, 4), observer.Request{}
+	j := s.write(t, 4)
+	_, err := external.Observe(ctx, j, s.device(), request, nil)
+	must(t, err)
+	return j
+}
+
+// record runs the script, and returns its recording and output without this machine's paths.
+func (s script) record(t testing.TB) *txtar.Archive {
+	request := observer.Request{}
 	if *update {
 		request.SampleSize = 12
 	}
-	_, err := external.Observe(ctx, j, s.device(), request, nil)
-	must(t, err)
+	j := s.observe(t, request)
 	paths, _ := filepath.Glob(filepath.Join(observer.RecordingDir(j.OutputDir), "*"))
 	archive := &txtar.Archive{}
 	for i, path := range paths {
@@ -175,14 +183,30 @@ func watched(t testing.TB, name string, j *job.Job) *audit.Run {
 	return run
 }
 
-func (s script) check(t *testing.T) {
-	t.Parallel()
+// audit includes a replay if the script runs live, since a recording holds no weights.
+func (s script) audit(t *testing.T) *job.Audit {
 	j := observedJob(4)
-	run := watched(t, s.name, j)
+	var run *audit.Run
+	if *live && !*update {
+		j.OutputDir = s.observe(t, observer.Request{ReplayFamilies: model.Families()}).OutputDir
+		processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
+		must(t, err)
+		run, err = audit.New(processes, j)
+		must(t, err)
+	} else {
+		run = watched(t, s.name, j)
+	}
 	if s.dataset != "" {
 		run.Dataset = tinyDataset(t, j, s.dataset)
 	}
-	found := run.Audit()
+	return auditWithReplay(t, run, j)
+}
+
+func (s script) check(t *testing.T) {
+	t.Parallel()
+	found := s.audit(t)
+	// A replay that confirms another rule's finding is a note.
+	found.Findings = slices.DeleteFunc(found.Findings, func(f job.Finding) bool { return f.Rule == differs && f.Severity == job.Note })
 	var got, texts []string
 	for _, f := range found.Findings {
 		got, texts = append(got, fmt.Sprint(f.Severity, " ", f.Rule)), append(texts, fmt.Sprintf("%s. %s\n  at %+v", f.Summary, f.Detail, f.At))
