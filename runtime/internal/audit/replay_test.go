@@ -33,7 +33,7 @@ const (
 var variants = []variant{
 	{"dropout+checkpointing", "", replayed},
 	{"lora", "", "28 gradients"},
-	{"packed", "", replayed},
+	{"packed+late_pad_token", "", replayed},
 	{"bf16", "", "in bf16"},
 	{"gemma2+eager", "", replayed},
 	{"mistral", "", replayed},

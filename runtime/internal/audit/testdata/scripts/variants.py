@@ -82,6 +82,10 @@ def wrong_head_gradient(model):
     model.lm_head.forward = lambda x: F.linear(x, weight / 2 + weight.detach() / 2)
 
 
+def late_pad_token(model):
+    model.config.pad_token_id = model.config.eos_token_id  # as the Trainer does for a tokenizer that pads with it
+
+
 def dropout(model):
     for module in model.modules():
         if isinstance(module, modeling_llama.LlamaAttention):
@@ -111,7 +115,7 @@ def liger(model):
 
 
 PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_backward, detached_branch, wrong_head_gradient]
-PATCHES += [dropout, checkpointing, eager, bf16_weights, tf32, liger]
+PATCHES += [late_pad_token, dropout, checkpointing, eager, bf16_weights, tf32, liger]
 
 
 def make_model(words, seed, source):

@@ -67,6 +67,8 @@ def write(model: Any, adapter: Record | None, directory: str) -> None:
     named = weights(model)
     config = json.loads(model.config.to_json_string(use_diff=False))
     config["tie_word_embeddings"] = model.get_output_embeddings().weight is model.get_input_embeddings().weight
+    # The Trainer copies the tokenizer's pad token into the config, long after the embedding has read it.
+    config["pad_token_id"] = getattr(model.get_input_embeddings(), "padding_idx", config.get("pad_token_id"))
     _write_json(directory, "config.json", config)
     base = {name: each for name, each in named.items() if ".lora_" not in name}
     sketches.write(os.path.join(directory, "model.safetensors"), base)
