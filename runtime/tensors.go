@@ -31,11 +31,7 @@ func (r *Runner) CompareTensors(ctx context.Context, baseline, candidate job.Fin
 	}
 	noisier := noisierOf(sides)
 	noisier.arithmetic.Vocabulary = max(sides[0].arithmetic.Vocabulary, sides[1].arithmetic.Vocabulary)
-	floors, err := r.measureFloors(ctx, noisier, step, progress)
-	if err != nil {
-		return nil, fmt.Errorf("the %s, trained again to measure its noise: %w", noisier.role, err)
-	}
-	comparison, err := floors.Compare(sides[0].sketches, sides[1].sketches, noisier.arithmetic)
+	comparison, floors, err := r.twinsOf(ctx, noisier, step, progress).Judge(sides[0].sketches, sides[1].sketches)
 	if err != nil {
 		return nil, err
 	}
@@ -55,20 +51,20 @@ func noisierOf(sides [2]*side) *side {
 	return a
 }
 
-// measureFloors trains twins of a side, whose weights are off by a rounding. A small native job affords several.
-func (r *Runner) measureFloors(ctx context.Context, s *side, step int, progress func(job.Event)) (noise.Floors, error) {
+// twinsOf trains a side again with weights that are off by a rounding. A small native job affords that several times.
+func (r *Runner) twinsOf(ctx context.Context, s *side, step int, progress func(job.Event)) noise.Twins {
 	const smallState = 128 << 20
-	twins := make([]sketch.Step, 1)
-	if s.isNative() && s.Result.StateBytesPerRank < smallState {
-		twins = make([]sketch.Step, 3)
-	}
-	for seed := range twins {
-		var err error
-		if twins[seed], _, err = r.sketch(ctx, s, sketch.Request{Step: step, Nudge: noise.Rounding(s.arithmetic.Precision), Seed: seed}, progress); err != nil {
-			return nil, err
+	twins := noise.Twins{Of: s.sketches, Arithmetic: s.arithmetic, Draw: func(seed int) (sketch.Step, error) {
+		twin, _, err := r.sketch(ctx, s, sketch.Request{Step: step, Nudge: noise.Rounding(s.arithmetic.Precision), Seed: seed}, progress)
+		if err != nil {
+			err = fmt.Errorf("the %s, trained again to measure its noise: %w", s.role, err)
 		}
+		return twin, err
+	}}
+	if s.isNative() && s.Result.StateBytesPerRank < smallState {
+		twins.Fewest = 3
 	}
-	return noise.Measure(s.sketches, s.arithmetic.Vocabulary, twins...)
+	return twins
 }
 
 // sketch trains a side again in a directory of its own.

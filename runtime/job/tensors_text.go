@@ -67,7 +67,7 @@ func (c *TensorComparison) DescribeNoise() string {
 	}
 	text := fmt.Sprintf("in %s, rounding alone moves the gradients by %.2g to %.2g of their size", c.Precision, c.UsualFloor(Gradient), highest)
 	if highest*c.Tolerance < 0.5 {
-		text += ", and may send a token to another expert"
+		text += ", and at times a few by far more, as when it sends a token to another expert"
 	}
 	return fmt.Sprintf("%s, which could hide a real bug. %s", text, advice)
 }

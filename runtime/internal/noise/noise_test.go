@@ -3,6 +3,7 @@ package noise_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,5 +61,48 @@ func TestAMissingTensorIsAnError(t *testing.T) {
 	delete(fewer, sketch.Key{Kind: job.Gradient, Name: "layers.2.weight"})
 	if _, err := floors.Compare(stepOf(1, 1), fewer, sketch.Arithmetic{}); err == nil || !strings.Contains(err.Error(), "layers.2.weight") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// stepOfMany has a hundred gradients. The first few are scaled by first, and the others by rest.
+func stepOfMany(few int, first, rest float32) sketch.Step {
+	step := sketch.Step{}
+	for layer, scale := range slices.Concat(slices.Repeat([]float32{first}, few), slices.Repeat([]float32{rest}, 100-few)) {
+		step.Set(job.Gradient, fmt.Sprintf("layers.%d.weight", layer), []float32{3 * scale, -4 * scale})
+	}
+	return step
+}
+
+// On the real SmolLM2 in bf16, right scripts have a tensor up to 7.4 floors off by the first twin alone.
+func TestTwinsAreDrawnWhileATensorIsInDoubt(t *testing.T) {
+	for name, c := range map[string]struct {
+		precision string
+		// few tensors are so many floors off. The twin of the seed noisy moves them as far.
+		few, floors, noisy int
+		want               job.Agreement
+		draws              int
+	}{
+		"within the first twin's noise": {"bf16", 1, 4, -1, job.Agree, 1},
+		"within the third's":            {"bf16", 1, 7, 2, job.Agree, 3},
+		"a straggler":                   {"bf16", 1, 7, -1, job.TooNoisy, 6},
+		"no straggler in fp32":          {"fp32", 1, 7, -1, job.Differ, 6},
+		"too many for stragglers":       {"bf16", 3, 7, -1, job.Differ, 6},
+		"too far for a straggler":       {"bf16", 1, 12, -1, job.Differ, 6},
+		"too far for luck":              {"bf16", 1, 30, 2, job.Differ, 1},
+	} {
+		exact, candidate, draws := stepOfMany(0, 1, 1), stepOfMany(c.few, 1+float32(c.floors)/100, 1), 0
+		twins := noise.Twins{Of: exact, Arithmetic: sketch.Arithmetic{Precision: c.precision}, Draw: func(seed int) (sketch.Step, error) {
+			if draws++; seed == c.noisy {
+				return stepOfMany(c.few, 1+float32(c.floors)/100, 1.01), nil
+			}
+			return stepOfMany(0, 1, 1.01), nil
+		}}
+		got, _, err := twins.Judge(exact, candidate)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got.Outcome != c.want || draws != c.draws {
+			t.Errorf("%s: %s after %d twins, want %s after %d", name, got.Outcome, draws, c.want, c.draws)
+		}
 	}
 }

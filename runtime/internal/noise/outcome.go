@@ -12,20 +12,14 @@ const (
 	visible = 0.5
 	// mostBlind is the share of gradients for which that may be so.
 	mostBlind = 0.1
+	// In half precision, rounding may put this share of the tensors beyond the tolerance, up to twice as far.
+	mostStragglers = 0.02
 )
 
 func outcome(distances []job.TensorDistance, arithmetic sketch.Arithmetic) job.Agreement {
-	var gradients, blind float64
-	for _, d := range distances {
-		if d.Kind == job.Gradient {
-			if gradients++; tolerance*d.Floor > visible {
-				blind++
-			}
-		}
-	}
-	tooNoisy := blind > mostBlind*gradients
+	tooNoisy := isBlind(distances)
 	// Rounding may send a token to another expert in one run, and in none of its twins.
-	excused := tooNoisy || arithmetic.Routes && arithmetic.Precision != "fp32"
+	excused := tooNoisy || arithmetic.Precision != "fp32" && (arithmetic.Routes || onlyStragglers(distances))
 	for _, d := range distances {
 		switch {
 		case d.Floors() <= tolerance:
@@ -39,4 +33,26 @@ func outcome(distances []job.TensorDistance, arithmetic sketch.Arithmetic) job.A
 		return job.TooNoisy
 	}
 	return job.Agree
+}
+
+func isBlind(distances []job.TensorDistance) bool {
+	var gradients, blind float64
+	for _, d := range distances {
+		if d.Kind == job.Gradient {
+			if gradients++; tolerance*d.Floor > visible {
+				blind++
+			}
+		}
+	}
+	return blind > mostBlind*gradients
+}
+
+func onlyStragglers(distances []job.TensorDistance) bool {
+	var beyond, worst float64
+	for _, d := range distances {
+		if worst = max(worst, d.Floors()); d.Floors() > tolerance {
+			beyond++
+		}
+	}
+	return worst <= 2*tolerance && beyond <= mostStragglers*float64(len(distances))
 }

@@ -131,20 +131,12 @@ func (r *reference) exact() sketch.Step {
 	return r.step(r.InFP32())
 }
 
-// twins take it in the script's precision, from nudged weights. A small model affords several.
-func (r *reference) twins() (twins []sketch.Step) {
-	const smallModel = 1e7
-	draws := 1
-	if parameters, _ := r.Model.CountParameters(); parameters < smallModel {
-		draws = 3
-	}
-	for seed := range draws {
-		r.Load(func(w *model.Weight) tensor.Tensor {
-			return noise.Nudged(r.Model.Initial(w), noise.Rounding(r.precision), seed, w.Name)
-		})
-		twins = append(twins, r.step(r.Engine))
-	}
-	return twins
+// twin takes it in the script's precision, from nudged weights.
+func (r *reference) twin(seed int) sketch.Step {
+	r.Load(func(w *model.Weight) tensor.Tensor {
+		return noise.Nudged(r.Model.Initial(w), noise.Rounding(r.precision), seed, w.Name)
+	})
+	return r.step(r.Engine)
 }
 
 func (r *reference) step(e *engine.Engine) sketch.Step {

@@ -72,22 +72,20 @@ func (r *reference) judge(script sketch.Step) (*job.TensorComparison, noise.Floo
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(script)), func(key sketch.Key) bool { return key.Kind == job.Gradient }) {
 		return nil, nil, errors.New("none of the model's tensors got a gradient when it was run again")
 	}
-	against := func(twins ...sketch.Step) (*job.TensorComparison, noise.Floors, error) {
-		for _, twin := range twins {
-			narrowed(twin, script)
-		}
-		floors, err := noise.Measure(exact, r.Model.Vocabulary, twins...)
-		if err != nil {
-			return nil, nil, err
-		}
-		comparison, err := floors.Compare(exact, script, sketch.Arithmetic{Precision: r.precision, Routes: r.Model.HasExperts()})
+	twins := noise.Twins{
+		Of: exact, Draw: func(int) (sketch.Step, error) { return exact, nil },
+		Arithmetic: sketch.Arithmetic{Precision: r.precision, Routes: r.Model.HasExperts(), Vocabulary: r.Model.Vocabulary},
+	}
+	// Real twins can only raise the floors, so a script that agrees at the lowest needs none.
+	if comparison, floors, err := twins.Judge(exact, script); err != nil || comparison.Outcome == job.Agree {
 		return comparison, floors, err
 	}
-	// Twins can only raise the floors, so a script that agrees at the lowest needs none.
-	if comparison, floors, err := against(exact); err != nil || comparison.Outcome == job.Agree {
-		return comparison, floors, err
+	const smallModel = 1e7
+	if parameters, _ := r.Model.CountParameters(); parameters < smallModel {
+		twins.Fewest = 3
 	}
-	return against(r.twins()...)
+	twins.Draw = func(seed int) (sketch.Step, error) { return narrowed(r.twin(seed), script), r.Err() }
+	return twins.Judge(exact, script)
 }
 
 // narrowed deletes from a step the sketches that another lacks, and returns it.
