@@ -12,7 +12,7 @@ type TensorComparison struct {
 	Fault string `json:"fault,omitempty"`
 	// Tensors are by kind, and then by layer.
 	Tensors []TensorDistance `json:"tensors"`
-	// InFP32 is the same step of a script, taken again without the noise that made it TooNoisy.
+	// InFP32 is the same step of a script, taken again without the noise of half precision, if that showed no difference.
 	InFP32 *TensorComparison `json:"in_fp32,omitempty"`
 }
 

@@ -57,32 +57,38 @@ func (r *Run) AddReplay(audit *job.Audit, c *job.TensorComparison) {
 	s := r.replayedStep()
 	c.Step, audit.Replay = s.number, c
 	audit.Seen = append(audit.Seen, r.describeReplay(s, c))
+	if precise := c.InFP32; precise != nil {
+		precise.Step = s.number
+		line := "the same step in fp32, to see past that noise: " + precise.Summary()
+		if showsHiddenBug(precise, c) {
+			c, audit.Replay = precise, precise
+		} else if precise.Outcome == job.Differ {
+			line += ", which values stored in half precision may explain"
+		}
+		audit.Seen = append(audit.Seen, line)
+	}
 	switch c.Outcome {
+	case job.Differ:
+		replace(audit, r.judgeDeparture(audit, c))
+		return
 	case job.Agree:
 		replace(audit, held)
-		r.nameWeighingFault(audit, s)
-	case job.TooNoisy:
-		replace(audit, r.judgeInFP32(audit, s, c))
-	default:
-		replace(audit, r.judgeDeparture(audit, c))
-	}
-}
-
-// judgeInFP32 can find a bug that noise hides. It cannot clear a script, which does not train in fp32.
-func (r *Run) judgeInFP32(audit *job.Audit, s *step, noisy *job.TensorComparison) verdict {
-	tooNoisy, c := unchecked("too noisy to judge: %s", noisy.DescribeNoise()), noisy.InFP32
-	if c == nil {
-		return tooNoisy
-	}
-	c.Step = s.number
-	audit.Seen = append(audit.Seen, "the same step in fp32, to see past that noise: "+c.Summary())
-	// A smaller difference may come of half precision itself, as when RoPE's frequencies are stored in it.
-	if c.Outcome == job.Differ && (c.Fault != "" || exceedsNoise(c, noisy)) {
-		audit.Replay = c
-		return r.judgeDeparture(audit, c)
+	default: // fp32 cannot clear a script that does not train in it
+		replace(audit, unchecked("too noisy to judge: %s", c.DescribeNoise()))
 	}
 	r.nameWeighingFault(audit, s)
-	return tooNoisy
+}
+
+// showsHiddenBug discounts a small difference in the forward pass. That may come of half precision itself,
+// as when RoPE's frequencies are stored in it.
+func showsHiddenBug(precise, noisy *job.TensorComparison) bool {
+	wrongBackward := isBackwardOnly(precise) &&
+		slices.ContainsFunc(precise.Beyond(job.Gradient), func(d job.TensorDistance) bool { return d.Distance > gradientTolerance })
+	return precise.Outcome == job.Differ && (precise.Fault != "" || wrongBackward || exceedsNoise(precise, noisy))
+}
+
+func isBackwardOnly(c *job.TensorComparison) bool {
+	return c.Beyond(job.Activation, job.LogProbability) == nil
 }
 
 // exceedsNoise reports whether some distance is beyond even the tolerance of a noisier comparison.
@@ -122,7 +128,7 @@ func (r *Run) judgeDeparture(audit *job.Audit, c *job.TensorComparison) verdict 
 	case step.Attention != "" && step.Attention != "eager":
 		advice += fmt.Sprintf(` Attention runs on %q: if attn_implementation="eager" agrees, that kernel is the cause.`, step.Attention)
 	}
-	backwardOnly := c.Beyond(job.Activation, job.LogProbability) == nil
+	backwardOnly := isBackwardOnly(c)
 	// Another rule may have named the cause already, and may have been allowed.
 	if slices.ContainsFunc(audit.Findings, func(f job.Finding) bool {
 		return f.Rule == c.Fault || backwardOnly && f.Severity == job.Error && (f.Rule == gradientRule || f.Rule == "no_gradient")

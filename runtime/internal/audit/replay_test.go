@@ -48,6 +48,7 @@ var variants = []variant{
 	{"detached_branch", "no_gradient", "The gradients differ from the reference"},
 	{"stale_scale", differs, "the first output that departs is that of layer 1"},
 	{"wrong_backward", differs, "first depart at layer 0, most of all in model.layers.0.mlp.gate_proj.weight"},
+	{"bf16+slightly_wrong_backward", differs, "how far rounding in fp32"},
 	{"bf16+wrong_head_gradient", differs, "are those of `wrong_head_gradient`"},
 	{"bf16+mean_of_means", "uneven_token_weights", "are those of `mean_of_means`"},
 	{"bf16+noisy+wrong_head_gradient", differs, "are those of `wrong_head_gradient`"},

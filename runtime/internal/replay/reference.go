@@ -21,8 +21,7 @@ import (
 // reference is the built-in trainer, ready to take a script's step.
 type reference struct {
 	*engine.Engine
-	precision string // the script's
-	batches   []microBatch
+	batches []microBatch
 }
 
 // microBatch has the script's rows that it was made of.
@@ -57,7 +56,7 @@ func open(ctx context.Context, d *device.Device, task Task, faultName string, pr
 		m.Close()
 		return nil, err
 	}
-	r := &reference{Engine: e, precision: task.Step.Precision}
+	r := &reference{Engine: e}
 	for i, b := range e.Split(rows, 0) {
 		own := task.Step.Rows[i*j.MicroBatchSize:][:len(b.Rows)]
 		layOut(b, own)
@@ -131,11 +130,14 @@ func (r *reference) exact() sketch.Step {
 	return r.step(r.InFP32())
 }
 
-// twin takes it in the script's precision, from nudged weights.
-func (r *reference) twin(seed int) sketch.Step {
+// twin takes it from nudged weights, in the script's precision or in fp32.
+func (r *reference) twin(precision string, seed int) sketch.Step {
 	r.Load(func(w *model.Weight) tensor.Tensor {
-		return noise.Nudged(r.Model.Initial(w), noise.Rounding(r.precision), seed, w.Name)
+		return noise.Nudged(r.Model.Initial(w), noise.Rounding(precision), seed, w.Name)
 	})
+	if precision == "fp32" {
+		return r.step(r.InFP32())
+	}
 	return r.step(r.Engine)
 }
 

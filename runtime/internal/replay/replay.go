@@ -2,6 +2,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -22,74 +23,74 @@ type Task struct {
 	Step *recording.Replay
 }
 
-// Run replays the step in the script's precision, and where that is too noisy to judge, in fp32 too.
+// Run replays the step in the script's precision. If half precision shows no difference, it looks closer, in fp32.
 func Run(ctx context.Context, d *device.Device, task Task, progress func(job.Event)) (*job.TensorComparison, error) {
 	progress(job.Event{Phase: job.Evaluating, Detail: "replaying a step"})
-	comparison, err := compare(ctx, d, task, "script.safetensors", progress)
-	if err == nil && comparison.Outcome == job.TooNoisy && task.Step.AlsoInFP32 {
-		precise := *task.Step
-		precise.Precision = "fp32"
-		comparison.InFP32, err = compare(ctx, d, Task{task.Dir, &precise}, "script-fp32.safetensors", progress)
-	}
-	return comparison, err
-}
-
-// compare holds the script's sketches against the built-in trainer in fp32, and looks for a fault that explains a difference.
-func compare(ctx context.Context, d *device.Device, task Task, sketches string, progress func(job.Event)) (*job.TensorComparison, error) {
-	script, err := sketch.Read(filepath.Join(task.Dir, sketches))
-	if err != nil {
-		return nil, err
-	}
 	r, err := open(ctx, d, task, "", progress)
 	if err != nil {
 		return nil, err
 	}
-	comparison, floors, err := r.judge(script)
-	if r.close(); r.Err() != nil {
-		return nil, r.Err()
+	exact := r.exact()
+	last, err := r.judge(exact, filepath.Join(task.Dir, "script.safetensors"), task.Step.Precision)
+	comparison := last.TensorComparison
+	if err == nil && comparison.Outcome != job.Differ && task.Step.AlsoInFP32 {
+		last, err = r.judge(exact, filepath.Join(task.Dir, "script-fp32.safetensors"), "fp32")
+		comparison.InFP32 = last.TensorComparison
 	}
-	if err != nil || comparison.Outcome != job.Differ {
-		return comparison, err
+	if r.close(); cmp.Or(r.Err(), err) != nil {
+		return nil, cmp.Or(r.Err(), err)
+	}
+	if last.Outcome != job.Differ {
+		return comparison, nil
 	}
 	for _, name := range fault.InPasses(slices.ContainsFunc(task.Step.Rows, isPack)) {
 		// A fault that cannot be replayed explains nothing, and the difference stands.
-		if mutant, err := mutantStep(ctx, d, task, name, progress); err == nil {
-			if floors.Reproduces(narrowed(mutant, script), script) {
-				comparison.Fault = name
-				break
-			}
+		if mutant, err := mutantStep(ctx, d, task, name, progress); err == nil && last.floors.Reproduces(narrowed(mutant, last.script), last.script) {
+			last.Fault = name
+			break
 		}
 	}
 	return comparison, context.Cause(ctx)
 }
 
-// judge drops from the script's sketches those that the reference lacks. The floor is how far from the exact step
-// the reference comes in the script's precision, with weights that are off by a rounding.
-func (r *reference) judge(script sketch.Step) (*job.TensorComparison, noise.Floors, error) {
+// judgement has what is needed to try faults on a script that differs.
+type judgement struct {
+	*job.TensorComparison
+	script sketch.Step
+	floors noise.Floors
+}
+
+// judge holds the script's sketches against the exact step. The floor is how far from that the reference
+// comes in the script's precision, with weights that are off by a rounding.
+func (r *reference) judge(exact sketch.Step, sketches, precision string) (j judgement, err error) {
+	if j.script, err = sketch.Read(sketches); err != nil {
+		return j, err
+	}
 	// The script may freeze more tensors, or train more. Inside torch.compile it shows no activations.
-	exact := r.exact()
-	exact = narrowed(exact, narrowed(script, exact))
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(script)), func(key sketch.Key) bool { return key.Kind == job.Gradient }) {
-		return nil, nil, errors.New("none of the model's tensors got a gradient when it was run again")
+	j.script, exact = narrowed(j.script, exact), narrowed(exact, j.script)
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(exact)), func(key sketch.Key) bool { return key.Kind == job.Gradient }) {
+		return j, errors.New("none of the model's tensors got a gradient when it was run again")
 	}
 	twins := noise.Twins{
 		Of: exact, Draw: func(int) (sketch.Step, error) { return exact, nil },
-		Arithmetic: sketch.Arithmetic{Precision: r.precision, Routes: r.Model.HasExperts(), Vocabulary: r.Model.Vocabulary},
+		Arithmetic: sketch.Arithmetic{Precision: precision, Routes: r.Model.HasExperts(), Vocabulary: r.Model.Vocabulary},
 	}
 	// Real twins can only raise the floors, so a script that agrees at the lowest needs none.
-	if comparison, floors, err := twins.Judge(exact, script); err != nil || comparison.Outcome == job.Agree {
-		return comparison, floors, err
+	if j.TensorComparison, j.floors, err = twins.Judge(exact, j.script); err != nil || j.Outcome == job.Agree {
+		return j, err
 	}
 	const smallModel = 1e7
 	if parameters, _ := r.Model.CountParameters(); parameters < smallModel {
 		twins.Fewest = 3
 	}
-	twins.Draw = func(seed int) (sketch.Step, error) { return narrowed(r.twin(seed), script), r.Err() }
-	return twins.Judge(exact, script)
+	twins.Draw = func(seed int) (sketch.Step, error) { return narrowed(r.twin(precision, seed), exact), r.Err() }
+	j.TensorComparison, j.floors, err = twins.Judge(exact, j.script)
+	return j, err
 }
 
-// narrowed deletes from a step the sketches that another lacks, and returns it.
+// narrowed is a step without the sketches that another lacks.
 func narrowed(step, other sketch.Step) sketch.Step {
+	step = maps.Clone(step)
 	maps.DeleteFunc(step, func(key sketch.Key, _ []float32) bool { return other[key] == nil })
 	return step
 }

@@ -73,6 +73,11 @@ def wrong_backward(model):
     model.model.layers[0].mlp.act_fn.forward = Swish.apply
 
 
+def slightly_wrong_backward(model):
+    """It is within the noise of bf16."""
+    model.model.layers[0].mlp.up_proj.weight.register_hook(lambda gradient: gradient * 0.97)
+
+
 def detached_branch(model):
     model.model.layers[1].mlp.register_forward_hook(lambda module, args, output: output.detach())
 
@@ -114,7 +119,8 @@ def liger(model):
     apply_liger_kernel_to_llama(model=model)
 
 
-PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_backward, detached_branch, wrong_head_gradient]
+PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_head_gradient]
+PATCHES += [wrong_backward, slightly_wrong_backward, detached_branch]
 PATCHES += [late_pad_token, dropout, checkpointing, eager, bf16_weights, tf32, liger]
 
 
@@ -130,6 +136,7 @@ def make_model(words, seed, source):
         torch.manual_seed(seed)
         model = transformers.AutoModelForCausalLM.from_config(config)
     model.config.use_cache = False
+    model.train()  # a change of mode would undo a patched forward
     for patch in PATCHES:
         if patch.__name__ in words:
             patch(model)
