@@ -40,7 +40,12 @@ func TestTransformersAndPEFTLoadOurExports(t *testing.T) {
 		add("gpt2", withLoRA, export)
 		add("phi3", withLoRA, export)
 		add("mixtral", withLoRA, export)
-		add("qwen3_moe", withLoRA, export, `{"lora": {"target_modules": ["q_proj", "gate_proj", "up_proj", "down_proj"]}}`)
+	}
+	const onExperts = `{"lora": {"target_modules": ["q_proj", "gate_proj", "up_proj", "down_proj"]}}`
+	add("qwen3_moe", withLoRA, onExperts, `{"export": "merged"}`)
+	// Before 0.22, peft scales such an adapter wrongly when it fuses gate_proj and up_proj.
+	if exec.Command(python, "-c", "import importlib.metadata as m; assert m.version('peft') >= '0.22'").Run() == nil {
+		add("qwen3_moe", withLoRA, onExperts, `{"export": "adapter"}`)
 	}
 
 	arguments := append([]string{"../../../scripts/parity/evaluate.py", filepath.Join(parityDir, "rows.json")}, dirs...)

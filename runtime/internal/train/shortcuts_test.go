@@ -46,7 +46,8 @@ func TestLogitsInChunksEqualLogitsAtOnce(t *testing.T) {
 		"model": {"vocab_size": 270000, "hidden_size": 8, "heads": 2, "layers": 1, "tie_word_embeddings": true}}`
 	together, apart := `{"micro_batch_size": 4}`, `{"micro_batch_size": 1, "gradient_accumulation_steps": 4}`
 	if testDevice(t).Kind == device.CUDA {
-		together, apart = `{"micro_batch_size": 16}`, `{"micro_batch_size": 4, "gradient_accumulation_steps": 4}`
+		// With checkpointing, the chunks do not grow into the card's spare memory.
+		together, apart = `{"micro_batch_size": 16, "gradient_checkpointing": true}`, `{"micro_batch_size": 4, "gradient_accumulation_steps": 4}`
 	}
 	chunked, whole := startTrainer(t, newJob(t, rows, together), 0), startTrainer(t, newJob(t, rows, apart), 0)
 	if chunks := len(chunked.EncodeTargets(chunked.nextBatches()[0])); chunks < 2 || !whole.InOneChunk(int(whole.MostTokens())) {
