@@ -37,7 +37,7 @@ var variants = []variant{
 	{"bf16", "", "in bf16"},
 	{"gemma2+eager", "", replayed},
 	{"mistral", "", replayed},
-	{"wide+long+lora", "", "replay: 12 of the"},
+	{"bf16+newer_tf32", "", "the same step in fp32"},
 	{"bf16+noisy", "", "too noisy to judge"},
 	{"olmo", "", "has no family 'olmo'"},
 
@@ -57,7 +57,11 @@ var variants = []variant{
 }
 
 func TestReplay(t *testing.T) {
-	all := slices.Clone(variants)
+	all := append(slices.Clone(variants), variant{"wide+long+lora", "", "replay: 12 of the"})
+	if os.Getenv("TRAINSPEC_TEST_DEVICE") == device.CUDA {
+		all[len(all)-1].says = "replay: 136 of the 136" // a GPU affords the whole step
+		all = append(all, variant{"tf32", "", "in tf32"}, variant{"newer_tf32", "", "in tf32"}, variant{"bf16+tf32", "", "in bf16"})
+	}
 	if *live {
 		for _, name := range []string{"qwen2", "qwen3", "gpt2", "gpt_neox", "phi3", "smollm3", "gemma3_text", "gpt2+lora"} {
 			all = append(all, variant{name, "", replayed}, variant{name + "+bf16", "", replayed})

@@ -13,7 +13,9 @@ func Rounding(precision string) float64 {
 	switch precision {
 	case "bf16":
 		return 0x1p-8
-	case "fp16", "tf32":
+	case "tf32": // it has the bits of fp16, but tensor cores may cut the rest off where they should round
+		return 0x1p-10
+	case "fp16":
 		return 0x1p-11
 	}
 	return 0x1p-23

@@ -113,6 +113,10 @@ def tf32(model):
     torch.set_float32_matmul_precision("high")
 
 
+def newer_tf32(model):
+    torch.backends.fp32_precision = "tf32"  # as the Trainer does for tf32=True
+
+
 def liger(model):
     from liger_kernel.transformers import apply_liger_kernel_to_llama  # it needs a GPU
 
@@ -121,7 +125,7 @@ def liger(model):
 
 PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_head_gradient]
 PATCHES += [wrong_backward, slightly_wrong_backward, detached_branch]
-PATCHES += [late_pad_token, dropout, checkpointing, eager, bf16_weights, tf32, liger]
+PATCHES += [late_pad_token, dropout, checkpointing, eager, bf16_weights, tf32, newer_tf32, liger]
 
 
 def make_model(words, seed, source):

@@ -14,10 +14,7 @@ from torch import Tensor, nn
 def in_fp32(model: nn.Module) -> Iterator[None]:
     """Also overrides the autocast that a forward method switches on for itself."""
     halves = [(each, each.data) for each in (*model.parameters(), *model.buffers()) if is_half(each)]
-    enter, precision = (
-        torch.autocast.__enter__,
-        torch.backends.cuda.matmul.allow_tf32 if _knows_old_tf32_flag() else None,
-    )
+    enter = torch.autocast.__enter__
 
     def enter_disabled(self: Any) -> Any:
         enabled, self._enabled = self._enabled, False
@@ -28,25 +25,35 @@ def in_fp32(model: nn.Module) -> Iterator[None]:
 
     try:
         torch.autocast.__enter__ = enter_disabled
-        if precision is not None:
-            torch.backends.cuda.matmul.allow_tf32 = False
         for tensor, data in halves:
             tensor.data = data.float()
-        with torch.backends.cudnn.flags(enabled=False):
+        with _without_tf32():
             yield
     finally:
         torch.autocast.__enter__ = enter
-        if precision is not None:
-            torch.backends.cuda.matmul.allow_tf32 = precision
         for tensor, data in halves:
             tensor.data = data
 
 
-def _knows_old_tf32_flag() -> bool:
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    """PyTorch has older and newer flags for TF32, and refuses a mix of them. So this sets those that the script set."""
+    backends = [getattr(each, "matmul", None) for each in (torch.backends.cuda, torch.backends.mkldnn)]
+    newer: list[Any] = [each for each in backends if hasattr(each, "fp32_precision")]
     try:
-        return torch.backends.cuda.matmul.allow_tf32 in (True, False)
-    except RuntimeError:  # the script has used the newer flags, which cannot be mixed with it
-        return False
+        older = torch.get_float32_matmul_precision()
+    except RuntimeError:
+        older = None
+    with contextlib.ExitStack() as restore:
+        for flags in newer if older != "highest" else []:
+            restore.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
+            flags.fp32_precision = "ieee"
+        if older not in (None, "highest"):
+            restore.callback(torch.set_float32_matmul_precision, older)
+            torch.set_float32_matmul_precision("highest")
+        restore.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+        torch.backends.cudnn.enabled = False
+        yield
 
 
 def is_half(tensor: Tensor) -> bool:

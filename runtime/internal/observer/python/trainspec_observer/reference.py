@@ -46,7 +46,7 @@ def prepare(step: list[MicroBatch], catalog: Catalog, listen: Callable[[Any], An
         return {"unchecked": replay.reason(error)}
     precision, attention = _precision(model, repeat.dtypes), getattr(model.config, "_attn_implementation", None)
     also_in_fp32 = False
-    if precision in ("bf16", "fp16") and attention in ("eager", "sdpa"):  # other kernels round by themselves
+    if precision != "fp32" and attention in ("eager", "sdpa"):  # other kernels round by themselves
         with contextlib.suppress(Exception):  # a step that is too noisy to judge is then left at that
             again = Repeat(model, listen, compiled=False)
             again.dtypes = repeat.dtypes  # so that it weighs the tokens alike
