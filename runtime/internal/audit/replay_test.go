@@ -89,6 +89,24 @@ func TestReplay(t *testing.T) {
 	}
 }
 
+// A script is stopped at its next call of the model, so inside its own autocast.
+func TestTheProbesLeaveTheScriptsAutocast(t *testing.T) {
+	needs(t, "transformers", "peft")
+	s := script{file: "variants.py"}
+	j := s.write(t, 2)
+	j.Trainer.Command = append(j.Trainer.Command, "bf16")
+	_, err := external.Observe(t.Context(), j, s.device(), observer.Request{ReplayFamilies: model.Families()}, nil)
+	must(t, err)
+	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
+	must(t, err)
+	run, err := audit.New(processes, j)
+	must(t, err)
+	found := auditWithReplay(t, run, j)
+	if found.Replay == nil || found.Replay.InFP32 == nil || found.Replay.InFP32.Outcome != job.Agree {
+		t.Errorf("the step in fp32 does not agree: %s", found.Seen)
+	}
+}
+
 // auditVariants runs them in one script, and audits each of its forks as a script of its own.
 func auditVariants(t *testing.T, all []variant) (audits []*job.Audit) {
 	needs(t, "transformers", "peft")

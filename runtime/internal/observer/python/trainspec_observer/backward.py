@@ -13,6 +13,7 @@ from . import graph, modes, places, stopping, tensors, tokens
 from .catalog import Catalog, Weight
 from .faults import Fault
 from .forward import Call, Forward, Head, Lookup, Output
+from .precision import without_autocast
 from .recording import Record
 
 # Logits may pass through a cap and a log-softmax, and a model may have a second head.
@@ -21,7 +22,7 @@ _HEADS_TRIED = 3
 
 @contextlib.contextmanager
 def measuring() -> Iterator[None]:
-    with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+    with torch.no_grad(), without_autocast():
         yield
 
 

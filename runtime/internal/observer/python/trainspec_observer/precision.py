@@ -36,6 +36,12 @@ def in_fp32(model: nn.Module) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def without_autocast() -> Iterator[None]:
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
+
+
+@contextlib.contextmanager
 def _without_tf32() -> Iterator[None]:
     """PyTorch has older and newer flags for TF32, and refuses a mix of them. So this sets those that the script set."""
     backends = [getattr(each, "matmul", None) for each in (torch.backends.cuda, torch.backends.mkldnn)]

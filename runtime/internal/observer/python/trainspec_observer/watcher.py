@@ -15,6 +15,7 @@ from . import checkpoints, export, faults, graph, heap, places, recording, reque
 from .backward import Pass, measuring
 from .catalog import Catalog
 from .forward import Forward
+from .precision import without_autocast
 from .probes import Probes
 from .recording import Record
 from .sketcher import Sketcher
@@ -281,5 +282,6 @@ class Watcher:
         if self._finished or not (self._steps or self._skipped):
             return
         self._finished = True
-        self.probes.run(self.name_tokens)
+        with without_autocast():  # the script may be stopped inside its own, which would round our backward passes
+            self.probes.run(self.name_tokens)
         recording.write("finished", {})
