@@ -35,6 +35,7 @@ func render() string {
 	p.line("# Language reference\n")
 	p.line("Every block, setting, result and function. [The language](language.md) explains how they fit together.")
 	p.line("`go generate ./spec/...` writes this page from the schema in `spec/internal/schema`.")
+	p.line("\nEvery check, and every block within `run`, also takes `enabled = false`, which switches it off.")
 	p.block(schema.File, "##")
 	p.line("\n## Results\n\nEach is read as `run.NAME.RESULT`, and has the same name in `--json`.")
 	p.fields(schema.Results, "")
@@ -74,7 +75,7 @@ func (p *page) block(block *schema.Block, heading string) {
 func (p *page) attrs(block *schema.Block) {
 	p.line("\n| setting | takes | default | meaning |\n|---|---|---|---|")
 	for _, attr := range append([]*schema.Attr{block.Free}, block.Attrs...) {
-		if attr != nil {
+		if attr != nil && attr.Name != "enabled" {
 			p.line("| `%s` | %s | %s | %s |", attr.Name, attr.Takes(), attr.Fallback(), attr.Meaning())
 		}
 	}
