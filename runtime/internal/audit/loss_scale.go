@@ -130,7 +130,11 @@ func (r *Run) judgeTotal(total totalWeight, all []totalWeight) verdict {
 		return found(job.Warning, lastPass(s).At, "The loss's scale changes from step to step",
 			"%s\nThat happens when a masked loss is divided by all positions, padding included. If that is not meant, divide by the step's supervised tokens.", what)
 	}
-	return found(job.Note, lastPass(s).At, "The loss is scaled by a constant", "%s Label smoothing or a weight on the loss does that.", what)
+	causes := "Label smoothing or a weight on the loss does that."
+	if r.isHalf() && near(total.value, 1, 0.1) {
+		causes += " In half precision, it may also be only the rounding of large logits, such as GPT-2's."
+	}
+	return found(job.Note, lastPass(s).At, "The loss is scaled by a constant", "%s %s", what, causes)
 }
 
 func lastPass(s *step) *recording.Pass { return s.lead().passes[len(s.lead().passes)-1] }

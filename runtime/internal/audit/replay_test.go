@@ -38,6 +38,8 @@ var variants = []variant{
 	{"gemma2+eager", "", replayed},
 	{"mistral", "", replayed},
 	{"bf16+newer_tf32", "", "the same step in fp32"},
+	{"gpt2+own_head+inner_autocast", "", "parameters, bf16 on"},
+	{"traced+inner_autocast", "", "parameters, bf16 on"},
 	{"bf16+noisy", "", "too noisy to judge"},
 	{"olmo", "", "has no family 'olmo'"},
 

@@ -210,6 +210,10 @@ func (r *Run) precision() string {
 			return shortDType(dtype)
 		}
 	}
+	// A replay sees an autocast that torch.compile hides.
+	if replay := r.lead.Replay; replay != nil && (replay.Precision == "bf16" || replay.Precision == "fp16") {
+		return replay.Precision
+	}
 	return "fp32"
 }
 

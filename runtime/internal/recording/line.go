@@ -25,8 +25,9 @@ type line struct {
 	Save   *Save   `json:"save"`
 	// LateTokens are those of a compiled pass, which are read once the script has trained.
 	LateTokens *struct {
-		Pass   int     `json:"pass"`
-		Tokens *Tokens `json:"tokens"`
+		Pass   int      `json:"pass"`
+		Tokens *Tokens  `json:"tokens"`
+		DTypes []string `json:"dtypes"`
 	} `json:"late_tokens"`
 
 	Future     *Leak           `json:"future"`
@@ -76,7 +77,7 @@ func (p *Process) add(l *line) error {
 		return p.checkSave(l.Save)
 	case l.LateTokens != nil && within(l.LateTokens.Pass, p.Passes):
 		pass := p.Passes[l.LateTokens.Pass]
-		pass.Tokens = append(pass.Tokens, l.LateTokens.Tokens)
+		pass.Tokens, pass.DTypes = append(pass.Tokens, l.LateTokens.Tokens), append(pass.DTypes, l.LateTokens.DTypes...)
 		return checkTokens(l.LateTokens.Tokens)
 	case l.Future != nil:
 		p.Future = l.Future

@@ -109,6 +109,16 @@ def bf16_weights(model):
     model.to(torch.bfloat16)
 
 
+def inner_autocast(model):
+    model.forward = torch.autocast(DEVICE, torch.bfloat16)(model.forward)  # as Accelerate does
+
+
+def own_head(model):
+    """No nn.Linear is then called in GPT-2, as under a fused loss."""
+    weight = model.lm_head.weight
+    model.lm_head.__class__ = type("Head", (torch.nn.Module,), {"forward": lambda _, x: F.linear(x, weight)})
+
+
 def tf32(model):
     torch.set_float32_matmul_precision("high")
 
@@ -125,7 +135,18 @@ def liger(model):
 
 PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_head_gradient]
 PATCHES += [wrong_backward, slightly_wrong_backward, detached_branch]
-PATCHES += [late_pad_token, dropout, checkpointing, eager, bf16_weights, tf32, newer_tf32, liger]
+PATCHES += [
+    late_pad_token,
+    dropout,
+    checkpointing,
+    eager,
+    bf16_weights,
+    inner_autocast,
+    own_head,
+    tf32,
+    newer_tf32,
+    liger,
+]
 
 
 def make_model(words, seed, source):
@@ -147,6 +168,8 @@ def make_model(words, seed, source):
     if "lora" in words:
         model = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules="all-linear", lora_dropout=0.1))
     model.to(DEVICE).train()
+    if "traced" in words:  # it hides as much as the default backend, and compiles far sooner
+        return torch.compile(model, backend="eager")
     return torch.compile(model, dynamic=True) if "compiled" in words else model
 
 

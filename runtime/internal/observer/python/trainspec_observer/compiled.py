@@ -16,8 +16,8 @@ from .forward import Call, Forward
 
 def read_tokens(
     call: Call, upstream: dict[int, Tensor], catalog: Catalog, listen: Callable[[Any], Any]
-) -> tuple[tokens.Tokens, Tensor] | None:
-    """upstream holds the gradients that the call's outputs got. The tensor returned is the loss that they make."""
+) -> tuple[tokens.Tokens, Tensor, set[torch.dtype]] | None:
+    """upstream holds the gradients that the call's outputs got. It also returns their loss and the call's types."""
     forward = Forward()
 
     def listener(original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
@@ -29,4 +29,4 @@ def read_tokens(
         outputs = tensors.within(forward.follow(call, lambda: replay.run(call)))
         loss = sum((outputs[i] * gradient).sum() for i, gradient in upstream.items())
     found = read_from_loss(loss, graph.walk([loss], keep_marks=False), catalog, list(forward.lookups.values()))
-    return None if found is None else (found, tensors.local(loss))
+    return None if found is None else (found, tensors.local(loss), forward.dtypes)

@@ -88,6 +88,11 @@ def _snapshot(tensor: Tensor) -> Tensor:
     return tensor.clone() if tensors.is_integer(tensor) else tensor.detach()
 
 
+def dtypes_of(module: nn.Module, output: Tensor) -> list[torch.dtype]:
+    """What a module that has just returned computed in. Accelerate switches autocast on inside the model's forward."""
+    return [*_autocast().values(), *([output.dtype] if isinstance(module, nn.Linear) else [])]
+
+
 def _autocast() -> dict[str, torch.dtype]:
     return {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
 
@@ -132,8 +137,7 @@ class Forward:
             mark(outputs[0], lookup)
             self.embedded_leaves.add(id(outputs[0]))
             return
-        if isinstance(module, nn.Linear):
-            self.dtypes.add(outputs[0].dtype)
+        self.dtypes.update(dtypes_of(module, outputs[0]))
         self._consider(outputs, list(self.lookups.values()))
 
     def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:

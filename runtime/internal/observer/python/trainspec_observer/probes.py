@@ -143,8 +143,9 @@ class Probes:
                 return
             if found is None:
                 return
-            tokens, loss = found
-            recording.write("late_tokens", {"pass": number, "tokens": tokens.record(loss)})
+            tokens, loss, dtypes = found
+            names = sorted(map(tensors.dtype_name, dtypes))
+            recording.write("late_tokens", {"pass": number, "tokens": tokens.record(loss), "dtypes": names})
             name_tokens(tokens.ids, tokens.fit.targets)
             self._keep(tokens)
             if number in self._last_step:

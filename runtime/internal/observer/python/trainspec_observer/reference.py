@@ -67,12 +67,15 @@ def prepare(step: list[MicroBatch], catalog: Catalog, listen: Callable[[Any], An
 
 
 def _find_model(step: list[MicroBatch], catalog: Catalog) -> Any:
-    table = step[0].tokens.lookup.table if step else None
+    lookup = step[0].tokens.lookup if step else None
+    table = lookup.table if lookup else None
+    # Inside torch.compile no table is seen, only the call.
+    roots = [lookup.call.module] if lookup and table is None else catalog.models if lookup else []
     holders: list[Any] = [
         each
-        for root in catalog.models
+        for root in roots
         for each in root.modules()
-        if heap.derives_from(type(each), "PreTrainedModel") and any(part is table for part in each.modules())
+        if heap.derives_from(type(each), "PreTrainedModel") and (table is None or table in each.modules())
     ]
     model = next((each for each in holders if each.get_output_embeddings() is not None), None)
     if model is None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from . import excerpt, export, packs, replay, sketches, targets, tensors
 from .catalog import unwrap
-from .forward import Call
+from .forward import Call, dtypes_of
 from .recording import Record
 from .replay import CannotProbe
 from .tokens import Tokens
@@ -70,6 +70,9 @@ class Repeat:
         is_fused = tokens.width != self.model.config.vocab_size
         if not is_fused and not self.compiled:  # some loss kernels overwrite the logits
             call = replace(call, kwargs={name: each for name, each in call.kwargs.items() if name != "labels"})
+        if self.compiled and not self.rows:
+            with replay.without_compiler():  # a compiled call hides an autocast that lies within it
+                self._forward(call)
         seen = self._forward(call)
         layout, positions = self._layout(seen, ids)
         self.last_position = max(self.last_position, int(positions.max()))
@@ -105,8 +108,8 @@ class Repeat:
                 seen.hidden = output[0]
             elif id(module) in self._layers:
                 seen.layers[self._layers[id(module)]] = tensors.within(output)[0].detach()
-            elif isinstance(module, nn.Linear):
-                self.dtypes.add(output.dtype)
+            elif isinstance(output, Tensor):
+                self.dtypes.update(dtypes_of(module, output))
             return output
 
         before = _random_state()
