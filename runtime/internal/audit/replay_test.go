@@ -99,11 +99,7 @@ func TestTheProbesLeaveTheScriptsAutocast(t *testing.T) {
 	j.Trainer.Command = append(j.Trainer.Command, "bf16")
 	_, err := external.Observe(t.Context(), j, s.device(), observer.Request{ReplayFamilies: model.Families()}, nil)
 	must(t, err)
-	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
-	must(t, err)
-	run, err := audit.New(processes, j)
-	must(t, err)
-	found := auditWithReplay(t, run, j)
+	found := auditWithReplay(t, recordedRun(t, j), j)
 	if found.Replay == nil || found.Replay.InFP32 == nil || found.Replay.InFP32.Outcome != job.Agree {
 		t.Errorf("the step in fp32 does not agree: %s", found.Seen)
 	}

@@ -183,16 +183,22 @@ func watched(t testing.TB, name string, j *job.Job) *audit.Run {
 	return run
 }
 
+// recordedRun reads what a script that ran live left in the job's directory.
+func recordedRun(t testing.TB, j *job.Job) *audit.Run {
+	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
+	must(t, err)
+	run, err := audit.New(processes, j)
+	must(t, err)
+	return run
+}
+
 // audit includes a replay if the script runs live, since a recording holds no weights.
 func (s script) audit(t *testing.T) *job.Audit {
 	j := observedJob(4)
 	var run *audit.Run
 	if *live && !*update {
 		j.OutputDir = s.observe(t, observer.Request{ReplayFamilies: model.Families()}).OutputDir
-		processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
-		must(t, err)
-		run, err = audit.New(processes, j)
-		must(t, err)
+		run = recordedRun(t, j)
 	} else {
 		run = watched(t, s.name, j)
 	}

@@ -18,7 +18,7 @@ type Replay struct {
 	Pass int `json:"pass"`
 	// Precision may also be "tf32".
 	Precision string `json:"precision"`
-	// AlsoInFP32 is set if a script in half precision has taken the step in fp32 too.
+	// AlsoInFP32 is set if a script in half precision or TF32 has taken the step in fp32 too.
 	AlsoInFP32 bool `json:"also_in_fp32"`
 	// Attention is transformers' name for the kernel.
 	Attention string `json:"attention"`

@@ -168,7 +168,7 @@ def make_model(words, seed, source):
     if "lora" in words:
         model = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules="all-linear", lora_dropout=0.1))
     model.to(DEVICE).train()
-    if "traced" in words:  # it hides as much as the default backend, and compiles far sooner
+    if "traced" in words:  # it hides the inner modules, and compiles far sooner than the default backend
         return torch.compile(model, backend="eager")
     return torch.compile(model, dynamic=True) if "compiled" in words else model
 

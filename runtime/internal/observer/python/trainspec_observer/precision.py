@@ -43,17 +43,18 @@ def without_autocast() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_tf32() -> Iterator[None]:
-    """PyTorch has older and newer flags for TF32, and refuses a mix of them. So this sets those that the script set."""
+    """PyTorch has older and newer flags for TF32, and refuses a mix of them. So the older is set only if it reads."""
     backends = [getattr(each, "matmul", None) for each in (torch.backends.cuda, torch.backends.mkldnn)]
     newer: list[Any] = [each for each in backends if hasattr(each, "fp32_precision")]
     try:
         older = torch.get_float32_matmul_precision()
-    except RuntimeError:
+    except RuntimeError:  # the script has set a newer flag
         older = None
     with contextlib.ExitStack() as restore:
-        for flags in newer if older != "highest" else []:
-            restore.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
-            flags.fp32_precision = "ieee"
+        if older != "highest":
+            for flags in newer:
+                restore.callback(setattr, flags, "fp32_precision", flags.fp32_precision)
+                flags.fp32_precision = "ieee"
         if older not in (None, "highest"):
             restore.callback(torch.set_float32_matmul_precision, older)
             torch.set_float32_matmul_precision("highest")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from . import export, heap, modes, places, replay, request, sketches, tensors
 from .catalog import Catalog
+from .forward import Lookup
 from .precision import in_fp32
 from .recording import Record
 from .repeat import MicroBatch, Repeat
@@ -66,18 +67,17 @@ def prepare(step: list[MicroBatch], catalog: Catalog, listen: Callable[[Any], An
     }
 
 
+def _holders(lookup: Lookup, catalog: Catalog) -> list[Any]:
+    """The modules that may have made a lookup. Inside torch.compile no table is seen, only the call."""
+    if lookup.table is None:
+        return list(lookup.call.module.modules())
+    return [each for root in catalog.models for each in root.modules() if lookup.table in each.modules()]
+
+
 def _find_model(step: list[MicroBatch], catalog: Catalog) -> Any:
-    lookup = step[0].tokens.lookup if step else None
-    table = lookup.table if lookup else None
-    # Inside torch.compile no table is seen, only the call.
-    roots = [lookup.call.module] if lookup and table is None else catalog.models if lookup else []
-    holders: list[Any] = [
-        each
-        for root in roots
-        for each in root.modules()
-        if heap.derives_from(type(each), "PreTrainedModel") and (table is None or table in each.modules())
-    ]
-    model = next((each for each in holders if each.get_output_embeddings() is not None), None)
+    holders = _holders(step[0].tokens.lookup, catalog) if step else []
+    pretrained = (each for each in holders if heap.derives_from(type(each), "PreTrainedModel"))
+    model = next((each for each in pretrained if each.get_output_embeddings() is not None), None)
     if model is None:
         raise CannotProbe("the model is no language model of transformers'")
     if model.config.model_type not in request.REPLAY_FAMILIES:
