@@ -4,20 +4,23 @@ package process
 type Starter func() (pid int, wait func() error, err error)
 
 // Adopt is Start for a command that need not be a child of this process.
-func Adopt(start Starter) (*Process, error) { return adopt("", start) }
+// Its parent must end it if this process dies before start has returned.
+func Adopt(start Starter) (*Process, error) { return adopt(ward{}, start) }
 
-func adopt(marker string, start Starter) (*Process, error) {
+func adopt(w ward, start Starter) (*Process, error) {
 	g, err := startGuardian()
 	if err != nil {
 		return nil, err
 	}
+	g.entrust(w)
 	pid, wait, err := start()
 	if err != nil {
 		g.dismiss()
 		return nil, err
 	}
-	p := &Process{Exited: make(chan struct{}), pid: pid, marker: marker, guardian: g}
-	g.entrust(p)
+	w.PID = pid
+	g.entrust(w)
+	p := &Process{Exited: make(chan struct{}), pid: pid, marker: w.Marker, guardian: g}
 	go func() {
 		p.err = wait()
 		close(p.Exited)

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-const guardianVariable = "TRAINSPEC_GUARDIAN"
+const guardianVariable, tagVariable = "TRAINSPEC_GUARDIAN", "TRAINSPEC_COMMAND_ID"
 
 // A guardian is this executable started again, and is taken over before main runs.
 func init() {
@@ -28,8 +28,23 @@ type guardian struct {
 
 // ward is what a guardian needs to find a command's processes.
 type ward struct {
-	PID    int
-	Marker string
+	// PID is 0 until the command has started. Tag, an entry of its environment, finds it meanwhile.
+	PID         int
+	Tag, Marker string
+}
+
+// session is 0 if the command never started.
+func (w ward) session() int {
+	if w.PID != 0 || w.Tag == "" {
+		return w.PID
+	}
+	time.Sleep(100 * time.Millisecond) // a program that is still loading shows no environment
+	for _, s := range processTable() {
+		if hasVariable(s.pid, w.Tag) && !hasVariable(s.parent, w.Tag) {
+			return s.session
+		}
+	}
+	return 0
 }
 
 func startGuardian() (*guardian, error) {
@@ -50,8 +65,8 @@ func startGuardian() (*guardian, error) {
 	return g, nil
 }
 
-func (g *guardian) entrust(p *Process) {
-	_ = json.NewEncoder(g.input).Encode(ward{p.pid, p.marker}) // Stop does not depend on it
+func (g *guardian) entrust(w ward) {
+	_ = json.NewEncoder(g.input).Encode(w) // Stop does not depend on it
 }
 
 func (g *guardian) dismiss() {
@@ -61,10 +76,13 @@ func (g *guardian) dismiss() {
 
 func guard(input io.Reader) {
 	var w ward
-	if text, _ := io.ReadAll(input); json.Unmarshal(text, &w) != nil || w.PID <= 1 {
+	for wards := json.NewDecoder(input); wards.Decode(&w) == nil; {
+		continue // the last one counts
+	}
+	p := &Process{pid: w.session(), marker: w.Marker}
+	if p.pid <= 1 {
 		return
 	}
-	p := &Process{pid: w.PID, marker: w.Marker}
 	groups := p.groups()
 	// A watched script gets no warning, since it would save a last checkpoint.
 	if p.marker == "" {

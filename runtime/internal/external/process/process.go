@@ -2,6 +2,7 @@
 package process
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -60,11 +61,11 @@ func Start(c Command, logPath string) (*Process, error) {
 	for name, value := range c.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	marker := ""
-	if c.Marker != "" {
-		marker = c.Marker + "=" + c.Env[c.Marker]
+	w := ward{Tag: tagVariable + "=" + rand.Text()}
+	if cmd.Env = append(cmd.Env, w.Tag); c.Marker != "" {
+		w.Marker = c.Marker + "=" + c.Env[c.Marker]
 	}
-	return adopt(marker, func() (int, func() error, error) {
+	return adopt(w, func() (int, func() error, error) {
 		if err := cmd.Start(); err != nil {
 			return 0, nil, err
 		}
