@@ -26,7 +26,7 @@ func (in *invocation) foresee(ctx context.Context, cases []*spec.Case) {
 	for _, c := range cases {
 		jobs, complete := in.jobsKnownAhead(ctx, c)
 		measures := c.MeasuresCost()
-		in.alone[c] = measures || slices.ContainsFunc(c.Runs, func(run spec.Run) bool { return run.Alone })
+		in.alone[c] = measures || needsMachine(c)
 		for _, settings := range jobs {
 			if !complete {
 				builders[settings] = append(builders[settings], c)

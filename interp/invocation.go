@@ -102,7 +102,7 @@ func (in *invocation) runCases(ctx context.Context, cases []*spec.Case, body cas
 		}
 	}
 	failed := false
-	inOrder(in, cases, begin, func(c *spec.Case, await func() *report.Case) {
+	inOrder(in, cases, in.startOrder(cases), begin, func(c *spec.Case, await func() *report.Case) {
 		unwanted := failed && in.FailFast
 		if !unwanted && ctx.Err() == nil {
 			in.Console.Begin(c.Suite)

@@ -53,7 +53,7 @@ func (in *invocation) tryFaults(ctx context.Context, cases []*spec.Case) (mutant
 			return nil
 		}
 	}
-	inOrder(in, in.mutator.Faults, begin, func(_ job.Fault, await func() *report.Mutant) {
+	inOrder(in, in.mutator.Faults, asListed(in.mutator.Faults), begin, func(_ job.Fault, await func() *report.Mutant) {
 		if mutant := await(); mutant != nil {
 			mutants = append(mutants, *mutant)
 			in.Console.Mutant(*mutant)

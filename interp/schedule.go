@@ -2,6 +2,7 @@ package interp
 
 import (
 	"context"
+	"slices"
 
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/spec"
@@ -14,9 +15,47 @@ func (in *invocation) aside(wait func()) {
 	wait()
 }
 
+// startOrder lists the cases' indices as they start. Those that run alone go first, since each would empty the seats.
+// External trainers, which are slow to start, go next. No case passes one whose trainer needs the machine, since that may touch any file.
+func (in *invocation) startOrder(cases []*spec.Case) []int {
+	order := asListed(cases)
+	if in.Jobs == 1 || in.FailFast {
+		return order
+	}
+	const alone, external, native = 0, 1, 2
+	turn := func(i int) int {
+		switch {
+		case in.alone[cases[i]]:
+			return alone
+		case slices.ContainsFunc(cases[i].Runs, func(run spec.Run) bool { return !run.Native }):
+			return external
+		}
+		return native
+	}
+	for from, to := 0, 0; to <= len(cases); to++ {
+		if to == len(cases) || needsMachine(cases[to]) {
+			slices.SortStableFunc(order[from:to], func(a, b int) int { return turn(a) - turn(b) })
+			from = to + 1
+		}
+	}
+	return order
+}
+
+func needsMachine(c *spec.Case) bool {
+	return slices.ContainsFunc(c.Runs, func(run spec.Run) bool { return run.Alone })
+}
+
+func asListed[I any](items []I) []int {
+	order := make([]int, len(items))
+	for i := range order {
+		order[i] = i
+	}
+	return order
+}
+
 // inOrder works on items side by side, and hands their outcomes to finish in order. The caller holds the lock, and so does each function.
-// begin is called in order too. It returns an item's work once that may start.
-func inOrder[I, O any](in *invocation, items []I, begin func(I) func() O, finish func(item I, await func() O)) {
+// begin is called for each index of starts in turn. It returns an item's work once that may start.
+func inOrder[I, O any](in *invocation, items []I, starts []int, begin func(I) func() O, finish func(item I, await func() O)) {
 	outcomes := make([]chan O, len(items))
 	for i := range outcomes {
 		outcomes[i] = make(chan O, 1)
@@ -24,8 +63,8 @@ func inOrder[I, O any](in *invocation, items []I, begin func(I) func() O, finish
 	go func() {
 		in.mu.Lock()
 		defer in.mu.Unlock()
-		for i, item := range items {
-			work := begin(item)
+		for _, i := range starts {
+			work := begin(items[i])
 			go func() {
 				in.mu.Lock()
 				defer in.mu.Unlock()

@@ -143,6 +143,29 @@ func TestWhoRunsAlone(t *testing.T) {
 	}
 }
 
+func TestCasesStartSoThatSeatsStayFull(t *testing.T) {
+	const measured = "assert { condition = run.a.tokens_per_second > 1 }"
+	slow, mine := test("slow", aIsFine, `a;seed = 20;trainer = "transformers"`), test("mine", aIsFine, "a;seed = 1;trainer = trainer.mine")
+	for name, c := range map[string]struct {
+		tests   string
+		seconds float64
+	}{
+		"an external trainer goes ahead":  {seeded(9, aIsFine) + seeded(8, aIsFine) + slow, 20},
+		"and a measured case ahead of it": {seeded(9, aIsFine) + seeded(2, measured) + seeded(8, aIsFine) + slow, 2 + 20},
+		"none passes the user's trainer":  {seeded(9, aIsFine) + mine + seeded(8, aIsFine) + slow, 9 + 1 + 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorkspace(t, c.tests)
+				w.options.Jobs = 2
+				if report := w.run(newCrowd()); report.Seconds != c.seconds || report.Cases[0].Name != "seed_9" || report.Status().String() != "pass" {
+					t.Errorf("it took %g s, want %g\n%s", report.Seconds, c.seconds, &w.output)
+				}
+			})
+		})
+	}
+}
+
 func TestOtherCasesCannotCauseATimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const timed = `timeout = "5s";` + aIsFine
