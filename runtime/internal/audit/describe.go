@@ -80,12 +80,18 @@ func (r *Run) describeOptimizer(first *step) string {
 func (r *Run) describeBatches() string {
 	s := r.steps[0]
 	parts := []string{english.Plural(len(s.lead().passes), "micro-batch", "micro-batches")}
-	if len(s.lead().passes) > 0 {
-		if pass := s.lead().passes[0]; len(pass.Tokens) > 0 {
-			parts[0] += fmt.Sprintf(" of %d × %d tokens", len(pass.Tokens[0].IDs)/pass.Tokens[0].Length, pass.Tokens[0].Length)
+	var shapes []string
+	for _, pass := range s.lead().passes {
+		if len(pass.Tokens) > 0 {
+			shapes = append(shapes, fmt.Sprintf("%d × %d tokens", len(pass.Tokens[0].IDs)/pass.Tokens[0].Length, pass.Tokens[0].Length))
 		} else if len(pass.Rows) > 0 {
-			parts[0] += " of " + count(len(pass.Rows), "row")
+			shapes = append(shapes, count(len(pass.Rows), "row"))
 		}
+	}
+	if shapes = slices.Compact(shapes); len(shapes) == 1 {
+		parts[0] += " of " + shapes[0]
+	} else if len(shapes) > 1 {
+		parts[0] += " (the first has " + shapes[0] + ")"
 	}
 	if len(s.ranks) > 1 {
 		parts[0] += fmt.Sprintf(" on each of %d ranks", len(s.ranks))

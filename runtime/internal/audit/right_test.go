@@ -119,6 +119,11 @@ var rightScripts = []script{
 			"elif len(sys.argv) > 1:\n    trainer.train()\nelse:\n    subprocess.run([sys.executable, __file__, 'first'], env=os.environ | {'PYTHONPATH': ''})\n    trainer.train('out/checkpoint-3')",
 	}},
 	{name: "trl_sft", file: "sft.py", dataset: "one_turn", holds: sameRows + tokenRules + stepRules + "wrong_gradient wrong_schedule"},
+	// As in the real GPT-2, the logits lie far below 0, where bf16 rounds them coarsely.
+	{name: "trl_large_logits", file: "sft.py", holds: tokenRules + stepRules, edits: []string{
+		`"bf16": False`, `"bf16": True`, "tiny.make_model()", "model", "arguments =", "model = tiny.make_model('gpt2', hidden_size=64, initializer_range=0.2)\n" +
+			"model.transformer.ln_f.bias.data[0], model.lm_head.weight.data[:, 0] = 200, -1\narguments =",
+	}},
 	{name: "trl_dpo", file: "sft.py", holds: "wrong_target padding_supervised eos_unsupervised sees_future wrong_gradient " + stepRules, edits: []string{
 		`"completion": chat[1:]} for chat in tiny.make_chats()`, `"chosen": chat[1:2], "rejected": chat[3:]} for chat in tiny.make_chats(turns=2)`,
 		"SFTConfig", "DPOConfig", "SFTTrainer", "DPOTrainer",

@@ -68,6 +68,7 @@ class Head:
     lookups: list[Lookup]
     call: Call
     order: int
+    autocast: dict[str, torch.dtype]
 
 
 @dataclass(eq=False)
@@ -116,6 +117,8 @@ class Forward:
         self.lookups: dict[int, Lookup] = {}
         self._logits: list[tuple[Tensor, list[Lookup]]] = []
         self._hidden: list[tuple[Tensor, list[Lookup]]] = []
+        # What any module within the call ran under.
+        self._autocast: dict[str, torch.dtype] = {}
         self._count = 0
 
     def begin(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -138,6 +141,7 @@ class Forward:
             self.embedded_leaves.add(id(outputs[0]))
             return
         self.dtypes.update(dtypes_of(module, outputs[0]))
+        self._autocast |= _autocast()
         self._consider(outputs, list(self.lookups.values()))
 
     def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:
@@ -156,15 +160,16 @@ class Forward:
         assert call is not None
         if not call.looks_up_tokens and (ids := ids_among_arguments(call)) is not None:
             self._consider(outputs, [Lookup(ids, None, call)])
+        autocast = self._autocast | call.autocast
         for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
             for values, lookups in candidates:
-                mark(values, Head(values.detach(), is_logits, lookups, call, self._next()))
+                mark(values, Head(values.detach(), is_logits, lookups, call, self._next(), autocast))
         for index, tensor in enumerate(outputs):
             mark(tensor, Output(call, index, tensor.shape, self._next()))
         self.abandon()
 
     def abandon(self) -> None:
-        self.call, self._logits, self._hidden = None, [], []
+        self.call, self._logits, self._hidden, self._autocast = None, [], [], {}
 
     def follow(self, call: Call, run: Callable[[], Any]) -> Any:
         """Follows a call that we make again."""

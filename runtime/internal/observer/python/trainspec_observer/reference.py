@@ -75,7 +75,9 @@ def _holders(lookup: Lookup, catalog: Catalog) -> list[Any]:
 
 
 def _find_model(step: list[MicroBatch], catalog: Catalog) -> Any:
-    holders = _holders(step[0].tokens.lookup, catalog) if step else []
+    if not step:
+        raise CannotProbe("no one call of the model leads from ids to a plain cross entropy")
+    holders = _holders(step[0].tokens.lookup, catalog)
     pretrained = (each for each in holders if heap.derives_from(type(each), "PreTrainedModel"))
     model = next((each for each in pretrained if each.get_output_embeddings() is not None), None)
     if model is None:

@@ -50,12 +50,15 @@ def from_logits(logits: Tensor, gradient: Tensor) -> Fit:
     return _in_chunks(gradient, logits.shape[1], fit)
 
 
-def from_hidden(hidden: Tensor, gradient: Tensor, head: Tensor, bias: Tensor | None, guesses: Tensor) -> Fit:
-    """guesses holds each position's likely target, which spares most of them a search."""
+def from_hidden(
+    hidden: Tensor, gradient: Tensor, head: Tensor, bias: Tensor | None, guesses: Tensor, dtype: torch.dtype
+) -> Fit:
+    """guesses holds each position's likely target, which spares most of them a search. dtype is the logits'."""
     hidden, gradient = hidden.flatten(0, -2), gradient.flatten(0, -2)
+    rounded, bias = head.to(dtype), None if bias is None else bias.to(dtype)
 
     def fit(rows: Tensor, g: Tensor) -> Columns:
-        logits = torch.nn.functional.linear(hidden[rows].to(head.dtype), head, bias)
+        logits = torch.nn.functional.linear(hidden[rows].to(dtype), rounded, bias)
         p = logits.float().softmax(1)
         mean = (p.to(head.dtype) @ head).float()
         target = guesses[rows].clamp(0, len(head) - 1)
@@ -68,7 +71,7 @@ def from_hidden(hidden: Tensor, gradient: Tensor, head: Tensor, bias: Tensor | N
         missed = ~(measure()[1] < GOOD_RESIDUAL)
         if missed.any():
             target[missed] = _search(g[missed], mean[missed], head)
-        return _settle(p, target, *measure(), _is_half(head, hidden, gradient))
+        return _settle(p, target, *measure(), _is_half(logits, hidden, gradient))
 
     return _in_chunks(gradient, len(head), fit)
 

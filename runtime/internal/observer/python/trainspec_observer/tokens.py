@@ -124,9 +124,13 @@ def _fit_hidden(head: Head, projection: Projection, gradient: Tensor) -> targets
     hidden, gradient = head.values.flatten(0, -2).to(device), gradient.flatten(0, -2).to(device)
     guesses = projection.lookups[0].ids.flatten().roll(-1).to(device, torch.int64)
 
-    def fit(rows: Tensor | slice) -> targets.Fit:
-        return targets.from_hidden(hidden[rows], gradient[rows], projection.weight, projection.bias, guesses[rows])
+    def fit(rows: Tensor | slice, dtype: torch.dtype) -> targets.Fit:
+        weight, bias = projection.weight, projection.bias
+        return targets.from_hidden(hidden[rows], gradient[rows], weight, bias, guesses[rows], dtype)
 
     # A few positions show whether all of them are worth their products with the head.
     trial = gradient.ne(0).any(1).nonzero()[:_POSITIONS_ON_TRIAL, 0]
-    return fit(slice(None)) if fit(trial).share_explained() > 0.5 else None
+    # They also show whether the loss follows autocast. Rounding large logits, such as GPT-2's, changes their softmax.
+    trials = {dtype: fit(trial, dtype) for dtype in dict.fromkeys([projection.weight.dtype, *head.autocast.values()])}
+    best = min(trials, key=lambda dtype: float(trials[dtype].residuals.sum()))
+    return fit(slice(None), best) if trials[best].share_explained() > 0.5 else None
