@@ -37,6 +37,7 @@ def preload(modules: list[str]) -> None:
     """A module that is not installed is left for a run to miss."""
     environment = dict(os.environ)
     os.environ[LEAVES_CUDA_CLOSED] = "1"
+    gc.disable()  # looking for garbage among modules is a fifth of their import
     for name in modules:
         if importlib.util.find_spec(name.partition(".")[0]):
             importlib.import_module(name)
@@ -45,6 +46,7 @@ def preload(modules: list[str]) -> None:
     if has_opened_cuda():
         raise RuntimeError("an import opened CUDA, which a fork cannot use")
     gc.freeze()  # or each fork's collector would copy every page
+    gc.enable()
 
 
 def has_opened_cuda() -> bool:

@@ -91,6 +91,12 @@ os.chdir("/")
 	}
 }
 
+func TestGarbageIsCollectedInARunButNotDuringTheImports(t *testing.T) {
+	b := newBench(t)
+	b.writeModule("import gc\ncollecting = gc.isenabled()")
+	b.expect("import gc, slow\nprint(slow.collecting, gc.isenabled())", "False True\n<nil>")
+}
+
 // newTorchrun stands in for PyTorch, with this launcher.
 func newTorchrun(t *testing.T, launcher string) *bench {
 	b := newBench(t)
