@@ -62,7 +62,8 @@ func Start(c Command, logPath string) (*Process, error) {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	w := ward{Tag: tagVariable + "=" + rand.Text()}
-	if cmd.Env = append(cmd.Env, w.Tag); c.Marker != "" {
+	cmd.Env = append(cmd.Env, w.Tag)
+	if c.Marker != "" {
 		w.Marker = c.Marker + "=" + c.Env[c.Marker]
 	}
 	return adopt(w, func() (int, func() error, error) {

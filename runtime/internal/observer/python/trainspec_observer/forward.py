@@ -89,12 +89,12 @@ def _snapshot(tensor: Tensor) -> Tensor:
     return tensor.clone() if tensors.is_integer(tensor) else tensor.detach()
 
 
-def dtypes_of(module: nn.Module, output: Tensor) -> list[torch.dtype]:
+def dtypes_of(module: nn.Module, output: Tensor, autocast: dict[str, torch.dtype]) -> list[torch.dtype]:
     """What a module that has just returned computed in. Accelerate switches autocast on inside the model's forward."""
-    return [*_autocast().values(), *([output.dtype] if isinstance(module, nn.Linear) else [])]
+    return [*autocast.values(), *([output.dtype] if isinstance(module, nn.Linear) else [])]
 
 
-def _autocast() -> dict[str, torch.dtype]:
+def current_autocast() -> dict[str, torch.dtype]:
     return {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
 
 
@@ -125,7 +125,7 @@ class Forward:
         rows = _rows(tensors.within((args, kwargs)))
         args, kwargs = tree_map_only(Tensor, _snapshot, (args, kwargs))
         in_eval_mode = [each for each in module.modules() if not each.training]
-        self.call = Call(module, args, kwargs, _autocast(), in_eval_mode, places.caller(), rows)
+        self.call = Call(module, args, kwargs, current_autocast(), in_eval_mode, places.caller(), rows)
         self.dtypes.update(self.call.autocast.values())
 
     def saw(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
@@ -140,8 +140,9 @@ class Forward:
             mark(outputs[0], lookup)
             self.embedded_leaves.add(id(outputs[0]))
             return
-        self.dtypes.update(dtypes_of(module, outputs[0]))
-        self._autocast |= _autocast()
+        autocast = current_autocast()
+        self.dtypes.update(dtypes_of(module, outputs[0], autocast))
+        self._autocast |= autocast
         self._consider(outputs, list(self.lookups.values()))
 
     def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:

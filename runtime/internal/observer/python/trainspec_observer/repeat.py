@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from . import excerpt, export, packs, replay, sketches, targets, tensors
 from .catalog import unwrap
-from .forward import Call, dtypes_of
+from .forward import Call, current_autocast, dtypes_of
 from .recording import Record
 from .replay import CannotProbe
 from .tokens import Tokens
@@ -109,7 +109,7 @@ class Repeat:
             elif id(module) in self._layers:
                 seen.layers[self._layers[id(module)]] = tensors.within(output)[0].detach()
             elif isinstance(output, Tensor):
-                self.dtypes.update(dtypes_of(module, output))
+                self.dtypes.update(dtypes_of(module, output, current_autocast()))
             return output
 
         before = _random_state()
