@@ -5,6 +5,7 @@
 #include <string.h>
 
 static const Api *plugin;
+static void *_Atomic last_client;  // go-xla keeps its handle private
 static _Thread_local compile_request *current_request;
 
 void trainspec_set_request(compile_request *request) { current_request = request; }
@@ -41,6 +42,7 @@ static void serialize(void *loaded, compile_request *request) {
 static void *compile(void *raw) {
   Client_Compile_Args *args = raw;
   compile_request *request = current_request;
+  last_client = args->client;
   if (request->cached != NULL && load_cached(args, request)) return NULL;
 
   // Concatenated protocol buffers merge.
@@ -65,6 +67,17 @@ static void *execute_without_waiting(void *raw) {
   LoadedExecutable_Execute_Args *args = raw;
   args->device_complete_events = NULL;
   return plugin->slots[SLOT_LoadedExecutable_Execute](args);
+}
+
+int64_t trainspec_pool_bytes(void) {
+  Client_AddressableDevices_Args devices = {sizeof devices, NULL, last_client};
+  if (devices.client == NULL || !succeeds(SLOT_Client_AddressableDevices, &devices)) return 0;
+  int64_t total = 0;
+  for (size_t i = 0; i < devices.num_addressable_devices; i++) {
+    Device_MemoryStats_Args stats = {sizeof stats, NULL, devices.addressable_devices[i]};
+    if (succeeds(SLOT_Device_MemoryStats, &stats)) total += stats.pool_bytes;
+  }
+  return total;
 }
 
 void *trainspec_hook_plugin(const char *path, bool asynchronous, const char **error) {

@@ -16,7 +16,7 @@ import (
 )
 
 // registerHooked loads the plugin at path and gives it to go-xla under name, with
-// what those bindings lack: compiler options, serialising, and launches that do not wait.
+// what those bindings lack: compiler options, serialising, launches that do not wait, and the size of its pool.
 func registerHooked(name, path string, asynchronous bool) error {
 	cPath := C.CString(path)
 	defer C.free(unsafe.Pointer(cPath))
@@ -27,6 +27,14 @@ func registerHooked(name, path string, asynchronous bool) error {
 		return errors.New(C.GoString(message))
 	}
 	return pjrt.RegisterPreloadedPlugin(name, uintptr(api))
+}
+
+// PoolBytes is what XLA has taken from the cards, to allocate arrays from. It is 0 on a CPU, and before the first program.
+func (d *Device) PoolBytes() int64 {
+	if d.Kind != CUDA {
+		return 0
+	}
+	return int64(C.trainspec_pool_bytes())
 }
 
 // compileHooked loads cached if the plugin accepts it. Otherwise it compiles with

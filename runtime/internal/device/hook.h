@@ -1,14 +1,17 @@
-// The few parts of the PJRT C API that we intercept. The ABI only grows at the
+// The few parts of the PJRT C API that we use. The ABI only grows at the
 // end of each struct; hook_test.go checks these against pjrt_c_api.h.
 #ifndef TRAINSPEC_HOOK_H
 #define TRAINSPEC_HOOK_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum {
   SLOT_Error_Destroy = 0,
+  SLOT_Client_AddressableDevices = 16,
   SLOT_Client_Compile = 20,
+  SLOT_Device_MemoryStats = 34,
   SLOT_Executable_Destroy = 40,
   SLOT_Executable_Serialize = 49,
   SLOT_LoadedExecutable_GetExecutable = 51,
@@ -86,6 +89,21 @@ typedef struct {
   size_t overridden_serialized_compile_options_size;
 } Executable_DeserializeAndLoad_Args;
 
+typedef struct {
+  HEADER;
+  void *client;
+  void *const *addressable_devices;
+  size_t num_addressable_devices;
+} Client_AddressableDevices_Args;
+
+typedef struct {
+  HEADER;
+  void *device;
+  int64_t other_statistics[17];
+  int64_t pool_bytes;
+  int64_t later_statistics[32];  // a plugin refuses a struct that is shorter than its own
+} Device_MemoryStats_Args;
+
 // A compile_request steers the next compile on the calling thread.
 typedef struct {
   char *options;  // CompileOptionsProto fields, appended to go-xla's
@@ -99,5 +117,7 @@ typedef struct {
 // Loads a plugin and returns a copy of its table with our hooks in it, or NULL and *error.
 void *trainspec_hook_plugin(const char *path, bool asynchronous, const char **error);
 void trainspec_set_request(compile_request *request);
+// The memory that the client which compiled last has taken for its devices, or 0 if it does not say.
+int64_t trainspec_pool_bytes(void);
 
 #endif

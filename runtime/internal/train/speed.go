@@ -6,8 +6,8 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/device"
 )
 
-// speedometer times steps without their compiling. A program's first launch also loads
-// its kernels, so steps with one count only if there are no others.
+// speedometer times steps without their compiling. A program's first launch also loads its kernels, and XLA
+// takes as long as several steps to double its pool of a card's memory. Steps with either count only if there are no others.
 type speedometer struct {
 	session    *device.Session
 	warm, cold tally
@@ -16,6 +16,7 @@ type speedometer struct {
 	started time.Time
 	waited  time.Duration
 	warmups int
+	pool    int64
 }
 
 type tally struct {
@@ -24,13 +25,13 @@ type tally struct {
 }
 
 func (m *speedometer) start() {
-	m.started, m.waited, m.warmups = time.Now(), m.session.Waited, m.session.Warmups
+	m.started, m.waited, m.warmups, m.pool = time.Now(), m.session.Waited, m.session.Warmups, m.session.PoolBytes()
 }
 
 // lap counts a step that has just ended. The clock runs on, for a next step that is under way already.
 func (m *speedometer) lap(tokens int) {
 	into := &m.warm
-	if m.session.Warmups > m.warmups {
+	if m.session.Warmups > m.warmups || m.session.PoolBytes() > m.pool {
 		into = &m.cold
 	}
 	into.tokens += tokens
