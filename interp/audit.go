@@ -23,6 +23,10 @@ type Script struct {
 	// Allow names the rules and default guards to waive.
 	Allow   []string
 	Timeout time.Duration
+	// These are as in job.Trainer.
+	KeepWrites  []string
+	HangTimeout time.Duration
+	PassStdin   bool
 	// LookupEnv and Environ find the secrets to keep out of reports. They may be nil.
 	LookupEnv func(name string) (string, bool)
 	Environ   []string
@@ -31,7 +35,7 @@ type Script struct {
 // Audit watches a script, and reports as Run would on one case.
 func Audit(ctx context.Context, script Script, runtime Runtime, options Options) *Report {
 	c := &spec.Case{Suite: "audit", Test: script.Name, Name: script.Name, Timeout: script.Timeout, Runs: []spec.Run{{Name: "script"}}}
-	plan := spec.NewPlan(spec.Options{LookupEnv: script.LookupEnv, Environ: script.Environ}, c)
+	plan := spec.NewPlan(spec.Options{LookupEnv: script.LookupEnv, Environ: script.Environ}, script.Command, c)
 	in := newInvocation(plan, runtime, options)
 	defer in.close()
 	return in.runAll(ctx, func(t *trial, ctx context.Context) { t.auditScript(ctx, script) })
@@ -39,7 +43,10 @@ func Audit(ctx context.Context, script Script, runtime Runtime, options Options)
 
 func (t *trial) auditScript(ctx context.Context, script Script) {
 	j := job.Job{
-		Trainer:  job.Trainer{Name: job.Command, Command: script.Command, Dir: script.Dir, Observe: true},
+		Trainer: job.Trainer{
+			Name: job.Command, Command: script.Command, Dir: script.Dir, Observe: true,
+			KeepWrites: script.KeepWrites, HangTimeout: script.HangTimeout, PassStdin: script.PassStdin,
+		},
 		MaxSteps: &script.Steps, Observation: &job.Observation{Stop: true}, Dataset: script.Dataset,
 	}
 	if script.Tokenizer != "" {

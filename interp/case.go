@@ -11,6 +11,7 @@ import (
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
 	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -27,6 +28,8 @@ type trial struct {
 
 	finished []*finishedRun
 	results  spec.Results
+	// changes are what its runs so far would have done to files. Later runs and checks see them as done.
+	changes job.FileChanges
 	// mishaps are what expect_error can expect.
 	mishaps []mishap
 	// audited holds what audit blocks found, by run.
@@ -98,7 +101,7 @@ func (t *trial) trainAll(ctx context.Context) {
 		if len(run.Unpassed) > 0 {
 			t.note("run %s: its trainer block never reads %s", run.Name, strings.Join(run.Unpassed, ", "))
 		}
-		settings, refusals := t.spec.Until(ctx).Job(run.Name, t.replica, t.results)
+		settings, refusals := t.declared(ctx).Job(run.Name, t.replica, t.results)
 		for _, refusal := range refusals {
 			t.mishaps = append(t.mishaps, mishap{run.Name, report.Error, report.Finding{Diagnostic: refusal}})
 		}
@@ -125,6 +128,7 @@ func (t *trial) obtain(ctx context.Context, run *finishedRun) (err error) {
 		return err
 	}
 	run.Job.Shares = !t.alone
+	run.Job.Follow(t.changes)
 	if t.fault == "" {
 		t.jobs[t.spec] = append(t.jobs[t.spec], run.Job)
 	} else if t.mutator.Applies(t.fault, run.Job) {
@@ -134,11 +138,22 @@ func (t *trial) obtain(ctx context.Context, run *finishedRun) (err error) {
 		t.mutated = t.mutated || run.training.fault != ""
 		return err
 	}
+	if launch := run.Result.Launch; launch != nil && launch.HeldBack != nil {
+		t.changes = slices.Concat(t.changes, launch.HeldBack.Files)
+	}
 	t.mutated = t.mutated || run.Result.Mutated
 	run.Named = report.NewRun(run.Result)
 	t.verdict.Runs[run.Name] = run.Named
 	t.results[run.Name], err = json.Marshal(run.Named.Only(func(result ...string) bool { return t.spec.Reads(run.Name, result...) }))
 	return err
+}
+
+// declared is the case for evaluating now.
+func (t *trial) declared(ctx context.Context) *spec.Case {
+	if len(t.changes) == 0 {
+		return t.spec.Until(ctx)
+	}
+	return t.spec.Until(ctx).Seeing(t.changes.Locate)
 }
 
 func (t *trial) find(name string) *finishedRun {

@@ -13,7 +13,7 @@ import (
 
 // judge applies the guards and checks to the runs that finished, and returns the judged assertions.
 func (t *trial) judge(ctx context.Context) []spec.Assertion {
-	declared := t.spec.Until(ctx)
+	declared := t.declared(ctx)
 	// Comparisons come first, because one may train a run again.
 	equivalences, equivalenceProblems := declared.Equivalences(t.results)
 	for _, check := range equivalences {

@@ -46,7 +46,7 @@ func (t *trial) replicate(ctx context.Context, replica int) []spec.Margin {
 	other := t.newTrial(t.spec, "", replica, t.alone)
 	other.trainAll(ctx)
 	other.guard(ctx)
-	assertions, problems := t.spec.Until(ctx).Assertions(other.results)
+	assertions, problems := other.declared(ctx).Assertions(other.results)
 	for _, assertion := range assertions {
 		other.record(assertion)
 	}

@@ -23,6 +23,12 @@ func Format(paths []string, write bool) (changed []string, problems Diagnostics)
 	return changed, diags.List()
 }
 
+// CommandSecret is a part of one of a command's words.
+type CommandSecret = diag.CommandSecret
+
+// FindSecrets finds the parts of a command that no spec or report may hold. They are in order.
+func FindSecrets(command []string) []CommandSecret { return diag.FindSecrets(command) }
+
 // ServeEditor speaks the Language Server Protocol until the client leaves or ctx ends.
 func ServeEditor(ctx context.Context, in io.Reader, out io.Writer) { _ = ServeLanguage(ctx, in, out) }
 

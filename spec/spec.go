@@ -20,7 +20,7 @@ import (
 type Options struct {
 	// Vars holds the values given for variables, as typed.
 	Vars map[string]string
-	// LookupEnv reads TRAINSPEC_VAR_NAME and HF_TOKEN. It may be nil.
+	// LookupEnv reads the values of variables, and HF_TOKEN. It may be nil.
 	LookupEnv func(name string) (string, bool)
 	// Environ holds the environment, as NAME=VALUE. Redact hides the values that are named like secrets.
 	Environ []string
@@ -51,8 +51,11 @@ func (p *Plan) Redact(pointer any) {
 }
 
 // NewPlan makes a plan of cases that no file declares. They have no settings and no checks to evaluate.
-func NewPlan(options Options, cases ...*Case) *Plan {
-	return &Plan{Cases: cases, secrets: options.inputs().Secrets}
+// Redact also hides the secrets among the words of command.
+func NewPlan(options Options, command []string, cases ...*Case) *Plan {
+	secrets := options.inputs().Secrets
+	secrets.AddCommand(command)
+	return &Plan{Cases: cases, secrets: secrets}
 }
 
 // Load reads the suites at paths, and reports all their problems together. The error is the device's.

@@ -73,6 +73,8 @@ type Job struct {
 	OutputDir string `json:"output_dir"`
 	// Shares lets other jobs run beside this one. It changes no result but the speed, and is no part of the identity either.
 	Shares bool `json:"-"`
+	// Earlier holds what the runs before it in its case would have done to files. It is no part of the identity either.
+	Earlier FileChanges `json:"-"`
 }
 
 // Model is a pretrained model (Source) or a shape to initialise from the seed (Architecture).

@@ -5,6 +5,8 @@ type Launch struct {
 	Command []string `json:"command"`
 	Dir     string   `json:"dir"`
 	Output  string   `json:"output"`
+	// HeldBack is nil unless the trainer ran in a sandbox.
+	HeldBack *HeldBack `json:"held_back,omitempty"`
 }
 
 // TrainerError is the failure of an external trainer that did start.

@@ -110,6 +110,7 @@ const (
 	Training    Phase = "training"
 	Evaluating  Phase = "evaluating"
 	Saving      Phase = "saving"
+	Waiting     Phase = "waiting"
 )
 
 // Device describes where native jobs run.

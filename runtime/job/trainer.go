@@ -1,5 +1,10 @@
 package job
 
+import "time"
+
+// DefaultHangTimeout is the default of Trainer.HangTimeout.
+const DefaultHangTimeout = time.Minute
+
 // The values of Trainer.Name.
 const (
 	Native       = "native"
@@ -11,7 +16,7 @@ const (
 
 // Trainer says who carries out the job. Only a Command has more than a Name.
 //
-// Command, the values of Env and the paths of Metrics may hold placeholders for what is known only
+// Command, KeepWrites, the values of Env and the paths of Metrics may hold placeholders for what is known only
 // once the run starts. A placeholder is a name between two NUL bytes: output_dir, port, file,
 // model_dir, adapter_dir, dataset_path or batches_file. No argument, variable or path can hold a NUL,
 // so no other text is ever expanded, and a job is the same wherever it runs.
@@ -28,6 +33,12 @@ type Trainer struct {
 	GivenMaxSteps bool `json:"given_max_steps,omitempty"`
 	// Observe takes the results from watching the PyTorch script that the command runs.
 	Observe bool `json:"observe,omitempty"`
+	// KeepWrites lists the paths at and below which an observed script's writes are real.
+	KeepWrites []string `json:"keep_writes,omitempty"`
+	// HangTimeout is how long an observed script that has stepped may neither compute nor write. 0 is the default.
+	HangTimeout time.Duration `json:"hang_timeout,omitempty"`
+	// PassStdin gives the command this process's standard input.
+	PassStdin bool `json:"-"`
 }
 
 // MetricSource is one place where a trainer logs.

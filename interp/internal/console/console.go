@@ -4,6 +4,7 @@ package console
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -76,7 +77,7 @@ func (c *Console) Verdict(verdict *report.Case) {
 	}
 	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
 	for _, line := range verdict.AuditLines() {
-		c.write(indent + strings.ReplaceAll(wordwrap.WrapString(spec.Printable(line), auditWidth), "\n", "\n"+indent+"  ") + "\n")
+		c.write(indent + strings.ReplaceAll(wordwrap.WrapString(spec.Printable(c.relative(line)), auditWidth), "\n", "\n"+indent+"  ") + "\n")
 	}
 	c.notes(verdict)
 	if len(verdict.Diagnostics) > 0 {
@@ -93,11 +94,16 @@ func (c *Console) notes(verdict *report.Case) {
 			continue
 		}
 		c.noted[testNote{verdict.Test, note}] = true
-		if len(c.style.Dir) > 1 {
-			note = strings.ReplaceAll(note, c.style.Dir+"/", "")
-		}
-		c.write(indent + c.paint("note: ", color.FgCyan) + spec.Printable(note) + "\n")
+		c.write(indent + c.paint("note: ", color.FgCyan) + spec.Printable(c.relative(note)) + "\n")
 	}
+}
+
+// relative leaves the working directory out of the paths in a text.
+func (c *Console) relative(text string) string {
+	if len(c.style.Dir) <= 1 || !strings.Contains(text, c.style.Dir) {
+		return text
+	}
+	return regexp.MustCompile(`(^|[^\w./-])`+regexp.QuoteMeta(strings.ToValidUTF8(c.style.Dir, "?")+"/")+`([^\s,;])`).ReplaceAllString(text, "$1$2")
 }
 
 // Explain renders a case's findings, their plots, and the command that reruns it.

@@ -69,12 +69,13 @@ func (c *Console) Follow(subject string) (progress func(job.Event), done func())
 }
 
 func (c *Console) advance(a *activity, event job.Event) {
+	event.Detail = c.relative(event.Detail)
 	p := &c.progress
 	if p.shownAt.IsZero() {
 		p.shownAt = time.Now()
 	}
 	changed := event.Phase != a.last.Phase || event.Detail != a.last.Detail
-	fetching := event.Phase == job.Installing || event.Phase == job.Downloading
+	slow := event.Phase == job.Installing || event.Phase == job.Downloading || event.Phase == job.Waiting
 	a.last = event
 
 	switch waited := time.Since(p.shownAt); {
@@ -82,7 +83,7 @@ func (c *Console) advance(a *activity, event job.Event) {
 		c.redraw("")
 	case c.style.Width == 0 && waited >= heartbeatInterval:
 		c.log(p.activities()...)
-	case c.style.Width == 0 && changed && fetching:
+	case c.style.Width == 0 && changed && slow:
 		c.log(a)
 	}
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,13 +44,20 @@ func (a Audit) Lines() []string {
 	return lines
 }
 
-// AuditLines are those of all the case's audits, each under its run's name if there are several.
+// AuditLines are those of all the case's audits, each under its run's name if there are several, and what was held back.
 func (c *Case) AuditLines() (lines []string) {
 	for _, a := range c.Audits {
 		if len(c.Runs) > 1 {
 			lines = append(lines, "audit of run "+a.Run)
 		}
 		lines = append(lines, a.Lines()...)
+	}
+	for _, run := range slices.Sorted(maps.Keys(c.Launches)) {
+		subject := "it"
+		if len(c.Launches) > 1 || len(c.Runs) > 1 {
+			subject = "run " + run
+		}
+		lines = append(lines, heldBackLines(subject, c.Launches[run].HeldBack)...)
 	}
 	return lines
 }

@@ -101,6 +101,9 @@ func (c *Case) AddLaunch(run string, launch job.Launch) {
 		c.Launches = map[string]job.Launch{}
 	}
 	launch.Command = slices.Clone(launch.Command)
+	if launch.HeldBack != nil {
+		launch.HeldBack = launch.HeldBack.Clone()
+	}
 	c.Launches[run] = launch
 }
 

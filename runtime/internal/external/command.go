@@ -30,6 +30,12 @@ func (r *run) command(ctx context.Context) (l launch, err error) {
 			return l, fmt.Errorf("env: %w", err)
 		}
 	}
+	for _, path := range declared.KeepWrites {
+		if path, err = r.expand(ctx, path); err != nil {
+			return l, fmt.Errorf("keep_writes: %w", err)
+		}
+		l.keep = append(l.keep, l.Resolve(path))
+	}
 	for _, source := range declared.Metrics {
 		if source.Path, err = r.metricsPath(ctx, source); err != nil {
 			return l, fmt.Errorf("metrics: %w", err)

@@ -22,8 +22,11 @@ func StopPythons() {
 }
 
 // spawn starts our own driver as a fork of a warm Python, and any other trainer afresh.
-func (r *run) spawn(ctx context.Context, c process.Command) (*process.Process, error) {
-	if r.job.Trainer.Name != job.Transformers {
+func (r *run) spawn(ctx context.Context, l launch) (trainer, error) {
+	c := l.Command
+	if r.needsSandbox() {
+		return r.startSandboxed(l)
+	} else if r.job.Trainer.Name != job.Transformers {
 		return process.Start(c, r.outputPath())
 	}
 	// Threads that spin while they wait would starve the other jobs. Fewer threads would change the numbers.

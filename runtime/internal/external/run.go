@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/external/process"
 	"github.com/trainspec/trainspec/runtime/internal/inputs"
 	"github.com/trainspec/trainspec/runtime/internal/observer"
 	"github.com/trainspec/trainspec/runtime/internal/plugin"
+	"github.com/trainspec/trainspec/runtime/internal/sandbox"
 	"github.com/trainspec/trainspec/runtime/internal/sketch"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -27,12 +29,18 @@ type run struct {
 	values  map[string]string // of the placeholders that have been asked for
 	notes   []string
 	started process.Command // once it has started
+	// These stay nil unless it runs in a sandbox.
+	sandboxed *sandbox.Process
+	heldBack  *job.HeldBack
 }
 
 // launch is how to start a trainer, and how to read what it leaves.
 type launch struct {
 	process.Command
 	sources []job.MetricSource
+	// keep and insist are as in sandbox.Options.
+	keep   []string
+	insist map[string]string
 	// complete adds to the result of a trainer that ran to its end. It may be nil.
 	complete func(*job.Result) error
 }
@@ -117,4 +125,10 @@ func (r *run) carryOut(ctx context.Context, plan func(context.Context) (launch, 
 
 func (r *run) note(format string, args ...any) {
 	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}
+
+func (r *run) noteOnce(note string) {
+	if !slices.Contains(r.notes, note) {
+		r.notes = append(r.notes, note)
+	}
 }

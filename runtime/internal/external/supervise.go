@@ -22,16 +22,23 @@ const (
 	pauseFactor = 20
 )
 
+// trainer is a command under way, in a sandbox or not.
+type trainer interface {
+	Exited() <-chan struct{}
+	Err() error
+	Stop()
+}
+
 func (r *run) outputPath() string { return filepath.Join(r.job.OutputDir, "trainer.log") }
 
 // start starts the trainer, once the reader of its logs knows which files are older.
-func (r *run) start(ctx context.Context, l launch) (*process.Process, *metrics.Reader, error) {
+func (r *run) start(ctx context.Context, l launch) (trainer, *metrics.Reader, error) {
 	reader, err := metrics.NewReader(l.sources)
 	if err != nil {
 		return nil, nil, err
 	}
 	l.Env = r.environment(l.Env)
-	trainer, err := r.spawn(ctx, l.Command)
+	trainer, err := r.spawn(ctx, l)
 	if err != nil {
 		reader.Close()
 		return nil, nil, fmt.Errorf("the trainer did not start: %w", err)
@@ -68,12 +75,13 @@ func (r *run) checkLogged(log metrics.Log) error {
 }
 
 // follow returns when the trainer exits, the watchdog trips or ctx ends.
-func (r *run) follow(ctx context.Context, trainer *process.Process, reader *metrics.Reader) (metrics.Log, error) {
+func (r *run) follow(ctx context.Context, trainer trainer, reader *metrics.Reader) (metrics.Log, error) {
 	for pause := shortestPause; ; {
 		select {
 		case <-ctx.Done():
 			return metrics.Log{}, fmt.Errorf("the trainer was stopped: %w", context.Cause(ctx))
-		case <-trainer.Exited:
+		case <-trainer.Exited():
+			r.recordHeldBack(reader, nil)
 			if err := trainer.Err(); err != nil {
 				return metrics.Log{}, fmt.Errorf("the trainer failed (%w)", err)
 			}
@@ -128,10 +136,13 @@ func (r *run) describeLaunch() *job.Launch {
 	if err != nil {
 		tail = err.Error()
 	}
-	return &job.Launch{Command: r.started.Args, Dir: r.started.Dir, Output: tail}
+	return &job.Launch{Command: r.started.Args, Dir: r.started.Dir, Output: tail, HeldBack: r.heldBack}
 }
 
 func (r *run) withOutput(cause error) error {
+	if r.sandboxed != nil && r.sandboxed.Outcome.Denied != "" {
+		cause = fmt.Errorf("%w. Before that, %s", cause, r.sandboxed.Outcome.Denied)
+	}
 	failure := &job.TrainerError{Err: fmt.Errorf("%w. It printed nothing", cause), Launch: *r.describeLaunch()}
 	if tail := failure.Launch.Output; tail != "" {
 		failure.Err = fmt.Errorf("%w. The end of its output, from %s:\n%s", cause, r.outputPath(), tail)

@@ -27,6 +27,7 @@ const (
 	StackSignal = syscall.Signal(50)
 
 	defaultSampleSize = 128
+	requestName       = "observer-request.json"
 )
 
 // Request says what to record. python/trainspec_observer/request.py is its other half.
@@ -58,8 +59,8 @@ func RecordingDir(outputDir string) string { return filepath.Join(outputDir, "re
 // ReplayDir holds a directory for each process that has left a step to replay, under its process id.
 func ReplayDir(outputDir string) string { return filepath.Join(RecordingDir(outputDir), "replay") }
 
-// Install writes the observer into dir, and returns the variables that put it before pythonPath.
-func Install(dir, recordingDir, pythonPath string, request Request) (map[string]string, error) {
+// Install writes the observer into dir, and returns the variables that get it into a Python. Each goes first in its list.
+func Install(dir, recordingDir string, request Request) (map[string]string, error) {
 	if strings.ContainsRune(dir, os.PathListSeparator) {
 		return nil, fmt.Errorf("PYTHONPATH cannot hold %s, which has a %q; choose another --out", dir, os.PathListSeparator)
 	}
@@ -68,19 +69,15 @@ func Install(dir, recordingDir, pythonPath string, request Request) (map[string]
 		Request
 		FormatVersion int    `json:"format_version"`
 		Directory     string `json:"directory"`
-		Supervisor    int    `json:"supervisor"`
 		StackSignal   int    `json:"stack_signal"`
-	}{request, recording.FormatVersion, recordingDir, os.Getpid(), int(StackSignal)})
+	}{request, recording.FormatVersion, recordingDir, int(StackSignal)})
 	sources, subErr := fs.Sub(python, "python")
 	if err := cmp.Or(err, subErr); err != nil {
 		return nil, err
 	}
-	requestFile := filepath.Join(dir, "request.json")
+	requestFile := filepath.Join(dir, requestName)
 	if err := errors.Join(os.CopyFS(dir, sources), os.MkdirAll(recordingDir, 0o777), os.WriteFile(requestFile, text, 0o666)); err != nil {
 		return nil, err
-	}
-	if pythonPath != "" {
-		dir += string(os.PathListSeparator) + pythonPath
 	}
 	return map[string]string{Variable: requestFile, "PYTHONPATH": dir}, nil
 }

@@ -3,6 +3,8 @@ package recording
 import (
 	"errors"
 	"maps"
+
+	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // line has one of its fields.
@@ -34,6 +36,11 @@ type line struct {
 	Neighbours *Leak           `json:"neighbours"`
 	Gradients  *GradientChecks `json:"gradients"`
 	Replay     *Replay         `json:"replay"`
+
+	Upload  *job.Upload `json:"upload"`
+	Offline *struct {
+		Tracker string `json:"tracker"`
+	} `json:"offline"`
 
 	Crash    *Crash    `json:"crash"`
 	Mutated  *struct{} `json:"mutated"`
@@ -91,6 +98,10 @@ func (p *Process) add(l *line) error {
 	case l.Replay != nil:
 		p.Replay = l.Replay
 		return p.checkReplay(l.Replay)
+	case l.Upload != nil:
+		p.Uploads = append(p.Uploads, *l.Upload)
+	case l.Offline != nil:
+		p.Offline = append(p.Offline, l.Offline.Tracker)
 	case l.Crash != nil:
 		p.Crash = l.Crash
 	case l.Mutated != nil:

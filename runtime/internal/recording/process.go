@@ -31,6 +31,10 @@ type Process struct {
 	// Replay is nil unless one was asked for.
 	Replay *Replay
 
+	// Uploads were held back, and the trackers in Offline kept from their servers.
+	Uploads []job.Upload
+	Offline []string
+
 	// Mutated is set once an injected fault has acted, Finished once the probes are done, and Stopped
 	// once the process waits to be killed.
 	Mutated, Finished, Stopped bool

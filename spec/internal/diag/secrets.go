@@ -18,6 +18,8 @@ const Hidden = "(sensitive)"
 type Secrets struct {
 	adding sync.Mutex
 	texts  []string
+	// words are too short to be hidden within others.
+	words []string
 }
 
 // Add takes each line of a secret on its own, since output may be cut between lines, and as quoting spells it.
@@ -54,6 +56,32 @@ func (s *Secrets) AddVariable(name, value string) {
 	}
 }
 
+// AddCommand takes the secrets among a command's words, however short they are.
+func (s *Secrets) AddCommand(command []string) {
+	for _, secret := range FindSecrets(command) {
+		text := command[secret.Word][secret.Start:secret.End]
+		if decoded, err := url.PathUnescape(text); err == nil {
+			s.addGuess(decoded)
+		}
+		if s.addGuess(text); len(strings.TrimSpace(text)) < shortestGuess {
+			s.adding.Lock()
+			if word := boundaryAt(text[:1]) + regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD")) + boundaryAt(text[len(text)-1:]); !slices.Contains(s.words, word) {
+				s.words = append(s.words, word)
+			}
+			s.adding.Unlock()
+		}
+	}
+}
+
+var wordCharacter = regexp.MustCompile(`\w`)
+
+func boundaryAt(edge string) string {
+	if wordCharacter.MatchString(edge) {
+		return `\b`
+	}
+	return ""
+}
+
 // AddDerived takes a text that was made from a secret, unless it holds a known one whole.
 func (s *Secrets) AddDerived(text string) {
 	s.adding.Lock()
@@ -79,36 +107,41 @@ func (s *Secrets) Redact(pointer any) {
 	for _, text := range s.texts {
 		pairs = append(pairs, text, Hidden)
 	}
+	words := strings.Join(s.words, "|")
 	s.adding.Unlock()
-	if pairs != nil {
-		rewrite(reflect.ValueOf(pointer), strings.NewReplacer(append([]string{Hidden, Hidden}, pairs...)...))
+	replacer := strings.NewReplacer(append([]string{Hidden, Hidden}, pairs...)...)
+	if words != "" {
+		whole := regexp.MustCompile(words)
+		rewrite(reflect.ValueOf(pointer), func(text string) string { return whole.ReplaceAllLiteralString(replacer.Replace(text), Hidden) })
+	} else if pairs != nil {
+		rewrite(reflect.ValueOf(pointer), replacer.Replace)
 	}
 }
 
-func rewrite(v reflect.Value, replacer *strings.Replacer) {
+func rewrite(v reflect.Value, replace func(string) string) {
 	switch v.Kind() {
 	case reflect.String:
 		if v.CanSet() && v.Type() == reflect.TypeFor[string]() { // named types are enumerations
-			v.SetString(replacer.Replace(v.String()))
+			v.SetString(replace(v.String()))
 		}
 	case reflect.Pointer:
-		rewrite(v.Elem(), replacer)
+		rewrite(v.Elem(), replace)
 	case reflect.Struct:
 		for _, field := range v.Fields() {
-			rewrite(field, replacer)
+			rewrite(field, replace)
 		}
 	case reflect.Slice:
 		if v.Len() > 0 && (v.Index(0).CanFloat() || v.Index(0).CanInt()) {
 			return // a curve may have millions
 		}
 		for _, element := range v.Seq2() {
-			rewrite(element, replacer)
+			rewrite(element, replace)
 		}
 	case reflect.Map:
 		rewritten := func(entry reflect.Value) reflect.Value {
 			copied := reflect.New(entry.Type()).Elem()
 			copied.Set(entry)
-			rewrite(copied, replacer)
+			rewrite(copied, replace)
 			return copied
 		}
 		for _, key := range v.MapKeys() {

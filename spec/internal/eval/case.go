@@ -41,6 +41,8 @@ type Case struct {
 	flawed bool
 	// ctx is nil unless Until has set it.
 	ctx context.Context
+	// moved is nil unless Seeing has set it.
+	moved func(path string) string
 }
 
 // Until is the same case, with evaluations that stop when ctx ends.
@@ -48,6 +50,13 @@ func (c *Case) Until(ctx context.Context) *Case {
 	bounded := *c
 	bounded.ctx = ctx
 	return &bounded
+}
+
+// Seeing is the same case, in which a file is read where moved says. It gives "" for one that is gone.
+func (c *Case) Seeing(moved func(path string) string) *Case {
+	seeing := *c
+	seeing.moved = moved
+	return &seeing
 }
 
 // Run names a run of a case.

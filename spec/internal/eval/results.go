@@ -45,7 +45,7 @@ func (c *Case) scopeAfter(finished Results) *scope {
 		unmeasured[run.Name] = decoded.unmeasured
 		return decoded.reference
 	}, diags)
-	s.judging, s.unmeasured = true, unmeasured
+	s.judging, s.unmeasured, s.moved = true, unmeasured, c.moved
 	if c.ctx != nil {
 		s.ctx = c.ctx
 	}

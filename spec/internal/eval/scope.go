@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type scope struct {
 	diags *diag.Collector
 	// ctx stops a long evaluation.
 	ctx context.Context
+	// moved is as in funcs.Files.
+	moved func(path string) string
 	// replica is added to the seed of runs that repeat more often than that.
 	replica int
 	// judging is set once runs have finished. From then on an unknown number is a NaN.
@@ -74,7 +77,12 @@ func (s *scope) context(file string) *hcl.EvalContext {
 	if s.functions[file] == nil {
 		s.functions[file] = funcs.For(filepath.Dir(file))
 	}
-	return &hcl.EvalContext{Variables: s.roots, Functions: s.functions[file]}
+	functions := s.functions[file]
+	if s.moved != nil {
+		functions = maps.Clone(functions)
+		maps.Copy(functions, funcs.Files(filepath.Dir(file), s.moved))
+	}
+	return &hcl.EvalContext{Variables: s.roots, Functions: functions}
 }
 
 // part evaluates a part of an attribute. It is unknown if that fails.

@@ -26,6 +26,9 @@ type Inputs struct {
 	Secrets *diag.Secrets
 	// Draft leaves a variable that has no value unknown, in place of an error.
 	Draft bool
+
+	// envName is the env of the variable that is being evaluated.
+	envName string
 }
 
 // Cases evaluates suites and expands their tests, reporting every problem that shows before anything trains.

@@ -21,6 +21,7 @@ func (s *scope) trainer(block *syntax.Block, job cty.Value) *settings.Values {
 	for name, value := range settings.Get[map[string]string](values.Read(), "env") {
 		s.secrets.AddVariable(name, value)
 	}
+	s.secrets.AddCommand(settings.Get[[]string](values.Read(), "command"))
 	return values
 }
 

@@ -18,6 +18,9 @@ func (s *scope) variable(block *syntax.Block, inputs Inputs) cty.Value {
 	if description := block.Attr("description"); description != nil {
 		s.setting(description)
 	}
+	if env := block.Attr("env"); env != nil {
+		inputs.envName, _ = s.setting(env).Value.(string)
+	}
 	value := s.variableValue(block, inputs)
 	if sensitive := block.Attr("sensitive"); sensitive != nil && s.setting(sensitive).Value != false {
 		s.sensitive = append(s.sensitive, block)
@@ -47,7 +50,7 @@ func (s *scope) variableValue(block *syntax.Block, inputs Inputs) cty.Value {
 		return value
 	}
 	if !block.Broken && !inputs.Draft {
-		s.diags.Errorf(block.Header, "Variable has no value", "Give it a default, pass --var %[1]s=VALUE, or set %s%[1]s.", block.Name, variableEnvPrefix)
+		s.diags.Errorf(block.Header, "Variable has no value", "Give it a default, pass --var %[1]s=VALUE, or set %s.", block.Name, cmp.Or(inputs.envName, variableEnvPrefix+block.Name))
 	}
 	return cty.UnknownVal(ty)
 }
@@ -56,10 +59,14 @@ func (in Inputs) variable(name string) (text, origin string, given bool) {
 	if text, given = in.Vars[name]; given {
 		return text, fmt.Sprintf("The value of --var %s", name), true
 	}
-	if in.LookupEnv != nil {
-		text, given = in.LookupEnv(variableEnvPrefix + name)
+	for _, variable := range []string{variableEnvPrefix + name, in.envName} {
+		if in.LookupEnv != nil && variable != "" {
+			if text, given = in.LookupEnv(variable); given {
+				return text, "The value of " + variable, true
+			}
+		}
 	}
-	return text, "The value of " + variableEnvPrefix + name, given
+	return "", "", false
 }
 
 func (s *scope) variableType(block *syntax.Block) cty.Type {

@@ -10,12 +10,18 @@ import (
 
 const maxFileBytes = 16 << 20
 
-func fileFunctions(dir string) Table {
-	locate := func(path cty.Value) string {
-		if filepath.IsAbs(path.AsString()) {
-			return path.AsString()
+// Files returns the functions that read files, with relative paths taken from dir.
+// moved gives the path that stands in for another, or "" if nothing is there. It may be nil.
+func Files(dir string, moved func(string) string) Table {
+	locate := func(given cty.Value) string {
+		path := given.AsString()
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
 		}
-		return filepath.Join(dir, path.AsString())
+		if moved != nil {
+			return moved(path)
+		}
+		return path
 	}
 	return Table{
 		"fileexists": define("Whether a file or directory is at the path.", cty.Bool,
@@ -26,6 +32,9 @@ func fileFunctions(dir string) Table {
 		"file": define("The text of a file.", cty.String,
 			func(args []cty.Value) (cty.Value, error) {
 				path := locate(args[0])
+				if path == "" {
+					return cty.NilVal, fmt.Errorf("a run has deleted %s", args[0].AsString())
+				}
 				if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileBytes) {
 					return cty.NilVal, fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxFileBytes>>20)
 				}

@@ -24,7 +24,7 @@ func For(dir string) Table {
 
 // Own returns the functions that are particular to trainspec. Each has a description.
 func Own(dir string) Table {
-	table := fileFunctions(dir)
+	table := Files(dir, nil)
 	maps.Copy(table, curveFunctions)
 	return table
 }

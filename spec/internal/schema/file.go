@@ -19,6 +19,7 @@ var Variable = &Block{
 		{Name: "type", Type: TypeName, DefaultDoc: "any", Doc: "Such as `number`, `bool`, `string` or `list(number)`."},
 		{Name: "default", Type: Any, Doc: "The value when none is given. Without it, one must be."},
 		{Name: "description", Type: String, Doc: "What the variable is for."},
+		{Name: "env", Type: String, Doc: "An environment variable that gives the value, unless `--var` or `TRAINSPEC_VAR_NAME` does."},
 		{Name: "sensitive", Type: Bool, Default: false, Doc: "Keep the value out of every report."},
 	},
 	Blocks: []*Block{{

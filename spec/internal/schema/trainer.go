@@ -14,6 +14,8 @@ var Trainer = &Block{
 		{Name: "dir", Type: String, DefaultDoc: "the directory of this file", Doc: "Where the command runs, relative to this file."},
 		{Name: "env", Type: StringMap, Doc: "Variables to add to its environment."},
 		{Name: "observe", Type: Bool, Default: false, Doc: "Take the results from watching the PyTorch script that the command runs."},
+		{Name: "keep_writes", Type: Strings, Doc: "Files and folders, relative to `dir`, in which an observed script's writes are real."},
+		{Name: "hang_timeout", Type: Duration, DefaultDoc: "a minute", Doc: "How long an observed script may neither compute nor write, once it has taken a step."},
 		{Name: "concurrent", Type: Bool, Default: false, Doc: "Let it run beside other cases under `--jobs`."},
 	},
 	Blocks: []*Block{Metrics},

@@ -35,7 +35,10 @@ func RunsAlone(run *Values) bool {
 	return kind != Native && kind != Transformers
 }
 
-var trainerRules = []rule{notEmpty("command"), needsMetrics, placeholdersIntact("command"), placeholdersIntact("env")}
+var trainerRules = []rule{
+	notEmpty("command"), needsMetrics, placeholdersIntact("command"), placeholdersIntact("env"),
+	placeholdersIntact("keep_writes"), needsObserve("keep_writes"), needsObserve("hang_timeout"),
+}
 
 var metricsRules = []rule{logIsLocated, placeholdersIntact("path")}
 
@@ -44,6 +47,15 @@ func needsMetrics(r *Reader) *conflict {
 		return nil
 	}
 	return refuse("Missing metrics", "A trainer needs a metrics block, which says where it logs its loss, or observe = true.")
+}
+
+func needsObserve(name string) rule {
+	return func(r *Reader) *conflict {
+		if r.Has(name) && !r.Bool("observe") {
+			return refuse("The trainer is not observed", "%s goes with observe = true.", name).at(name)
+		}
+		return nil
+	}
 }
 
 func logIsLocated(r *Reader) *conflict {

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/trainspec/trainspec/interp"
 	"github.com/trainspec/trainspec/runtime"
+	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -22,6 +24,7 @@ func auditCommand(env Env) *cobra.Command {
 		Short: "Watch a few steps of any PyTorch script, and say what is wrong with it",
 		Long: "Watch a few steps of any PyTorch script, and say what is wrong with it.\n\n" +
 			"The script needs no change, no spec and no log. It is stopped once it has taken its steps.\n" +
+			"Your files stay as they are: what it writes, renames or deletes changes only its own view of them.\n" +
 			"Exit status: 0 no error was found, 1 one was, 2 the call is invalid, 3 the script could not be audited, 130 interrupted.",
 		Example:               "  trainspec audit -- python train.py\n  trainspec audit --steps 6 --allow eval_mode -- torchrun --nproc-per-node 2 train.py",
 		DisableFlagsInUseLine: true,
@@ -33,6 +36,8 @@ func auditCommand(env Env) *cobra.Command {
 	cmd.Flags().IntVar(&script.Steps, "steps", 4, "stop the script after `N` optimiser steps")
 	cmd.Flags().StringSliceVar(&script.Allow, "allow", nil, "waive this `RULE` or default guard; may be repeated")
 	cmd.Flags().DurationVar(&script.Timeout, "timeout", 30*time.Minute, "give up after this `DURATION`, such as 90s; 0 never does")
+	cmd.Flags().DurationVar(&script.HangTimeout, "hang-timeout", job.DefaultHangTimeout, "give up on a script that, after its first step, neither computes nor writes for this `DURATION`")
+	cmd.Flags().StringArrayVar(&script.KeepWrites, "keep-writes", nil, "let the script really change this file or folder (`PATH`), as for a download; may be repeated")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(waivable, cobra.ShellCompDirectiveNoFileComp)))
 	dataset := addDatasetFlags(cmd)
 	reports, out, device := addReportFiles(cmd), addOut(cmd), addDevice(cmd)
@@ -47,10 +52,17 @@ func auditCommand(env Env) *cobra.Command {
 			return errors.New("--steps must be at least 1")
 		case script.Timeout < 0:
 			return errors.New("--timeout must not be negative")
+		case script.HangTimeout <= 0:
+			return errors.New("--hang-timeout must be above 0")
+		case slices.Contains(script.KeepWrites, ""):
+			return errors.New("--keep-writes needs a path")
 		case unknown >= 0:
 			return fmt.Errorf("there is no rule %q; --allow takes %s", script.Allow[unknown], strings.Join(waivable, ", "))
 		}
 		script.Command, script.Name = args, scriptName(args)
+		// A prompt would go unseen, so a terminal is not passed on.
+		stdin, isFile := env.Stdin.(*os.File)
+		script.PassStdin = isFile && !term.IsTerminal(int(stdin.Fd()))
 		if script.Dir, err = os.Getwd(); err != nil {
 			return err
 		}

@@ -7,21 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"unicode/utf8"
 
-	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/spf13/cobra"
-	"github.com/zclconf/go-cty/cty"
 )
 
-var (
-	//go:embed starter.hcl
-	starter string
-	// scriptFormat takes the command and its directory.
-	//go:embed script.hcl.txt
-	scriptFormat string
-)
+//go:embed starter.hcl
+var starter string
 
 func initCommand(env Env) *cobra.Command {
 	return &cobra.Command{
@@ -43,41 +34,23 @@ func initCommand(env Env) *cobra.Command {
 			} else if len(args) == 1 {
 				dir = args[0]
 			}
+			secrets := &secretVariables{environ: env.Environ}
 			if dash >= 0 {
 				name = "audit.hcl"
-				if text, err = scriptSpec(command, dir); err != nil {
+				if text, err = scriptSpec(command, dir, secrets); err != nil {
 					return err
 				}
 			}
 			path, err := writeFirstSpec(dir, name, text)
 			if err == nil {
 				env.println("Wrote %s. Run it with: trainspec run %s", path, shellQuote(dir))
+				for _, secret := range secrets.declared {
+					env.println("The command's %s is not in the spec, which reads it from the environment variable %s.", secret.name, secret.env)
+				}
 			}
 			return err
 		},
 	}
-}
-
-// scriptSpec is a spec for dir, which audits the command as it runs from the working directory.
-func scriptSpec(command []string, dir string) (string, error) {
-	if len(command) == 0 || command[0] == "" {
-		return "", errors.New("a command must follow --, as in: trainspec init -- python train.py")
-	}
-	here, hereErr := os.Getwd()
-	there, thereErr := filepath.Abs(dir)
-	back, backErr := filepath.Rel(there, here)
-	if err := errors.Join(hereErr, thereErr, backErr); err != nil {
-		return "", err
-	}
-	var literals []string
-	for _, word := range append([]string{back}, command...) {
-		value := cty.StringVal(word)
-		if !utf8.ValidString(word) || value.AsString() != word {
-			return "", fmt.Errorf("a spec cannot hold %+q, because its text is UTF-8 in the normal form NFC", word)
-		}
-		literals = append(literals, string(hclwrite.TokensForValue(value).Bytes()))
-	}
-	return fmt.Sprintf(scriptFormat, "["+strings.Join(literals[1:], ", ")+"]", literals[0]), nil
 }
 
 // writeFirstSpec keeps out of an existing suite, whose names the new spec's could clash with.

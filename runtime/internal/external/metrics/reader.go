@@ -12,6 +12,8 @@ import (
 type Reader struct {
 	sources []source
 	earlier map[string]earlierFile
+	// heldBack is nil unless the trainer wrote in a sandbox.
+	heldBack *job.HeldBack
 }
 
 // NewReader must be called before the trainer starts, so that no earlier run's file passes for this one's.
@@ -57,8 +59,8 @@ func (r *Reader) Read(running bool) (Log, error) {
 
 func (r *Reader) readSource(log *Log, s source, running bool) error {
 	t := newTable(s)
-	for _, path := range s.files() {
-		var kept int64
+	for _, path := range r.files(s) {
+		kept := r.copiedBytes(path)
 		if earlier, ok := r.earlier[path]; ok {
 			var stale bool
 			if kept, stale = earlier.keptBytes(path); stale {

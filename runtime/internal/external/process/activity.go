@@ -27,8 +27,8 @@ type usage struct {
 	processes int
 }
 
-func (p *Process) usage() (total usage) {
-	for _, s := range p.members() {
+func (f Family) usage() (total usage) {
+	for _, s := range f.members() {
 		var read, written int
 		counters, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.pid)) // empty if the process has just ended
 		_, _ = fmt.Sscanf(string(counters), "rchar: %d\nwchar: %d", &read, &written)
@@ -38,12 +38,12 @@ func (p *Process) usage() (total usage) {
 }
 
 // AwaitQuiet waits, within limits, until none of the command's processes is writing.
-func (p *Process) AwaitQuiet(ctx context.Context) {
+func (f Family) AwaitQuiet(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, longestWaitToQuiet)
 	defer cancel()
-	for before := p.usage(); ctx.Err() == nil; {
+	for before := f.usage(); ctx.Err() == nil; {
 		time.Sleep(quietInterval)
-		now := p.usage()
+		now := f.usage()
 		if now.written-before.written < idleBytes {
 			return
 		}
@@ -53,20 +53,20 @@ func (p *Process) AwaitQuiet(ctx context.Context) {
 
 // IdleTimer measures how long a command has neither computed nor written.
 type IdleTimer struct {
-	process          *Process
+	family           Family
 	last             usage
 	lookedAt, busyAt time.Time
 }
 
 // NewIdleTimer starts one.
-func NewIdleTimer(p *Process) *IdleTimer {
-	return &IdleTimer{process: p, lookedAt: time.Now(), busyAt: time.Now()}
+func NewIdleTimer(f Family) *IdleTimer {
+	return &IdleTimer{family: f, lookedAt: time.Now(), busyAt: time.Now()}
 }
 
 // Idle looks again, if it has not for a moment. It stays 0 where /proc shows nothing.
 func (t *IdleTimer) Idle() time.Duration {
 	if elapsed := time.Since(t.lookedAt); elapsed >= idleInterval {
-		now := t.process.usage()
+		now := t.family.usage()
 		computed := float64(now.ticks-t.last.ticks) > idleShare*ticksPerSecond*elapsed.Seconds()
 		if computed || now.written > t.last.written || now.processes != t.last.processes || now.processes == 0 {
 			t.busyAt = time.Now()

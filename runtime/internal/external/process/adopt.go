@@ -20,10 +20,10 @@ func adopt(w ward, start Starter) (*Process, error) {
 	}
 	w.PID = pid
 	g.entrust(w)
-	p := &Process{Exited: make(chan struct{}), pid: pid, marker: w.Marker, guardian: g}
+	p := &Process{Family: Family{pid}, exited: make(chan struct{}), guardian: g}
 	go func() {
 		p.err = wait()
-		close(p.Exited)
+		close(p.exited)
 	}()
 	return p, nil
 }

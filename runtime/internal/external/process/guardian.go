@@ -29,8 +29,8 @@ type guardian struct {
 // ward is what a guardian needs to find a command's processes.
 type ward struct {
 	// PID is 0 until the command has started. Tag, an entry of its environment, finds it meanwhile.
-	PID         int
-	Tag, Marker string
+	PID int
+	Tag string
 }
 
 // session is 0 if the command never started.
@@ -79,18 +79,15 @@ func guard(input io.Reader) {
 	for wards := json.NewDecoder(input); wards.Decode(&w) == nil; {
 		continue // the last one counts
 	}
-	p := &Process{pid: w.session(), marker: w.Marker}
-	if p.pid <= 1 {
+	f := Family{w.session()}
+	if f.Leader <= 1 {
 		return
 	}
-	groups := p.groups()
-	// A watched script gets no warning, since it would save a last checkpoint.
-	if p.marker == "" {
-		signalAll(groups, syscall.SIGTERM)
-		for deadline := time.Now().Add(grace); len(p.members()) > 0 && time.Now().Before(deadline); {
-			time.Sleep(10 * time.Millisecond)
-		}
+	groups := f.groups()
+	signalAll(groups, syscall.SIGTERM)
+	for deadline := time.Now().Add(grace); len(f.members()) > 0 && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
 	}
 	signalAll(groups, syscall.SIGKILL)
-	p.killAll()
+	f.killAll()
 }

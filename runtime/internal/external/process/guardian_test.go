@@ -16,7 +16,7 @@ func startTagged(t *testing.T, tag string) *exec.Cmd {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup((&Process{pid: cmd.Process.Pid}).killAll)
+	t.Cleanup(Family{cmd.Process.Pid}.killAll)
 	return cmd
 }
 
@@ -26,7 +26,7 @@ func TestAGuardianEndsACommandWhoseIDItWasNeverTold(t *testing.T) {
 	}
 	tag := tagVariable + "=" + rand.Text()
 	ours, other := startTagged(t, tag), startTagged(t, tag+"2")
-	alive := func(cmd *exec.Cmd) bool { return len((&Process{pid: cmd.Process.Pid}).members()) > 0 }
+	alive := func(cmd *exec.Cmd) bool { return len(Family{cmd.Process.Pid}.members()) > 0 }
 	abandon := func(w ward) {
 		text, _ := json.Marshal(w)
 		guard(strings.NewReader(string(text)))

@@ -24,25 +24,19 @@ type Command struct {
 	Dir string
 	// Stdin is nil for none.
 	Stdin *os.File
-	// Marker names a variable of Env whose value is this command's alone. It finds the processes that leave the session.
-	Marker string
 }
 
 // Process is a command under way.
 type Process struct {
-	// Exited is closed once the command has ended. What it started may live on until Stop.
-	Exited chan struct{}
-
-	pid int
-	// marker is an entry of the environment, or empty.
-	marker   string
+	Family
+	exited   chan struct{}
 	err      error
 	guardian *guardian
 }
 
-// Start runs a command in a session of its own, with all its output going to the file at logPath.
-// Unlike a pipe, a file never blocks on a grandchild that holds it open.
-func Start(c Command, logPath string) (*Process, error) {
+// Prepare sets a command up to run in a session of its own, with all its output going to the file at logPath.
+// Unlike a pipe, a file never blocks on a grandchild that holds it open. The caller closes that file, which is Stdout.
+func (c Command) Prepare(logPath string) (*exec.Cmd, error) {
 	program, err := c.find()
 	if err != nil {
 		return nil, err
@@ -51,7 +45,6 @@ func Start(c Command, logPath string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
 	cmd := &exec.Cmd{Path: program, Args: slices.Concat([]string{program}, c.Args[1:]), Dir: c.Dir, Stdout: log, Stderr: log}
 	if c.Stdin != nil {
 		cmd.Stdin = c.Stdin
@@ -61,11 +54,18 @@ func Start(c Command, logPath string) (*Process, error) {
 	for name, value := range c.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
+	return cmd, nil
+}
+
+// Start runs a command as Prepare sets it up.
+func Start(c Command, logPath string) (*Process, error) {
+	cmd, err := c.Prepare(logPath)
+	if err != nil {
+		return nil, err
+	}
+	defer cmd.Stdout.(*os.File).Close()
 	w := ward{Tag: tagVariable + "=" + rand.Text()}
 	cmd.Env = append(cmd.Env, w.Tag)
-	if c.Marker != "" {
-		w.Marker = c.Marker + "=" + c.Env[c.Marker]
-	}
 	return adopt(w, func() (int, func() error, error) {
 		if err := cmd.Start(); err != nil {
 			return 0, nil, err
@@ -100,6 +100,9 @@ func (c Command) Resolve(path string) string {
 	return filepath.Join(c.Dir, path)
 }
 
+// Exited is closed once the command has ended. What it started may live on until Stop.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
 // Err says why the command failed, if it did. Call it once the command has exited.
 func (p *Process) Err() error { return p.err }
 
@@ -108,7 +111,7 @@ func (p *Process) Stop() {
 	groups := p.groups()
 	signalAll(groups, syscall.SIGTERM)
 	select {
-	case <-p.Exited:
+	case <-p.exited:
 	case <-time.After(grace):
 	}
 	signalAll(groups, syscall.SIGKILL)
@@ -119,21 +122,16 @@ func (p *Process) Stop() {
 // Kill ends them without a warning. Stop must still be called.
 func (p *Process) Kill() {
 	p.killAll()
-	<-p.Exited
+	<-p.exited
 }
 
-func (p *Process) killAll() {
+func (f Family) killAll() {
 	for deadline := time.Now().Add(grace); ; time.Sleep(10 * time.Millisecond) {
-		signalAll(p.groups(), syscall.SIGKILL)
-		if len(p.members()) == 0 || time.Now().After(deadline) {
+		signalAll(f.groups(), syscall.SIGKILL)
+		if len(f.members()) == 0 || time.Now().After(deadline) {
 			break
 		}
 	}
-}
-
-// Signal signals one process, and reports whether that is the command's.
-func (p *Process) Signal(pid int, signal syscall.Signal) bool {
-	return slices.ContainsFunc(p.members(), func(s status) bool { return s.pid == pid }) && syscall.Kill(pid, signal) == nil
 }
 
 func signalAll(groups []int, signal syscall.Signal) {

@@ -61,7 +61,7 @@ func (b *bench) run(script string) string {
 		return err.Error()
 	}
 	defer started.Stop()
-	<-started.Exited
+	<-started.Exited()
 	output, _ := os.ReadFile(log)
 	return fmt.Sprint(string(output), started.Err())
 }

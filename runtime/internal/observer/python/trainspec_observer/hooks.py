@@ -15,7 +15,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import checkpoints, startup, stopping
+from . import checkpoints, stopping
+from .importing import after_import
 from .watcher import Watcher
 
 Function = Callable[..., Any]
@@ -36,7 +37,7 @@ def install() -> None:
     _wrap(torch, "load", _load)
     _wrap(torch.optim.Optimizer, "load_state_dict", _load_state)
     _wrap(torch.distributed, "destroy_process_group", _destroy_process_group)
-    startup.after_import("safetensors.torch", _wrap_safetensors)
+    after_import("safetensors.torch", _wrap_safetensors)
     optimizers = importlib.import_module("torch.optim.optimizer")
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)

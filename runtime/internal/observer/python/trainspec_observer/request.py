@@ -9,7 +9,6 @@ with open(os.environ["TRAINSPEC_OBSERVER"], encoding="utf-8") as _file:
 
 FORMAT_VERSION: int = _request["format_version"]
 DIRECTORY: str = _request["directory"]
-SUPERVISOR: int = _request["supervisor"]
 STACK_SIGNAL: int = _request["stack_signal"]
 # 0 lets the script run to its end.
 STOP_AFTER: int = _request["stop_after"]

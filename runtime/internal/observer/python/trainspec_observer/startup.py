@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
 import importlib.machinery
-import importlib.util
+import mmap
 import os
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from . import places
+from .importing import after_import
+
+_mark: mmap.mmap | None = None
 
 
 def begin() -> None:
     if "TRAINSPEC_OBSERVER" not in os.environ:
         return
-    from . import recording, request
+    from . import recording, request, trackers, uploads
 
+    _mark_as_watched()
     _keep_bytecode_out_of_users_folders()
     # Descriptor 2 is standard error, whatever the script does to sys.stderr.
     faulthandler.register(request.STACK_SIGNAL, file=2, all_threads=False)
@@ -29,16 +31,24 @@ def begin() -> None:
     _record_crash()
     recording.write("python", {"version": sys.version.split()[0]})
     after_import("torch", _watch)
+    trackers.install()
+    uploads.install()
+
+
+def _mark_as_watched() -> None:
+    """trainspec looks for this mapping. A fork keeps it, as it does the hooks, and a new program has neither."""
+    global _mark
+    with open(os.environ["TRAINSPEC_OBSERVER"], "rb") as file:
+        _mark = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _watch(torch: ModuleType) -> None:
-    from . import recording, stopping
+    from . import recording
 
     recording.write("torch", {"version": str(torch.__version__)})
-    with stopping.our_own_work():
-        from . import hooks
+    from . import hooks
 
-        hooks.install()
+    hooks.install()
 
 
 def _record_crash() -> None:
@@ -66,40 +76,3 @@ def _keep_bytecode_out_of_users_folders() -> None:
             write(self, path, *args, **kwargs)
 
     loader.set_data = set_data
-
-
-def after_import(name: str, then: Callable[[ModuleType], None]) -> None:
-    if name in sys.modules:
-        then(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Finder(name, then))
-
-
-class _Finder:
-    """Lets the usual finders locate a module, and adds a call to its loading."""
-
-    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
-        self.name, self.then, self.searching = name, then, False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if name != self.name or self.searching:
-            return None
-        self.searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self.searching = False
-        if spec and spec.loader:
-            self._extend(spec.loader)
-        return spec
-
-    def _extend(self, loader: Any) -> None:
-        load = loader.exec_module
-
-        def exec_module(module: ModuleType) -> None:
-            load(module)
-            with contextlib.suppress(ValueError):
-                sys.meta_path.remove(self)
-            self.then(module)
-
-        loader.exec_module = exec_module

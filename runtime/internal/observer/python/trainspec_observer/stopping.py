@@ -1,6 +1,6 @@
-"""Halts the script where it stands, so that trainspec can kill it without harm to its files.
+"""Halts the script where it stands, with its logs whole, so that trainspec can kill it.
 
-Raising SystemExit would run its `finally` blocks, which may save a barely trained model over a good one.
+Raising SystemExit would run its `finally` blocks, which may save or upload a barely trained model.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import stat
 import sys
 import tarfile
 import threading
@@ -17,7 +18,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import NoReturn
 
-from . import heap, recording, request
+from . import heap, recording
 
 _LONGEST_WAIT_FOR_THREADS = 30
 
@@ -36,11 +37,8 @@ def halt(kind: str, record: recording.Record) -> NoReturn:
     _wait_for_busy_threads()
     _close_files()
     recording.write(kind, record)
-    with contextlib.suppress(OSError):
-        while True:
-            os.kill(request.SUPERVISOR, 0)
-            time.sleep(0.2)
-    os._exit(1)
+    while True:
+        time.sleep(60)
 
 
 def _wait_for_busy_threads() -> None:
@@ -66,5 +64,12 @@ def _close_files() -> None:
             with contextlib.suppress(Exception):  # it is closed already, or only for reading
                 if isinstance(file, (io.TextIOBase, io.BufferedWriter, io.BufferedRandom)):
                     file.flush()
+                    # trainspec takes a file that stays open for a save under way, and waits for it.
+                    if isinstance(file, io.TextIOWrapper) and file.writable() and _is_on_disk(file):
+                        file.close()
                 elif isinstance(file, layer) and not isinstance(file, (io.BufferedReader, io.BytesIO)):
                     file.close()
+
+
+def _is_on_disk(file: io.TextIOWrapper) -> bool:
+    return file.fileno() > 2 and stat.S_ISREG(os.fstat(file.fileno()).st_mode)

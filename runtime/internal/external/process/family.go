@@ -8,17 +8,36 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // status is a line of the system's process table.
 type status struct{ pid, parent, group, session, ticks int }
 
-// members lists the live processes of the command: its session's, those that have its marker, and what they started.
-// Without /proc it finds none.
-func (p *Process) members() (members []status) {
+// Family is the processes of a session, and those that they have started.
+type Family struct {
+	// Leader is the process that began the session.
+	Leader int
+}
+
+// PIDs lists those that are alive.
+func (f Family) PIDs() (pids []int) {
+	for _, s := range f.members() {
+		pids = append(pids, s.pid)
+	}
+	return pids
+}
+
+// Signal signals one process, and reports whether that is of the family.
+func (f Family) Signal(pid int, signal syscall.Signal) bool {
+	return slices.Contains(f.PIDs(), pid) && syscall.Kill(pid, signal) == nil
+}
+
+// members finds none without /proc.
+func (f Family) members() (members []status) {
 	table := processTable()
 	for _, s := range table {
-		if s.session == p.pid || p.marker != "" && hasVariable(s.pid, p.marker) {
+		if s.session == f.Leader {
 			members = append(members, s)
 		}
 	}
@@ -33,9 +52,9 @@ func (p *Process) members() (members []status) {
 }
 
 // groups lists the members' process groups, since launchers such as torchrun give each worker its own.
-func (p *Process) groups() []int {
-	groups := []int{p.pid}
-	for _, s := range p.members() {
+func (f Family) groups() []int {
+	groups := []int{f.Leader}
+	for _, s := range f.members() {
 		groups = append(groups, s.group)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(groups)))

@@ -1,0 +1,82 @@
+package external
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/trainspec/trainspec/runtime/internal/observer"
+	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// shortestWaitShown is how long a script may be quiet before its first step without a word from us. Tests shorten it.
+var shortestWaitShown = 10 * time.Second
+
+// judgeQuiet is told how long the script has neither computed nor written. Before its first step that is no hang,
+// since it may be waiting for a lock, a download or another job.
+func (w *watch) judgeQuiet(quiet time.Duration) error {
+	limit := cmp.Or(w.job.Trainer.HangTimeout, job.DefaultHangTimeout)
+	switch {
+	case w.updates > 0 && quiet > limit:
+		w.showStacks()
+		return fmt.Errorf("the script hangs %s: for %v it has neither computed nor written anything. "+
+			"If it only waits, raise --hang-timeout, or hang_timeout in a spec", w.place(), limit)
+	case w.updates == 0 && quiet > max(shortestWaitShown, 2*w.waitShown):
+		where := whereItWaits(w.showStacks())
+		w.waitShown = quiet
+		w.progress(job.Event{Phase: job.Waiting, Detail: where})
+		w.noteOnce("it waited quietly " + where)
+	}
+	return nil
+}
+
+// showStacks has the processes that train, or else the newest, print where they stand. It returns what they printed.
+func (w *watch) showStacks() string {
+	const mostStacks = 4
+	chosen := slices.DeleteFunc(slices.Clone(w.processes), func(p *recording.Process) bool { return len(p.Passes) == 0 })
+	if len(chosen) == 0 {
+		chosen = slices.Clone(w.processes)
+		slices.Reverse(chosen)
+	}
+	log, err := os.Open(w.outputPath())
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	_, _ = log.Seek(0, io.SeekEnd) // at worst, older stacks are read too
+	shown := 0
+	for _, p := range chosen {
+		if shown < mostStacks && w.sandboxed.Signal(p.PID, observer.StackSignal) {
+			time.Sleep(100 * time.Millisecond)
+			shown++
+		}
+	}
+	stacks, _ := io.ReadAll(io.LimitReader(log, 1<<20))
+	return string(stacks)
+}
+
+var (
+	stackFrame  = regexp.MustCompile(`File "([^"<]+)", line (\d+) in (\S+)`)
+	libraryFile = regexp.MustCompile(`-packages/|/lib/python3|/trainspec_observer/`)
+	libraryRoot = regexp.MustCompile(`^.*(-packages|/lib/python3[^/]*)/`)
+)
+
+// whereItWaits names the first line of the user's own, and the library's function in which that waits.
+func whereItWaits(stacks string) string {
+	const when = "before its first step"
+	frames := stackFrame.FindAllStringSubmatch(stacks, -1)
+	own := slices.IndexFunc(frames, func(frame []string) bool { return !libraryFile.MatchString(frame[1]) })
+	if len(frames) == 0 {
+		return when
+	}
+	where := fmt.Sprintf("%s, at %s:%s", when, frames[max(0, own)][1], frames[max(0, own)][2])
+	if own > 0 {
+		where += fmt.Sprintf(", in %s of %s", frames[0][3], libraryRoot.ReplaceAllString(frames[0][1], ""))
+	}
+	return where
+}
