@@ -61,7 +61,7 @@ func TestWatchingChangesNoBit(t *testing.T) {
 			must(t, plain.Run())
 			want, err := os.ReadFile(filepath.Join(plain.Dir, "state"))
 			must(t, err)
-			if got, _ := os.ReadFile(filepath.Join(watchedJob.Trainer.Dir, "state")); !bytes.Equal(got, want) {
+			if got, _ := os.ReadFile(result.Launch.HeldBack.Files.Locate(filepath.Join(watchedJob.Trainer.Dir, "state"))); !bytes.Equal(got, want) {
 				t.Error("the weights, buffers or random state differ")
 			}
 		})

@@ -65,11 +65,38 @@ func TestAScriptThatCannotBeAuditedIsAnError(t *testing.T) {
 	wantError(t, err, "no Python process was seen")
 }
 
-func TestAHangShowsItsLine(t *testing.T) {
-	defer func(limit time.Duration) { idleLimit = limit }(idleLimit)
-	idleLimit = 2 * time.Second
-	_, err := Run(t.Context(), observedScript(t, "import threading\nthreading.Event().wait()", nil), "cpu", nil)
-	wantError(t, err, "hangs before its first optimiser step", `train.py", line 2`)
+func TestAScriptThatTrainsOutOfSightIsRefused(t *testing.T) {
+	t.Parallel()
+	j := observedScript(t, tinyLoop+"while True:\n    step()", nil)
+	j.Trainer.Command = []string{"python3", "-uI", "train.py"}
+	_, err := Run(t.Context(), j, "cpu", nil)
+	wantError(t, err, "cannot be watched", "runs with -I")
+}
+
+func TestALauncherWithAnEnvironmentOfItsOwnIsWatched(t *testing.T) {
+	t.Parallel()
+	j := observedScript(t, tinyLoop+"import os\nassert os.environ['PYTHONPATH'].endswith(':theirs')\nwhile True:\n    step()", nil)
+	j.Trainer.Command = []string{"sh", "-c", `env -i PATH="$PATH" PYTHONPATH=theirs python3 train.py`}
+	if result := mustRun(t, j); len(result.Loss) != 2 {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestQuietIsAHangOnlyAfterTheFirstStep(t *testing.T) {
+	defer func(wait time.Duration) { shortestWaitShown = wait }(shortestWaitShown)
+	shortestWaitShown = time.Second
+	j := observedScript(t, "import threading\nthreading.Event().wait(5)"+tinyLoop+"step()\nthreading.Event().wait()", nil)
+	j.Trainer.HangTimeout = time.Second
+	var shown []string
+	_, err := Run(t.Context(), j, "cpu", func(e job.Event) {
+		if e.Phase == job.Waiting {
+			shown = append(shown, e.Detail)
+		}
+	})
+	wantError(t, err, "hangs after step 1", "--hang-timeout", `train.py", line 12`)
+	if len(shown) == 0 || !strings.HasSuffix(shown[0], "train.py:2, in wait of threading.py") {
+		t.Errorf("it showed %q", shown)
+	}
 }
 
 func TestStoppingLeavesNoProcessAndHarmsNoFile(t *testing.T) {
@@ -100,26 +127,31 @@ finally:
     overwrite()
 `, map[string]string{"model.pt": "trained", "helper.py": "", "sitecustomize.py": "import sys\nsys.customised = 'yes'"})
 	j.Trainer.Env["PYTHONPATH"], j.Trainer.Env["PYTHONDONTWRITEBYTECODE"] = j.Trainer.Dir, ""
-	if result := mustRun(t, j); len(result.Loss) != 2 {
+	j.Trainer.KeepWrites = []string{"model.pt"}
+	result := mustRun(t, j)
+	if len(result.Loss) != 2 {
 		t.Errorf("got %+v", result)
 	}
+	written := func(name string) string {
+		return readFile(t, result.Launch.HeldBack.Files.Locate(filepath.Join(j.Trainer.Dir, name)), "")
+	}
 	for name, want := range map[string]string{"model.pt": "trained", "slow.pt": "whole", "log": "1 yes\n2 yes\n"} {
-		if got := readFile(t, j.Trainer.Dir, name); got != want {
+		if got := written(name); got != want {
 			t.Errorf("%s holds %q, want %q", name, got, want)
 		}
 	}
-	packed, err := gzip.NewReader(strings.NewReader(readFile(t, j.Trainer.Dir, "log.gz")))
+	packed, err := gzip.NewReader(strings.NewReader(written("log.gz")))
 	if err != nil {
 		t.Fatal(err)
 	}
 	if text, err := io.ReadAll(packed); err != nil || string(text) != "1\n2\n" {
 		t.Errorf("log.gz holds %q: %v", text, err)
 	}
-	if status, err := os.ReadFile("/proc/" + strings.TrimSpace(readFile(t, j.Trainer.Dir, "daemon")) + "/stat"); err == nil && !strings.Contains(string(status), ") Z") {
+	if status, err := os.ReadFile("/proc/" + strings.TrimSpace(written("daemon")) + "/stat"); err == nil && !strings.Contains(string(status), ") Z") {
 		t.Errorf("the daemon lives on: %s", status)
 	}
-	if _, err := os.Stat(filepath.Join(j.Trainer.Dir, "__pycache__")); err == nil {
-		t.Error("bytecode was written beside the script")
+	if entries, _ := os.ReadDir(j.Trainer.Dir); len(entries) != 4 || len(result.Launch.HeldBack.Files) != 4 {
+		t.Errorf("beside the script are %v, and held back are %v", entries, result.Launch.HeldBack.Files)
 	}
 }
 

@@ -30,7 +30,7 @@ func startLauncher() (*launcher, error) {
 	}
 	defer unix.Close(pair[1])
 	pid, err := syscall.ForkExec(self, []string{launcherRole}, &syscall.ProcAttr{
-		Env: []string{roleVariable + "=" + launcherRole}, Files: []uintptr{0, 1, 2, uintptr(pair[1])},
+		Env: environmentOf(launcherRole), Files: []uintptr{0, 1, 2, uintptr(pair[1])},
 		// A script that signals its own group must not reach the supervisor.
 		Sys: &syscall.SysProcAttr{Setsid: true},
 	})

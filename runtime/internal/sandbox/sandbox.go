@@ -24,6 +24,9 @@ const (
 	firstExtraFile               = 3
 )
 
+// environmentOf has a home only because XLA's package complains without one as it loads.
+func environmentOf(role string) []string { return []string{roleVariable + "=" + role, "HOME=/"} }
+
 // Outcome is how a command ended, and what it would have done.
 type Outcome struct {
 	Status syscall.WaitStatus
@@ -62,7 +65,7 @@ func Start(c process.Command, o Options) (*Process, error) {
 	results, theirResults, resultsErr := os.Pipe()
 	defer theirOrders.Close()
 	defer theirResults.Close()
-	cmd.Path, cmd.Args, cmd.Dir, cmd.Env = self, []string{supervisorRole}, "", []string{roleVariable + "=" + supervisorRole}
+	cmd.Path, cmd.Args, cmd.Dir, cmd.Env = self, []string{supervisorRole}, "", environmentOf(supervisorRole)
 	cmd.ExtraFiles = []*os.File{theirOrders, theirResults}
 	if err = errors.Join(ordersErr, resultsErr); err == nil {
 		err = cmd.Start()

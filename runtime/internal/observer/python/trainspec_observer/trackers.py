@@ -19,6 +19,7 @@ _SETTINGS = {
     "WANDB_ERROR_REPORTING": "false",
     "COMET_START_ONLINE": "0",
     "COMET_MODE": "OFFLINE",
+    "COMET_AUTO_LOG_ENV_DETAILS": "0",  # it would ask the cloud's own servers about the machine
     "CLEARML_OFFLINE_MODE": "1",
     "MLFLOW_ALLOW_FILE_STORE": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -59,7 +60,9 @@ def _override(owner: Any, name: str, tracker: str, change: Callable[[dict[str, A
         _set_variables()  # the script may have set its own
         signature = inspect.signature(original)
         call = signature.bind(*args, **kwargs)
-        call.arguments.update({key: value for key, value in change(call.arguments).items() if key in signature.parameters})
+        call.arguments.update(
+            {key: value for key, value in change(call.arguments).items() if key in signature.parameters}
+        )
         if tracker:
             recording.write("offline", {"tracker": tracker})
         return original(*call.args, **call.kwargs)
@@ -76,8 +79,9 @@ def _wandb(wandb: ModuleType) -> None:
     _override(wandb, "login", "", lambda _: {})
 
 
-def _swanlab(swanlab: ModuleType) -> None:
+def _swanlab(swanlab: Any) -> None:
     _override(swanlab, "init", "SwanLab", _local_mode("SWANLAB_MODE"))
+    swanlab.login = lambda *args, **kwargs: True  # it would ask the server, whatever the mode
 
 
 def _neptune(neptune: ModuleType) -> None:

@@ -12,7 +12,19 @@ from .importing import after_import
 
 # HfApi's methods that change something start with one of these.
 _VERBS = (
-    *("create", "upload", "preupload", "delete", "permanently", "update", "move", "copy", "duplicate", "super", "batch"),
+    *(
+        "create",
+        "upload",
+        "preupload",
+        "delete",
+        "permanently",
+        "update",
+        "move",
+        "copy",
+        "duplicate",
+        "super",
+        "batch",
+    ),
     *("add", "set", "merge", "comment", "edit", "rename", "change", "restart", "pause", "resume", "request"),
 )
 _JOBS = ("run_job", "run_uv_job")
@@ -86,7 +98,9 @@ def _result(name: str, repository: str, given: dict[str, Any]) -> Any:
         return hf_api.RepoUrl(address)
     if name in _COMMITS or name == "push_to_hub":
         oid, message = "0" * 40, given.get("commit_message") or ""
-        return hf_api.CommitInfo(commit_url=f"{address}/commit/{oid}", commit_message=message, commit_description="", oid=oid)
+        return hf_api.CommitInfo(
+            commit_url=f"{address}/commit/{oid}", commit_message=message, commit_description="", oid=oid
+        )
     return None
 
 
