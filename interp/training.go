@@ -128,7 +128,7 @@ func (t *trial) trainAfresh(ctx context.Context, id training, j job.Job, run str
 		} else {
 			result, err = t.mutator.Run(ctx, j, id.fault, progress)
 		}
-		err = cmp.Or(err, outdir.Seal(j.OutputDir))
+		err = cmp.Or(err, t.maskLog(j.OutputDir), outdir.Seal(j.OutputDir))
 	})
 	return result, err
 }

@@ -1,5 +1,8 @@
 package job
 
+// LogName is the file in a run's directory that holds all that its external trainer printed.
+const LogName = "trainer.log"
+
 // Launch is how an external trainer was started, and the last lines that it printed.
 type Launch struct {
 	Command []string `json:"command"`

@@ -25,7 +25,7 @@ func (r *run) inputPath(name string) string { return filepath.Join(r.job.OutputD
 // IsOurs reports whether a path within the output directory is trainspec's own, and not the trainer's.
 func IsOurs(path string) bool {
 	first, _, _ := strings.Cut(path, "/")
-	return first == "inputs" || first == "trainer.log" || first == sandbox.StoreName || first == observer.RecordingDir("")
+	return first == "inputs" || first == job.LogName || first == sandbox.StoreName || first == observer.RecordingDir("")
 }
 
 // load reads the job's model and data, the first time.

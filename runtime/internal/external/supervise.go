@@ -29,7 +29,7 @@ type trainer interface {
 	Stop()
 }
 
-func (r *run) outputPath() string { return filepath.Join(r.job.OutputDir, "trainer.log") }
+func (r *run) outputPath() string { return filepath.Join(r.job.OutputDir, job.LogName) }
 
 // start starts the trainer, once the reader of its logs knows which files are older.
 func (r *run) start(ctx context.Context, l launch) (trainer, *metrics.Reader, error) {

@@ -27,14 +27,14 @@ func (r *Reader) files(s source) []string {
 	return append(paths, s.files()...)
 }
 
-// copiedBytes is how much of the trainer's version of a file came from the real one.
-func (r *Reader) copiedBytes(path string) int64 {
+// copiedFrom gives the file that the trainer's own version started as, and how much of that it holds.
+func (r *Reader) copiedFrom(path string) (original string, size int64) {
 	if r.heldBack != nil {
 		for _, change := range r.heldBack.Files {
 			if change.Content == path {
-				return change.EarlierBytes
+				return change.Path, change.EarlierBytes
 			}
 		}
 	}
-	return 0
+	return path, 0
 }

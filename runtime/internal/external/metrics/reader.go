@@ -60,7 +60,7 @@ func (r *Reader) Read(running bool) (Log, error) {
 func (r *Reader) readSource(log *Log, s source, running bool) error {
 	t := newTable(s)
 	for _, path := range r.files(s) {
-		kept := r.copiedBytes(path)
+		name, kept := r.copiedFrom(path)
 		if earlier, ok := r.earlier[path]; ok {
 			var stale bool
 			if kept, stale = earlier.keptBytes(path); stale {
@@ -69,7 +69,7 @@ func (r *Reader) readSource(log *Log, s source, running bool) error {
 			}
 		}
 		if kept > 0 {
-			log.Notes = append(log.Notes, "what "+path+" held before the run was left out")
+			log.Notes = append(log.Notes, "what "+name+" held before the run was left out")
 		}
 		if err := t.readFile(path, kept, running); errors.Is(err, errCutShort) {
 			log.Notes = append(log.Notes, fmt.Sprintf("%s: %v", path, err))

@@ -21,9 +21,10 @@ _mark: mmap.mmap | None = None
 def begin() -> None:
     if "TRAINSPEC_OBSERVER" not in os.environ:
         return
-    from . import recording, request, trackers, uploads
+    from . import haste, recording, request, trackers, uploads
 
     _mark_as_watched()
+    haste.install()
     _keep_bytecode_out_of_users_folders()
     # Descriptor 2 is standard error, whatever the script does to sys.stderr.
     faulthandler.register(request.STACK_SIGNAL, file=2, all_threads=False)
