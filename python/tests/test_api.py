@@ -56,6 +56,11 @@ def test_a_script_that_cannot_be_audited_does_not_pass(pytester):
 
 
 @pytest.mark.skipif("TRAINSPEC_PYTHON" not in os.environ, reason="TRAINSPEC_PYTHON must name a Python with torch")
+def test_only_kept_writes_stay(pytester):
+    trainspec.audit(["touch", "kept", "other"], keep_writes=[Path("kept")], hang_timeout=90)
+    assert Path("kept").exists() and not Path("other").exists()
+
+
 def test_audit_finds_the_manuals_bug(pytester):
     shutil.copy(Path(__file__).parents[2] / "docs/examples/audit/train.py", ".")
     (case,) = trainspec.audit(["python", "train.py"], steps=2, device="cpu").cases

@@ -29,13 +29,16 @@ def audit(
     format: str | None = None,
     tokenizer: StrPath | None = None,
     timeout: float | None = None,
+    hang_timeout: float | None = None,
+    keep_writes: Sequence[StrPath] = (),
     device: Device | None = None,
     out: StrPath | None = None,
     cwd: StrPath | None = None,
 ) -> Report:
-    """Watches a few steps of a PyTorch script. The options are the command's flags, with `timeout` in seconds."""
-    flags = _flags(steps=steps, timeout=None if timeout is None else f"{timeout:f}s", device=device, out=_path(out))
-    flags += _flags(dataset=_path(dataset), format=format, tokenizer=_path(tokenizer))
+    """Watches a few steps of a PyTorch script. The options are the command's flags, with times in seconds."""
+    flags = _flags(steps=steps, timeout=_seconds(timeout), hang_timeout=_seconds(hang_timeout), device=device)
+    flags += _flags(dataset=_path(dataset), format=format, tokenizer=_path(tokenizer), out=_path(out))
+    flags += [f"--keep-writes={path}" for path in _words("keep_writes", keep_writes)]
     flags += [f"--allow={rule}" for rule in _words("allow", allow)]
     return _call(["audit", *flags], _words("command", command), cwd)
 
@@ -57,7 +60,11 @@ def run(
 
 
 def _flags(**values: object) -> list[str]:
-    return [f"--{name}={value}" for name, value in values.items() if value is not None]
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items() if value is not None]
+
+
+def _seconds(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{seconds:f}s"
 
 
 def _path(path: StrPath | None) -> str | None:

@@ -23,7 +23,7 @@ def install() -> None:
 
 
 def _put_off_full_collections() -> None:
-    """Each goes through all that has been imported, and together they are a sixth of the time. Young garbage still goes."""
+    """Each goes through all that has been imported, and together they take a sixth of the time."""
     deadline = time.monotonic() + _SECONDS_OF_IMPORTS
     young, middle, old = gc.get_threshold()
 
