@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -107,9 +108,27 @@ func transfer(direction uintptr, thread int, address uint64, data []byte) error 
 	local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
 	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
 	n, _, errno := unix.RawSyscall6(direction, uintptr(thread), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
-	if errno != 0 {
+	if errno == unix.EPERM || errno == unix.ENOSYS { // some containers allow ptrace, and not these
+		return transferByFile(direction, thread, address, data)
+	} else if errno != 0 {
 		return errno
 	} else if int(n) < len(data) {
+		return unix.EFAULT
+	}
+	return nil
+}
+
+func transferByFile(direction uintptr, thread int, address uint64, data []byte) error {
+	memory, err := unix.Open(fmt.Sprintf("/proc/%d/mem", thread), unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(memory)
+	move := unix.Pread
+	if direction == unix.SYS_PROCESS_VM_WRITEV {
+		move = unix.Pwrite
+	}
+	if n, _ := move(memory, data, int64(address)); n < len(data) {
 		return unix.EFAULT
 	}
 	return nil

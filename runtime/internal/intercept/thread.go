@@ -20,6 +20,8 @@ type thread struct {
 type changedCall struct {
 	registers unix.PtraceRegs
 	after     func(result int64) (replaced int64, again bool)
+	// entered is set once the next stop can only be the call's end.
+	entered bool
 }
 
 const (
@@ -48,7 +50,7 @@ func (t *Tracer) enterCall(th *thread, beforeFilter bool) int {
 	if !verdict.answered && verdict.edit == nil {
 		return unix.PTRACE_CONT
 	}
-	th.underWay = &changedCall{registers, verdict.after}
+	th.underWay = &changedCall{registers, verdict.after, beforeFilter}
 	if verdict.edit != nil {
 		edit := Edit{Args: call.Args, address: th.scratch}
 		if verdict.edit(&edit); uint64(len(edit.data)) > th.scratchSize {
@@ -60,7 +62,7 @@ func (t *Tracer) enterCall(th *thread, beforeFilter bool) int {
 		}
 	}
 	if verdict.answered {
-		registers.Orig_rax = noCall
+		registers.Orig_rax, th.underWay.entered = noCall, true
 		th.underWay.after = func(int64) (int64, bool) { return verdict.result, false }
 	}
 	_ = unix.PtraceSetRegs(th.id, &registers)
@@ -82,13 +84,19 @@ func (th *thread) mapScratch(registers *unix.PtraceRegs, size uint64) {
 }
 
 // leaveCall gives the thread its own arguments back, which it may count on.
-func (th *thread) leaveCall() int {
+func (t *Tracer) leaveCall(th *thread) int {
 	call := th.underWay
-	th.underWay = nil
 	var registers unix.PtraceRegs
 	if unix.PtraceGetRegs(th.id, &registers) != nil {
 		return unix.PTRACE_CONT
 	}
+	// The first call that we change is an mmap, which has this result only before it is made.
+	t.stopsAgain = t.stopsAgain || registers.Orig_rax == unix.SYS_MMAP && int64(registers.Rax) == -int64(unix.ENOSYS)
+	if t.stopsAgain && !call.entered {
+		call.entered = true
+		return unix.PTRACE_SYSCALL
+	}
+	th.underWay = nil
 	result, again := int64(registers.Rax), false
 	if call.after != nil && result != restartUnlessHandled && result != restartAlways {
 		result, again = call.after(result)

@@ -25,6 +25,8 @@ type Tracer struct {
 	mu      sync.Mutex
 	threads map[int]*thread
 	killing bool
+	// stopsAgain is set where a call stops at its start after the filter has stopped it, as under gVisor.
+	stopsAgain bool
 }
 
 const (
@@ -103,7 +105,7 @@ func (t *Tracer) resume(id int, status unix.WaitStatus) {
 	th, request, delivered := t.threads[id], unix.PTRACE_CONT, unix.Signal(0)
 	switch {
 	case signal == syscallStop && th.underWay != nil:
-		request = th.leaveCall()
+		request = t.leaveCall(th)
 	case signal == syscallStop || event == unix.PTRACE_EVENT_SECCOMP:
 		request = t.enterCall(th, signal == syscallStop)
 	case event == unix.PTRACE_EVENT_EXEC:

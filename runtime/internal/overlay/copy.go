@@ -63,8 +63,8 @@ func (v *View) copyContent(from, to string, size int64) (err error) {
 			break // only a hole is left
 		}
 		hole, holeErr := source.Seek(start, unix.SEEK_HOLE)
-		if err := errors.Join(err, holeErr); err != nil {
-			return err
+		if err != nil || holeErr != nil {
+			start, hole = done, size // the file system cannot tell where holes are
 		}
 		done = min(hole, size, start+copyChunk)
 		_, sourceErr := source.Seek(start, io.SeekStart)

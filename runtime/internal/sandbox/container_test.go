@@ -20,10 +20,11 @@ import (
 
 const confinedVariable, nobody = "SANDBOX_TEST_CONFINED", 65534
 
-// containerDenies is what Docker's default profile denies of the calls that could help to protect files.
+// containerDenies is what Docker's default profile, in one version or another, denies of the calls that could help to protect files.
 var containerDenies = []intercept.Rule{
 	{Number: unix.SYS_CLONE, AnyOf: unix.CLONE_NEWUSER | unix.CLONE_NEWNS}, {Number: unix.SYS_UNSHARE}, {Number: unix.SYS_SETNS},
 	{Number: unix.SYS_MOUNT}, {Number: unix.SYS_FSOPEN}, {Number: unix.SYS_PIDFD_GETFD}, {Number: unix.SYS_KCMP}, {Number: unix.SYS_USERFAULTFD},
+	{Number: unix.SYS_PROCESS_VM_READV}, {Number: unix.SYS_PROCESS_VM_WRITEV},
 }
 
 // confine runs tests as a container would, and denies one call more if it is given one.
@@ -70,7 +71,7 @@ func TestAllHoldsForAnOrdinaryUserInAContainer(t *testing.T) { runConfined(t, 0,
 func TestItRefusesToStartWhereItCannotProtect(t *testing.T) {
 	switch os.Getenv(confinedVariable) {
 	case "":
-		for _, denied := range []int{unix.SYS_PTRACE, unix.SYS_SECCOMP, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV} {
+		for _, denied := range []int{unix.SYS_PTRACE, unix.SYS_SECCOMP} {
 			runConfined(t, denied, "-test.run="+t.Name())
 		}
 	case "0":
