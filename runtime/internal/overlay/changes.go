@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 
@@ -51,7 +52,7 @@ func (v *View) collect(folder Entry, content string, changes *job.FileChanges) {
 // describe compares an entry with the real path that held its content before. It leaves Change empty if there is none.
 func describe(e Entry, before string) job.FileChange {
 	earlier, earlierErr := os.Lstat(before)
-	_, err := e.Stat()
+	now, err := e.Stat()
 	existed, exists := earlierErr == nil, err == nil
 	change := job.FileChange{Path: e.Path, Folder: isFolder(e.Real)}
 	switch {
@@ -66,7 +67,7 @@ func describe(e Entry, before string) job.FileChange {
 		change.Change, change.Content = job.Moved, e.Real
 	case !existed:
 		change.Change, change.Content = job.Created, e.Real
-	case e.mark != nil && e.mark.copyOf == before && extends(e.Real, before):
+	case e.mark != nil && e.mark.copyOf == before && now.Size > earlier.Size() && startsWith(e.Real, before):
 		change.Change, change.Content, change.EarlierBytes = job.Appended, e.Real, earlier.Size()
 	default:
 		change.Change, change.Content = job.Replaced, e.Real
@@ -81,25 +82,23 @@ func isUnchangedCopy(e Entry, before string) bool {
 	}
 	var copied, original unix.Stat_t
 	return unix.Lstat(e.Real, &copied) == nil && unix.Lstat(before, &original) == nil &&
-		copied.Size == original.Size && (copied.Size == 0 || copied.Mtim == original.Mtim) && copied.Mode == original.Mode
+		copied.Size == original.Size && (copied.Size == 0 || copied.Mtim == original.Mtim) && copied.Mode == original.Mode &&
+		startsWith(e.Real, before) // writing through a mapping need not change the time
 }
 
-// extends reports whether one file is another with more at its end.
-func extends(longer, shorter string) bool {
-	a, errA := os.Open(longer)
-	b, errB := os.Open(shorter)
-	defer a.Close()
-	defer b.Close()
-	chunkA, chunkB := make([]byte, 1<<20), make([]byte, 1<<20)
-	for errA == nil && errB == nil {
-		var n, m int
-		n, errA = io.ReadFull(a, chunkA)
-		m, errB = io.ReadFull(b, chunkB)
-		if !bytes.HasPrefix(chunkA[:n], chunkB[:m]) {
+// startsWith reports whether one file starts with all of another.
+func startsWith(path, start string) bool {
+	file, fileErr := os.Open(path)
+	prefix, err := os.Open(start)
+	defer file.Close()
+	defer prefix.Close()
+	got, want := make([]byte, 1<<16), make([]byte, 1<<16)
+	for fileErr == nil && err == nil {
+		var size int
+		size, err = io.ReadFull(prefix, want)
+		if _, fileErr = io.ReadFull(file, got[:size]); !bytes.Equal(got[:size], want[:size]) {
 			return false
-		} else if n > m {
-			return true
 		}
 	}
-	return false
+	return fileErr == nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF))
 }
