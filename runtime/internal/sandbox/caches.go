@@ -36,6 +36,7 @@ func caches(getenv func(string) string, dir string) (found []cache) {
 	for _, variable := range []string{
 		"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_XET_CACHE", "HF_ASSETS_CACHE",
 		"TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "PIP_CACHE_DIR", "UV_CACHE_DIR",
+		"TIKTOKEN_CACHE_DIR", "PYTHONPYCACHEPREFIX",
 	} {
 		add(getenv(variable))
 	}
@@ -70,6 +71,8 @@ func (c cache) isOnlyACache(usersFolders ...string) bool {
 	entries, err := os.ReadDir(c.path)
 	return len(entries) == 0 && (err == nil || os.IsNotExist(err))
 }
+
+const tiktokenCache = "data-gym-cache"
 
 // inductorCacheName is what torch.compile calls its cache, within the temporary folder.
 func inductorCacheName(getenv func(string) string) string {

@@ -125,15 +125,15 @@ func TestKeptWritesAreRealAndNoOthers(t *testing.T) {
 }
 
 func TestCachesAreSharedUnlessTheyHoldTheUsersFiles(t *testing.T) {
-	dir := folderOf(t, map[string]string{"home/": "", "project/": "", "scratch/model": "trained"})
+	dir := folderOf(t, map[string]string{"home/": "", "project/": "", "tmp/": "", "scratch/model": "trained"})
 	c := shell(`
-		for folder in ~/.cache/{huggingface/hub,torch,pip} ~/.triton ../hf-data; do mkdir -p $folder && echo cached > $folder/file; done
+		for folder in ~/.cache/{huggingface/hub,torch,pip} ~/.triton ../hf-data $TMPDIR/data-gym-cache; do mkdir -p $folder && echo cached > $folder/file; done
 		echo secret > ~/.cache/huggingface/token
 		HF_HUB_CACHE=../scratch TRITON_CACHE_DIR=. bash -c 'echo untrained > ../scratch/model; echo new > file'`)
-	c.Env = map[string]string{"HOME": dir + "/home", "HF_DATASETS_CACHE": dir + "/hf-data", "XDG_CACHE_HOME": "", "HF_HOME": "", "TRITON_HOME": ""}
+	c.Env = map[string]string{"HOME": dir + "/home", "TMPDIR": dir + "/tmp", "HF_DATASETS_CACHE": dir + "/hf-data", "XDG_CACHE_HOME": "", "HF_HOME": "", "TRITON_HOME": ""}
 	o := Options{Output: folderOf(t, nil)}
 	run(t, c, dir+"/project", o)
-	for _, folder := range []string{"home/.cache/huggingface/hub", "home/.cache/torch", "home/.cache/pip", "home/.triton", "hf-data"} {
+	for _, folder := range []string{"home/.cache/huggingface/hub", "home/.cache/torch", "home/.cache/pip", "home/.triton", "hf-data", "tmp/data-gym-cache"} {
 		same(t, folder, textOf(filepath.Join(dir, folder, "file")), "cached\n")
 	}
 	token := dir + "/home/.cache/huggingface/token"

@@ -51,7 +51,8 @@ func newPlan(cmd *exec.Cmd, o Options) plan {
 	p := plan{Options: o, Args: cmd.Args, Dir: cmp.Or(cmd.Dir, "."), TempDir: filepath.Join(job.ResolvePath("/tmp"), name)}
 	getenv := func(name string) string { return getenv(cmd.Environ(), name) }
 	inductor := inductorCacheName(getenv)
-	sharedInductor := job.ResolvePath(filepath.Join(cmp.Or(getenv("TMPDIR"), os.TempDir()), inductor))
+	sharedTemp := cmp.Or(getenv("TMPDIR"), os.TempDir())
+	sharedInductor := job.ResolvePath(filepath.Join(sharedTemp, inductor))
 	cmd.Env = append(cmd.Env, "TMPDIR="+p.TempDir, "TORCHINDUCTOR_CACHE_DIR="+cmp.Or(getenv("TORCHINDUCTOR_CACHE_DIR"), sharedInductor))
 	p.Env = cmd.Environ()
 
@@ -60,8 +61,10 @@ func newPlan(cmd *exec.Cmd, o Options) plan {
 		Output: o.Output, Store: filepath.Join(o.Output, StoreName), Earlier: o.Earlier,
 		// Shared memory has to stay in memory, where a GPU can pin it.
 		Temporary: map[string]string{p.TempDir: filepath.Join(o.Output, tempName), sharedMemory: filepath.Join(sharedMemory, name)},
-		// torch.compile keeps its compiled headers there, whatever its variable says.
-		Aliases: map[string]string{filepath.Join(p.TempDir, inductor): sharedInductor},
+		// These caches lie in the temporary folder. torch.compile keeps its headers there, whatever its variable says.
+		Aliases: map[string]string{
+			filepath.Join(p.TempDir, inductor): sharedInductor, filepath.Join(p.TempDir, tiktokenCache): job.ResolvePath(filepath.Join(sharedTemp, tiktokenCache)),
+		},
 	}
 	return p
 }

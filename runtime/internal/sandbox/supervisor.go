@@ -135,6 +135,9 @@ func (s *supervisor) makeView() (err error) {
 	for _, path := range append([]string{"/proc", "/sys", "/dev/char", "/dev/pts", "/dev/mqueue", "/dev/hugepages", "/dev/nvidia-caps"}, s.Keep...) {
 		s.view.Keep(path)
 	}
+	for _, cache := range s.Layout.Aliases {
+		s.view.Keep(cache)
+	}
 	return os.MkdirAll(s.Layout.Temporary[s.TempDir], 0o700)
 }
 
