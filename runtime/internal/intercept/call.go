@@ -108,11 +108,12 @@ func transfer(direction uintptr, thread int, address uint64, data []byte) error 
 	local := unix.Iovec{Base: &data[0], Len: uint64(len(data))}
 	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(data)}
 	n, _, errno := unix.RawSyscall6(direction, uintptr(thread), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
-	if errno == unix.EPERM || errno == unix.ENOSYS { // some containers allow ptrace, and not these
+	switch {
+	case errno == unix.EPERM || errno == unix.ENOSYS: // some containers allow ptrace, and not these
 		return transferByFile(direction, thread, address, data)
-	} else if errno != 0 {
+	case errno != 0:
 		return errno
-	} else if int(n) < len(data) {
+	case int(n) < len(data):
 		return unix.EFAULT
 	}
 	return nil

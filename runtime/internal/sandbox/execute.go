@@ -99,10 +99,10 @@ func insist(env []string, firsts map[string]string) []string {
 		if value == first || strings.HasPrefix(value, first+":") {
 			continue
 		}
-		others := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-		if env = append(others, name+"="+first); value != "" {
-			env[len(others)] += ":" + value
+		if value != "" {
+			first += ":" + value
 		}
+		env = append(slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") }), name+"="+first)
 	}
 	return env
 }

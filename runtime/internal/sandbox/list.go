@@ -38,7 +38,7 @@ type listing struct {
 
 // list lets the kernel list the real folder, so that a long one costs no memory, and corrects each part on its way.
 func list(s *supervisor, c *call) verdict {
-	folder, err := s.resolve(c, descriptor(0))
+	folder, err := s.resolve(c, descriptor)
 	if err != nil || !folder.ListsOtherwise() {
 		return verdict{}
 	}

@@ -27,7 +27,8 @@ func named(path int) operand { return operand{absent, path, absent, true} }
 // at is a folder's descriptor, and after it a path from there.
 func at(folder int) operand { return operand{folder, folder + 1, absent, true} }
 
-func descriptor(file int) operand { return operand{file, absent, absent, true} }
+// descriptor is an open file, which is always the first argument.
+var descriptor = operand{0, absent, absent, true}
 
 // link makes it stand for a link itself.
 func (o operand) link() operand {
