@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trainspec/trainspec/runtime/internal/observer"
@@ -27,7 +28,7 @@ func (w *watch) judgeQuiet(quiet time.Duration) error {
 		return fmt.Errorf("the script hangs %s: for %v it has neither computed nor written anything. "+
 			"If it only waits, raise --hang-timeout, or hang_timeout in a spec", w.place(), limit)
 	case w.updates == 0 && quiet > max(shortestWaitShown, 2*w.waitShown):
-		where := whereItWaits(w.showStacks())
+		where := "before its first step" + cmp.Or(whereItWaits(w.showStacks()), w.lastProgram())
 		w.waitShown = quiet
 		w.progress(job.Event{Phase: job.Waiting, Detail: where})
 		w.noteOnce("it waited quietly " + where)
@@ -60,6 +61,15 @@ func (w *watch) showStacks() string {
 	return string(stacks)
 }
 
+// lastProgram stands in for a stack, where a launcher waits before any Python has started.
+func (w *watch) lastProgram() string {
+	name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", slices.Max(append(w.sandboxed.PIDs(), 0))))
+	if err != nil {
+		return ""
+	}
+	return ", in the program " + strings.TrimSpace(string(name))
+}
+
 var (
 	stackFrame  = regexp.MustCompile(`File "([^"<]+)", line (\d+) in (\S+)`)
 	libraryFile = regexp.MustCompile(`-packages/|/lib/python3|/trainspec_observer/`)
@@ -68,13 +78,12 @@ var (
 
 // whereItWaits names the first line of the user's own, and the library's function in which that waits.
 func whereItWaits(stacks string) string {
-	const when = "before its first step"
 	frames := stackFrame.FindAllStringSubmatch(stacks, -1)
 	own := slices.IndexFunc(frames, func(frame []string) bool { return !libraryFile.MatchString(frame[1]) })
 	if len(frames) == 0 {
-		return when
+		return ""
 	}
-	where := fmt.Sprintf("%s, at %s:%s", when, frames[max(0, own)][1], frames[max(0, own)][2])
+	where := fmt.Sprintf(", at %s:%s", frames[max(0, own)][1], frames[max(0, own)][2])
 	if own > 0 {
 		where += fmt.Sprintf(", in %s of %s", frames[0][3], libraryRoot.ReplaceAllString(frames[0][1], ""))
 	}

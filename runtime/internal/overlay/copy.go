@@ -14,6 +14,30 @@ import (
 // copyChunk is copied between two looks at Abort.
 const copyChunk = 64 << 20
 
+// largeCopy is the size from which a copy is worth a word, and must leave room on the disk.
+const largeCopy = 1e9
+
+// NoRoomError is a copy that was not made, since it would take over half of the room that is left. Other jobs may need that.
+type NoRoomError struct{ Path string }
+
+func (e NoRoomError) Error() string { return "there is too little room for a copy of " + e.Path }
+func (e NoRoomError) Unwrap() error { return unix.ENOSPC }
+
+// admitCopy is called before a file's content is copied to the store.
+func (v *View) admitCopy(e Entry, stat unix.Stat_t, size int64) error {
+	const blockSize = 512
+	needed := min(size, stat.Blocks*blockSize)
+	if needed < largeCopy {
+		return nil
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(v.Store, &disk) == nil && needed > int64(disk.Bavail)*disk.Bsize/2 {
+		return NoRoomError{e.Path}
+	}
+	v.LargeCopies = append(v.LargeCopies, e.Path)
+	return nil
+}
+
 // copyFile makes a new file, link or pipe like from, with the attributes in stat and at most size bytes.
 func (v *View) copyFile(from, to string, stat unix.Stat_t, size int64) (err error) {
 	mode := stat.Mode &^ unix.S_IFMT

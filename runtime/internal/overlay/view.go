@@ -33,6 +33,9 @@ type Layout struct {
 // View is not safe for concurrent use, but for Abort.
 type View struct {
 	Layout
+	// LargeCopies are the large files that had to be copied.
+	LargeCopies []string
+
 	root, output *mark
 	// kept holds the paths at and below which writes are real, and aboveKept the folders that lead to them.
 	kept, aboveKept map[string]bool

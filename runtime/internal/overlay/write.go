@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"os"
@@ -70,7 +71,7 @@ func (v *View) copyUp(e Entry, size int64) (string, error) {
 	stat, err := e.Stat()
 	store := v.storePath(e.Path)
 	if err == nil {
-		err = v.storeFolder(filepath.Dir(e.Path))
+		err = cmp.Or(v.admitCopy(e, stat, size), v.storeFolder(filepath.Dir(e.Path)))
 	}
 	if err == nil {
 		err = v.copyFile(e.Real, store, stat, size)

@@ -170,6 +170,9 @@ func (s *supervisor) conclude() {
 			}
 		}
 	}
+	for _, path := range s.view.LargeCopies {
+		s.note("the large file " + path + " was copied, since the script opened it for writing. To save that time, open it only for reading")
+	}
 	for _, path := range s.unfinished {
 		if s.isUsersOutput(path) {
 			s.note(path + " was still open for writing when the script was stopped, and may be cut short")

@@ -4,11 +4,14 @@ package sandbox
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/trainspec/trainspec/runtime/internal/intercept"
+	"github.com/trainspec/trainspec/runtime/internal/overlay"
 )
 
 // write fails a call whose file cannot be found, since the kernel might find a real one.
@@ -28,7 +31,11 @@ func (s *supervisor) openToWrite(c *call, o operand, flags int) verdict {
 	if err != nil {
 		return intercept.Outcome(err)
 	}
-	return f.sendTo(s.view.PrepareOpen(f.Entry, flags))
+	real, err := s.view.PrepareOpen(f.Entry, flags)
+	if errors.As(err, new(overlay.NoRoomError)) {
+		s.outcome.Denied = fmt.Sprintf("it was not allowed to open a file for writing, since %v. Open it only for reading, or put --out on a larger disk", err)
+	}
+	return f.sendTo(real, err)
 }
 
 func creat(s *supervisor, c *call) verdict {
