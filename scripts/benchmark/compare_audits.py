@@ -31,8 +31,8 @@ def main() -> None:
         seconds = {build: time_audit(build, options.command) for build in (builds if number % 2 else builds[::-1])}
         rounds.append([seconds[build] for build in builds])
     del rounds[0]  # it fills the caches
-    for build, times in zip(builds, zip(*rounds)):
-        print(f"{build}: {statistics.median(times):.2f} s")
+    for column, build in enumerate(builds):
+        print(f"{build}: {statistics.median(each[column] for each in rounds):.2f} s")
     low, median, high = statistics.quantiles((new / old for old, new in rounds), n=4)
     print(f"ratio: {median:.2f}, with half of the rounds from {low:.2f} to {high:.2f}")
 

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,7 +17,7 @@ var changeWords = []struct {
 	kind  job.ChangeKind
 	words string
 }{
-	{job.Deleted, "deleted"}, {job.Replaced, "replaced"}, {job.Appended, "appended to"}, {job.Moved, "moved or linked a file to"},
+	{job.Deleted, "deleted"}, {job.Replaced, "replaced"}, {job.Appended, "appended to"}, {job.Moved, "moved or linked"},
 	{job.Created, "created"}, {job.Touched, "changed the permissions or times of"},
 }
 
@@ -26,7 +27,7 @@ func heldBackLines(subject string, held *job.HeldBack) (lines []string) {
 	}
 	var deeds []string
 	for _, change := range changeWords {
-		if names := namesOf(held.Files, change.kind); names != nil {
+		if names := namesOf(gathered(held.Files, change.kind)); names != nil {
 			deeds = append(deeds, change.words+" "+someOf(names))
 		}
 	}
@@ -56,26 +57,56 @@ func heldBackLines(subject string, held *job.HeldBack) (lines []string) {
 	return lines
 }
 
-func namesOf(changes job.FileChanges, kind job.ChangeKind) (names []string) {
+// gathered picks the changes of one kind, those in hidden folders such as .git last. A file that has moved is not deleted.
+func gathered(changes job.FileChanges, kind job.ChangeKind) job.FileChanges {
+	moved := map[string]bool{}
 	for _, change := range changes {
-		if change.Change != kind {
-			continue
+		moved[change.Content] = change.Change == job.Moved
+	}
+	chosen := slices.DeleteFunc(slices.Clone(changes), func(c job.FileChange) bool { return c.Change != kind || kind == job.Deleted && moved[c.Path] })
+	slices.SortStableFunc(chosen, func(a, b job.FileChange) int { return strings.Count(a.Path, "/.") - strings.Count(b.Path, "/.") })
+	return chosen
+}
+
+// namesOf gives a count in the place of many files of one folder, which would crowd the others out.
+func namesOf(changes job.FileChanges) (names []string) {
+	const mostInFolder = 3
+	files, counted := map[string]int{}, map[string]bool{}
+	for _, change := range changes {
+		if !change.Folder {
+			files[filepath.Dir(change.Path)]++
 		}
-		name := change.Path
-		if change.Folder {
-			name += "/"
+	}
+	for _, change := range changes {
+		folder := filepath.Dir(change.Path)
+		switch {
+		case change.Folder || len(changes) <= mostNamed || files[folder] <= mostInFolder:
+			names = append(names, nameOf(change))
+		case !counted[folder]:
+			counted[folder] = true
+			names = append(names, fmt.Sprintf("%s and %d files beside it", nameOf(change), files[folder]-1))
 		}
-		if change.Unfinished {
-			name += " (unfinished)"
-		}
-		names = append(names, name)
 	}
 	return names
 }
 
+func nameOf(change job.FileChange) string {
+	name := change.Path
+	if change.Folder {
+		name += "/"
+	}
+	if change.Change == job.Moved {
+		name = change.Content + " to " + name
+	}
+	if change.Unfinished {
+		name += " (unfinished)"
+	}
+	return name
+}
+
 func someOf(names []string) string {
 	if len(names) > mostNamed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNamed-1], ", "), len(names)-mostNamed+1)
+		return fmt.Sprintf("%s and %d more (see --json)", strings.Join(names[:mostNamed-1], ", "), len(names)-mostNamed+1)
 	}
 	return strings.Join(names, ", ")
 }

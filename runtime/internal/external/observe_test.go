@@ -82,6 +82,19 @@ func TestALauncherWithAnEnvironmentOfItsOwnIsWatched(t *testing.T) {
 	}
 }
 
+func TestALauncherThatReturnsAtOnceIsFollowed(t *testing.T) {
+	t.Parallel()
+	j := observedScript(t, tinyLoop+"while True:\n    step()", nil)
+	j.Trainer.Command = []string{"sh", "-c", "nohup python3 train.py > log 2>&1 &"}
+	if result := mustRun(t, j); len(result.Loss) != 2 {
+		t.Errorf("got %+v", result)
+	}
+	j = observedScript(t, "1 / 0", nil)
+	j.Trainer.Command = []string{"sh", "-c", "nohup python3 train.py > log 2>&1 &"}
+	_, err := Run(t.Context(), j, "cpu", nil)
+	wantError(t, err, "failed before its first optimiser step", "train.py:1", "ZeroDivisionError")
+}
+
 func TestQuietIsAHangOnlyAfterTheFirstStep(t *testing.T) {
 	defer func(wait time.Duration) { shortestWaitShown = wait }(shortestWaitShown)
 	shortestWaitShown = time.Second

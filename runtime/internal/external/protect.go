@@ -21,7 +21,7 @@ func (r *run) startSandboxed(l launch) (_ trainer, err error) {
 		l.Stdin = os.Stdin
 	}
 	r.sandboxed, err = sandbox.Start(l.Command, sandbox.Options{
-		Output: r.job.OutputDir, Log: r.outputPath(), Keep: l.keep, Earlier: r.job.Earlier, Insist: l.insist,
+		Output: r.job.OutputDir, Log: r.outputPath(), Keep: l.keep, Earlier: r.job.Earlier, Insist: l.insist, Linger: r.job.Trainer.Observe,
 	})
 	return r.sandboxed, err
 }

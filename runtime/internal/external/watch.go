@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
@@ -19,6 +20,8 @@ const (
 	shortestObservedPause = 50 * time.Millisecond
 	// A launcher may ask an isolated Python about PyTorch, as for the number of GPUs. One that goes on for this long trains.
 	longestUnwatched = 6 * time.Second
+	// What a launcher has left behind, and is quiet for this long before any step, is taken for a server.
+	longestQuietAlone = 10 * time.Second
 )
 
 // watch follows a script by its recording.
@@ -62,11 +65,22 @@ func (w *watch) follow(ctx context.Context) (err error) {
 		if w.tripsWatchdog() {
 			return nil
 		}
-		if err := cmp.Or(w.findStrays(), w.judgeQuiet(idle.Idle())); err != nil {
+		if w.sandboxed.Lingers() && !w.mayTrainOn(idle.Idle()) {
+			w.sandboxed.Finish(ctx)
+		} else if err := cmp.Or(w.findStrays(), w.judgeQuiet(idle.Idle())); err != nil {
 			return err
 		}
 		pause = max(shortestObservedPause, min(time.Second, pauseFactor*time.Since(started)))
 	}
+}
+
+// mayTrainOn is asked once the command has returned, as a launcher does that starts its script with nohup.
+func (w *watch) mayTrainOn(quiet time.Duration) bool {
+	alive := w.sandboxed.PIDs()
+	if w.updates > 0 {
+		return slices.ContainsFunc(w.processes, func(p *recording.Process) bool { return len(p.Updates) > 0 && slices.Contains(alive, p.PID) })
+	}
+	return quiet < longestQuietAlone
 }
 
 func (w *watch) whyItFailed() error {
@@ -150,14 +164,16 @@ func (w *watch) place() string {
 	return fmt.Sprintf("after step %d", steps)
 }
 
-// firstCrash is the likely cause, where one process's end brings down the others.
+// firstCrash is the likely cause, where one process's end brings down the others, or its output goes elsewhere.
 func (w *watch) firstCrash() string {
 	crashed := slices.DeleteFunc(slices.Clone(w.processes), func(p *recording.Process) bool { return p.Crash == nil })
-	if len(crashed) < 2 {
-		return "" // the output ends with it
+	if len(crashed) == 0 {
+		return ""
 	}
 	crash := slices.MinFunc(crashed, func(a, b *recording.Process) int { return cmp.Compare(a.Crash.Time, b.Crash.Time) }).Crash
-	if crash.At == nil {
+	if len(crashed) == 1 && strings.Contains(w.describeLaunch().Output, crash.Message) {
+		return ""
+	} else if crash.At == nil {
 		return fmt.Sprintf(", first with %q", crash.Message)
 	}
 	return fmt.Sprintf(", first at %s:%d with %q", crash.At.File, crash.At.Line, crash.Message)
@@ -180,6 +196,8 @@ func (w *watch) facts() (*audit.Run, error) {
 		return watched, err
 	case w.unwatched != "":
 		return nil, w.cannotBeWatched()
+	case has(func(p *recording.Process) bool { return p.Crash != nil }):
+		return nil, fmt.Errorf("the script failed %s%s", w.place(), w.firstCrash())
 	case len(w.processes) == 0:
 		return nil, errors.New("no Python process was seen. The command must run Python 3.9 or later on this machine, without -I, -E or -S")
 	case !has(func(p *recording.Process) bool { return p.Torch != "" }):

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -14,6 +15,11 @@ import (
 // Changes lists how the view has come to differ from what it started as, and tidies the store. Call it last.
 func (v *View) Changes() job.FileChanges {
 	unlock(v.Store)
+	for _, folder := range slices.Backward(v.made) {
+		if unix.Rmdir(folder) == nil { // nothing kept came to lie in it
+			_ = v.storeFolder(folder) // without it, the folder only goes unreported
+		}
+	}
 	changes := job.FileChanges{}
 	v.collect(v.rootEntry(), "", &changes)
 	return changes

@@ -41,8 +41,8 @@ func (v *View) rootEntry() Entry {
 // child looks one name up in a folder, and follows no link.
 func (v *View) child(parent Entry, name string) Entry {
 	e := Entry{Path: join(parent.Path, name), mark: parent.mark.child(name), Diverted: parent.Diverted}
-	if folder, isAlias := v.aliases[e.Path]; isAlias {
-		e = v.entryAt(folder)
+	if target := v.aliasTarget(parent, name); target != "" {
+		e = v.entryAt(target)
 		e.Diverted = true
 		return e
 	}
@@ -50,7 +50,7 @@ func (v *View) child(parent Entry, name string) Entry {
 	inRealFolder := parent.lower == parent.Path
 	// A temporary folder that does not really exist cannot be kept.
 	if !temporary || isFolder(e.Path) {
-		e.Kept = parent.Kept || inRealFolder && (v.kept[e.Path] || name == "__pycache__" && installedPackages.MatchString(parent.Path))
+		e.Kept = parent.Kept || inRealFolder && v.keeps(parent.Path, name, e.Path)
 	}
 	switch {
 	case e.Kept:
@@ -73,6 +73,20 @@ func (v *View) child(parent Entry, name string) Entry {
 		}
 	}
 	return e
+}
+
+func (v *View) keeps(folder, name, path string) bool {
+	names := v.keptNames[folder]
+	return v.kept[path] || names != nil && names.MatchString(name) || name == "__pycache__" && installedPackages.MatchString(folder)
+}
+
+// aliasTarget is empty for a name that is no alias.
+func (v *View) aliasTarget(parent Entry, name string) string {
+	target := v.aliases[join(parent.Path, name)]
+	if behind := v.Behind[parent.Path]; target == "" && behind != "" && unix.Access(join(behind, name), unix.F_OK) == nil {
+		return join(behind, name)
+	}
+	return target
 }
 
 // entryAt is for a clean path without links.

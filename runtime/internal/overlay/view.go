@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -26,6 +27,8 @@ type Layout struct {
 	Temporary map[string]string
 	// Aliases are paths that stand for others, and that no folder lists.
 	Aliases map[string]string
+	// Behind maps a folder to another, each of whose entries has an alias in it.
+	Behind map[string]string
 	// Earlier are changes that the view starts with.
 	Earlier job.FileChanges
 }
@@ -39,6 +42,10 @@ type View struct {
 	root, output *mark
 	// kept holds the paths at and below which writes are real, and aboveKept the folders that lead to them.
 	kept, aboveKept map[string]bool
+	// keptNames holds, by folder, the names within it that are kept.
+	keptNames map[string]*regexp.Regexp
+	// made are real folders that were made to lead to kept ones.
+	made []string
 	// aliases adds each store to the layout's, for the folder whose files it holds.
 	aliases map[string]string
 	// origins finds the mark that shows a real path under another name.
@@ -51,7 +58,7 @@ type View struct {
 // New makes a view. The layout's paths are absolute, and hold no links.
 func New(layout Layout) (*View, error) {
 	v := &View{
-		Layout: layout, root: &mark{}, kept: map[string]bool{}, aboveKept: map[string]bool{},
+		Layout: layout, root: &mark{}, kept: map[string]bool{}, aboveKept: map[string]bool{}, keptNames: map[string]*regexp.Regexp{},
 		aliases: map[string]string{layout.Store: "/"}, origins: map[string]*mark{}, folders: map[string]Entry{},
 	}
 	for _, change := range layout.Earlier {
@@ -86,6 +93,14 @@ func (v *View) Keep(path string) {
 		v.aboveKept[above] = true
 	}
 	v.Forget()
+}
+
+// KeepNames is Keep for those entries of a folder whose names match.
+func (v *View) KeepNames(folder string, names *regexp.Regexp) {
+	if _, err := os.Lstat(v.storePath(folder)); err != nil {
+		v.keptNames[folder] = names
+		v.Forget()
+	}
 }
 
 // Forget drops what is remembered of folders. Call it when a real change has been made.

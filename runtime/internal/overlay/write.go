@@ -129,7 +129,10 @@ func (v *View) restoreFolder(path string) (string, error) {
 	v.setMark(path, restored)
 	entries, err := os.ReadDir(path)
 	if errors.Is(err, unix.ENOENT) {
+		v.made = append(v.made, path)
 		return path, nil
+	} else if err == nil {
+		err = v.detach(path, entries)
 	}
 	for _, entry := range entries {
 		ours := join(path, entry.Name()) == v.Output
@@ -138,6 +141,24 @@ func (v *View) restoreFolder(path string) (string, error) {
 		}
 	}
 	return "", err
+}
+
+// detach has the new name of a real folder show its entries one by one. An open folder can then go by the old name alone.
+func (v *View) detach(path string, entries []os.DirEntry) error {
+	renamed := v.NameOf(path)
+	if renamed == path {
+		return nil
+	}
+	stat, err := v.entryAt(renamed).Stat()
+	for _, entry := range entries {
+		if m := v.markAt(join(renamed, entry.Name())); !m.hidden && m.origin == "" && !m.unlisted {
+			m.origin = join(path, entry.Name())
+			v.origins[m.origin] = m
+		}
+	}
+	folder := v.markAt(renamed)
+	folder.hidden, folder.origin = true, ""
+	return errors.Join(err, v.storeFolder(renamed), unix.Chmod(v.storePath(renamed), stat.Mode&^unix.S_IFMT|0o700))
 }
 
 // Remove is unlink(2), or with folder rmdir(2), of an entry that is not kept.

@@ -6,23 +6,37 @@ import (
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/trainspec/trainspec/runtime/internal/overlay"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // cache is a folder in which a library keeps what it has downloaded or compiled.
 type cache struct {
 	path string
-	// name is the end of the path, from the last part that the user chose.
-	name string
+	// certain is set if its name says that it is this library's cache and nothing else.
+	certain bool
+}
+
+// cacheVariables each name a cache. The words are those of which its name must have one, to be certain.
+var cacheVariables = map[string]string{
+	"HF_HUB_CACHE": "hub", "HUGGINGFACE_HUB_CACHE": "hub", "TRANSFORMERS_CACHE": "hub", "HF_DATASETS_CACHE": `datasets?.?cache|cache.?datasets?`,
+	"HF_MODULES_CACHE": "modules", "HF_XET_CACHE": "xet", "TORCH_EXTENSIONS_DIR": "extensions?", "TORCHINDUCTOR_CACHE_DIR": "(torch)?inductor",
+	"TRITON_CACHE_DIR": "triton", "CUDA_CACHE_PATH": "cuda|nv|computecache", "PIP_CACHE_DIR": "pip", "UV_CACHE_DIR": "uv",
+	"TIKTOKEN_CACHE_DIR": "tiktoken", "PYTHONPYCACHEPREFIX": "pyc|pycache",
+}
+
+func isNamed(path, words string) bool {
+	return regexp.MustCompile(`(?i)(^|[^a-z])(`+words+`)(cache)?([^a-z]|$)`).MatchString(filepath.Base(path))
 }
 
 // caches lists those of a program with that environment and working directory.
 func caches(getenv func(string) string, dir string) (found []cache) {
 	home := getenv("HOME")
-	add := func(root string, within ...string) {
+	add := func(certain bool, root string, within ...string) {
 		if rest, fromHome := strings.CutPrefix(root, "~/"); fromHome && home != "" {
 			root = filepath.Join(home, rest)
 		} else if root == "" || fromHome {
@@ -30,46 +44,45 @@ func caches(getenv func(string) string, dir string) (found []cache) {
 		} else if !filepath.IsAbs(root) {
 			root = filepath.Join(dir, root)
 		}
-		rest := filepath.Join(within...)
-		found = append(found, cache{filepath.Join(root, rest), filepath.Join(filepath.Base(root), rest)})
+		found = append(found, cache{filepath.Join(root, filepath.Join(within...)), certain})
 	}
-	for _, variable := range []string{
-		"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_XET_CACHE", "HF_ASSETS_CACHE",
-		"TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "PIP_CACHE_DIR", "UV_CACHE_DIR",
-		"TIKTOKEN_CACHE_DIR", "PYTHONPYCACHEPREFIX",
-	} {
-		add(getenv(variable))
+	for variable, words := range cacheVariables {
+		if path := getenv(variable); path != "" {
+			add(isNamed(path, words), path)
+		}
 	}
 	userCaches := cmp.Or(getenv("XDG_CACHE_HOME"), "~/.cache")
 	for _, name := range []string{"torch", "torch_extensions", "pip", "uv"} {
-		add(userCaches, name)
+		add(true, userCaches, name)
 	}
 	// The rest of HF_HOME holds the user's token and settings.
-	for _, name := range []string{"hub", "datasets", "modules", "xet", "assets"} {
-		add(cmp.Or(getenv("HF_HOME"), userCaches+"/huggingface"), name)
+	huggingFace := cmp.Or(getenv("HF_HOME"), userCaches+"/huggingface")
+	for _, name := range []string{"hub", "xet", "datasets", "modules", "assets"} {
+		add(name == "hub" || name == "xet" || isNamed(huggingFace, "hf|huggingface"), huggingFace, name)
 	}
-	add(getenv("TORCH_HOME"), "hub")
-	add(cmp.Or(getenv("TRITON_HOME"), "~/"), ".triton")
-	add("~/", ".nv", "ComputeCache")
+	add(true, getenv("TORCH_HOME"), "hub")
+	add(true, cmp.Or(getenv("TRITON_HOME"), "~/"), ".triton")
+	add(true, "~/", ".nv", "ComputeCache")
 	return found
 }
 
-func (c cache) resolved() string { return job.ResolvePath(c.path) }
+// cacheEntry matches the names that only a library gives: the Hub's repositories, datasets' builds, locks and hashes.
+var cacheEntry = regexp.MustCompile(`^(models|datasets|spaces|kernels)--|___|^\.locks$|^_.*\.lock$|^CACHEDIR\.TAG$|^version\w*\.txt$|^[0-9a-f]{32,}$|^[A-Z2-7]{52}$`)
 
-var cacheName = regexp.MustCompile(`(?i)cache|huggingface|inductor|(^|[^a-z])(hf|hub|torch|triton|pip|uv)([^a-z]|$)`)
-
-// isOnlyACache guards against settings such as HF_HUB_CACHE=/scratch/me, whose folder holds the user's own files too.
-func (c cache) isOnlyACache(usersFolders ...string) bool {
-	for _, folder := range usersFolders {
-		if _, holds := job.PathWithin(c.resolved(), job.ResolvePath(folder)); holds {
-			return false
-		}
+// share makes writes to a cache real. With a setting such as HF_HUB_CACHE=/scratch/me, the user's own files there stay protected.
+func (c cache) share(view *overlay.View, usersFolders ...string) {
+	path := job.ResolvePath(c.path)
+	entries, err := os.ReadDir(path)
+	holdsOthers := err != nil && !os.IsNotExist(err) || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !cacheEntry.MatchString(e.Name()) })
+	holdsUser := slices.ContainsFunc(usersFolders, func(folder string) bool {
+		_, holds := job.PathWithin(path, job.ResolvePath(folder))
+		return holds
+	})
+	if holdsUser || holdsOthers && !c.certain {
+		view.KeepNames(path, cacheEntry)
+	} else {
+		view.Keep(path)
 	}
-	if cacheName.MatchString(c.name) {
-		return true
-	}
-	entries, err := os.ReadDir(c.path)
-	return len(entries) == 0 && (err == nil || os.IsNotExist(err))
 }
 
 const tiktokenCache = "data-gym-cache"

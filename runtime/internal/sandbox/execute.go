@@ -109,10 +109,9 @@ func insist(env []string, firsts map[string]string) []string {
 
 func (s *supervisor) keepCaches(env []string, dir string) {
 	for _, cache := range caches(func(name string) string { return getenv(env, name) }, dir) {
-		if !s.seenCaches[cache.path] {
-			if s.seenCaches[cache.path] = true; cache.isOnlyACache(s.Dir, getenv(s.Env, "HOME")) {
-				s.view.Keep(cache.resolved())
-			}
+		if !s.seenCaches[cache] {
+			s.seenCaches[cache] = true
+			cache.share(s.view, s.Dir, getenv(s.Env, "HOME"))
 		}
 	}
 }

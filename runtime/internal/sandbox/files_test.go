@@ -125,19 +125,58 @@ func TestKeptWritesAreRealAndNoOthers(t *testing.T) {
 }
 
 func TestCachesAreSharedUnlessTheyHoldTheUsersFiles(t *testing.T) {
-	dir := folderOf(t, map[string]string{"home/": "", "project/": "", "tmp/": "", "scratch/model": "trained"})
+	dir := folderOf(t, map[string]string{"home/": "", "project/": "", "tmp/": "", "cache/model": "trained"})
 	c := shell(`
 		for folder in ~/.cache/{huggingface/hub,torch,pip} ~/.triton ../hf-data $TMPDIR/data-gym-cache; do mkdir -p $folder && echo cached > $folder/file; done
 		echo secret > ~/.cache/huggingface/token
-		HF_HUB_CACHE=../scratch TRITON_CACHE_DIR=. bash -c 'echo untrained > ../scratch/model; echo new > file'`)
+		HF_HUB_CACHE=../cache TRITON_CACHE_DIR=. bash -c 'rm ../cache/model; mkdir ../cache/models--a--b; echo cached | tee file ../cache/models--a--b/file'`)
 	c.Env = map[string]string{"HOME": dir + "/home", "TMPDIR": dir + "/tmp", "HF_DATASETS_CACHE": dir + "/hf-data", "XDG_CACHE_HOME": "", "HF_HOME": "", "TRITON_HOME": ""}
 	o := Options{Output: folderOf(t, nil)}
 	run(t, c, dir+"/project", o)
-	for _, folder := range []string{"home/.cache/huggingface/hub", "home/.cache/torch", "home/.cache/pip", "home/.triton", "hf-data", "tmp/data-gym-cache"} {
+	for _, folder := range []string{"home/.cache/huggingface/hub", "home/.cache/torch", "home/.cache/pip", "home/.triton", "hf-data", "tmp/data-gym-cache", "cache/models--a--b"} {
 		same(t, folder, textOf(filepath.Join(dir, folder, "file")), "cached\n")
 	}
 	token := dir + "/home/.cache/huggingface/token"
-	same(t, "the other files", textOf(dir+"/scratch/model")+textOf(dir+"/project/file")+textOf(token)+textOf(filepath.Join(o.Output, StoreName, token)), "trained")
+	same(t, "the other files", textOf(dir+"/cache/model")+textOf(dir+"/project/file")+textOf(token)+textOf(filepath.Join(o.Output, StoreName, token)), "trained")
+}
+
+func TestAKeptDatabaseBringsItsJournal(t *testing.T) {
+	dir := folderOf(t, map[string]string{"runs.db-wal": "stale"})
+	run(t, shell(`echo new > runs.db && rm runs.db-wal && echo pending > runs.db-journal`), dir, Options{Keep: []string{dir + "/runs.db"}})
+	same(t, "the journals", textOf(dir+"/runs.db-wal")+textOf(dir+"/runs.db-journal"), "pending\n")
+}
+
+func TestAFolderThatWouldOnlyLeadToACacheDoesNotStay(t *testing.T) {
+	home := folderOf(t, nil)
+	c := shell(`mkdir -p ~/.cache/tool && touch ~/.cache/tool/file`)
+	c.Env = map[string]string{"HOME": home, "XDG_CACHE_HOME": ""}
+	_, outcome := run(t, c, folderOf(t, nil), Options{})
+	same(t, "the real files", fmt.Sprint(listNames(home)), "[[]  <nil>]")
+	same(t, "the changes", describeChanges(outcome.Changes, home), "created .cache\n")
+}
+
+func TestDataThatWasStagedInTheTemporaryFolderIsFound(t *testing.T) {
+	staged := folderOf(t, map[string]string{"data/rows": "rows\n"})
+	c := shell(`cat $TMPDIR/data/rows && rm -r $TMPDIR/data && test ! -e $TMPDIR/data && touch $TMPDIR/new`)
+	c.Env["TMPDIR"] = staged
+	output, outcome := harmless(t, c, staged, Options{})
+	same(t, "the outputs", output, "rows\n")
+	same(t, "the changes", describeChanges(outcome.Changes, staged), "deleted data\n")
+}
+
+func TestRenamingTheFolderThatHoldsOursOrAKeptOneLeavesNoGhosts(t *testing.T) {
+	for _, keeps := range []bool{true, false} {
+		dir := folderOf(t, map[string]string{"out/model": "trained", "out/deep/log": "old", "out/deep/ours/": ""})
+		o := Options{Output: dir + "/out/deep/ours"}
+		if keeps {
+			o = Options{Keep: []string{dir + "/out/deep/ours"}}
+		}
+		before := fingerprint(t, dir, "out/deep/ours")
+		output, outcome := run(t, shell(`mv out older && mkdir -p out/deep && touch out/new && find * -type f | sort && cat older/model older/deep/log`), dir, o)
+		same(t, "the outputs", output, "older/deep/log\nolder/model\nout/new\ntrainedold")
+		same(t, "the real files", fingerprint(t, dir, "out/deep/ours"), before)
+		same(t, "the files that the changes lead to", textOf(outcome.Changes.Locate(dir+"/older/deep/log"))+textOf(outcome.Changes.Locate(dir+"/out/model")), "old")
+	}
 }
 
 func TestClearingTheFolderThatHoldsOursLosesNothing(t *testing.T) {

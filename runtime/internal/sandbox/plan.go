@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/trainspec/trainspec/runtime/internal/overlay"
@@ -29,6 +28,8 @@ type Options struct {
 	Earlier job.FileChanges
 	// Insist gives variables that every program under it gets, whatever its launcher sets. Each goes first in a list of paths.
 	Insist map[string]string
+	// Linger lets what it has started go on after it has succeeded, until Finish.
+	Linger bool
 	// WithoutGate takes the slower way of older kernels.
 	WithoutGate bool
 }
@@ -42,10 +43,7 @@ type plan struct {
 }
 
 func newPlan(cmd *exec.Cmd, o Options) plan {
-	o.Output, o.Log, o.Keep = job.ResolvePath(o.Output), job.ResolvePath(o.Log), slices.Clone(o.Keep)
-	for i, path := range o.Keep {
-		o.Keep[i] = job.ResolvePath(path)
-	}
+	o.Output, o.Log, o.Keep = job.ResolvePath(o.Output), job.ResolvePath(o.Log), withJournals(o.Keep)
 	name := "trainspec-" + strings.ToLower(rand.Text()[:10])
 	// The temporary folder has a short name of its own, since the paths of sockets have a limit.
 	p := plan{Options: o, Args: cmd.Args, Dir: cmp.Or(cmd.Dir, "."), TempDir: filepath.Join(job.ResolvePath("/tmp"), name)}
@@ -66,7 +64,21 @@ func newPlan(cmd *exec.Cmd, o Options) plan {
 			filepath.Join(p.TempDir, inductor): sharedInductor, filepath.Join(p.TempDir, tiktokenCache): job.ResolvePath(filepath.Join(sharedTemp, tiktokenCache)),
 		},
 	}
+	// A cluster's jobs stage their data there.
+	if staged := job.ResolvePath(sharedTemp); staged != job.ResolvePath("/tmp") {
+		p.Layout.Behind = map[string]string{p.TempDir: staged}
+	}
 	return p
+}
+
+// withJournals resolves paths, and adds the files that SQLite keeps beside each. A database changed without them is damaged.
+func withJournals(paths []string) (all []string) {
+	for _, path := range paths {
+		for _, ending := range []string{"", "-wal", "-shm", "-journal"} {
+			all = append(all, job.ResolvePath(path)+ending)
+		}
+	}
+	return all
 }
 
 func getenv(env []string, name string) string {

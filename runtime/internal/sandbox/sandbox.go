@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/trainspec/trainspec/runtime/internal/external/process"
@@ -36,6 +37,8 @@ type Outcome struct {
 	Denied  string
 	Changes job.FileChanges
 	Notes   []string
+	// Lingers marks a message that comes before the outcome: the command has succeeded, and others may go on.
+	Lingers bool
 }
 
 // Process is a command under way in a sandbox.
@@ -44,8 +47,9 @@ type Process struct {
 	// Outcome is set once the command has exited.
 	Outcome Outcome
 
-	exited chan struct{}
-	orders *os.File
+	lingers atomic.Bool
+	exited  chan struct{}
+	orders  *os.File
 	// commands writes to orders.
 	commands *gob.Encoder
 }
@@ -79,7 +83,13 @@ func Start(c process.Command, o Options) (*Process, error) {
 	go func() {
 		defer close(p.exited)
 		defer results.Close()
-		lost := gob.NewDecoder(results).Decode(&p.Outcome) != nil
+		messages := gob.NewDecoder(results)
+		lost := messages.Decode(&p.Outcome) != nil
+		if p.Outcome.Lingers {
+			p.lingers.Store(true)
+			p.Outcome = Outcome{}
+			lost = messages.Decode(&p.Outcome) != nil
+		}
 		if err := cmd.Wait(); lost { // the kernel has killed the script with it
 			p.Outcome = Outcome{Refusal: fmt.Sprintf("the process that protected its files ended (%v)", errors.Join(err, plan.Layout.RemoveTemporary()))}
 		}
@@ -91,6 +101,9 @@ func Start(c process.Command, o Options) (*Process, error) {
 
 // Exited is closed once the command and all that it started have ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Lingers holds once the command itself has succeeded, under Options.Linger.
+func (p *Process) Lingers() bool { return p.lingers.Load() }
 
 // Err says why the command failed, if it did. Call it once the command has exited.
 func (p *Process) Err() error {

@@ -41,11 +41,13 @@ type supervisor struct {
 	plan
 	view   *overlay.View
 	tracer *intercept.Tracer
+	// results may fail to be sent, since trainspec may have been killed.
+	results *gob.Encoder
 
 	// The tracer's lock guards these.
 	listings      map[openFolder]*listing
 	socketFolders map[string]string
-	seenCaches    map[string]bool
+	seenCaches    map[cache]bool
 	outcome       Outcome
 
 	kill func()
@@ -58,7 +60,7 @@ func supervise(orders, results *os.File) {
 	debug.SetGCPercent(400)
 	syscall.CloseOnExec(int(orders.Fd()))
 	syscall.CloseOnExec(int(results.Fd()))
-	s := &supervisor{listings: map[openFolder]*listing{}, socketFolders: map[string]string{}, seenCaches: map[string]bool{}}
+	s := &supervisor{listings: map[openFolder]*listing{}, socketFolders: map[string]string{}, seenCaches: map[cache]bool{}, results: gob.NewEncoder(results)}
 	commands := gob.NewDecoder(orders)
 	if commands.Decode(&s.plan) != nil {
 		return
@@ -69,7 +71,7 @@ func supervise(orders, results *os.File) {
 	if err := s.Layout.RemoveTemporary(); err != nil {
 		s.note("its temporary files could not be removed: " + err.Error())
 	}
-	_ = gob.NewEncoder(results).Encode(s.outcome) // trainspec may have been killed
+	_ = s.results.Encode(s.outcome)
 }
 
 func (s *supervisor) run(commands *gob.Decoder) (err error) {
@@ -112,8 +114,12 @@ func (s *supervisor) run(commands *gob.Decoder) (err error) {
 
 	s.tracer.Run(func(thread int, status unix.WaitStatus) {
 		maps.DeleteFunc(s.listings, func(key openFolder, _ *listing) bool { return key.process == thread })
-		if thread == l.pid {
-			s.outcome.Status = syscall.WaitStatus(status)
+		if thread != l.pid {
+			return
+		}
+		if s.outcome.Status = syscall.WaitStatus(status); s.Linger && status == 0 {
+			_ = s.results.Encode(Outcome{Lingers: true})
+		} else {
 			go finish()
 		}
 	})
