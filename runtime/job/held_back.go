@@ -106,10 +106,12 @@ func PathWithin(dir, path string) (rest string, within bool) {
 
 // Follow has a job read its models, data and checkpoint as they would be after the changes.
 func (j *Job) Follow(changes FileChanges) {
-	if j.Earlier = changes; j.Trainer.Name == Command {
-		return // it sees them under their own names
+	j.Earlier = changes
+	var paths []*string
+	if j.Trainer.Name != Command { // a command finds its checkpoint under the name that it gave
+		paths = append(paths, &j.ResumeFrom)
 	}
-	paths, models := []*string{&j.ResumeFrom}, []*Model{j.Model}
+	models := []*Model{j.Model}
 	if j.LoRA != nil {
 		paths = append(paths, &j.LoRA.Adapter)
 	}

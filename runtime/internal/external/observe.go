@@ -26,6 +26,7 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 		return nil, fmt.Errorf("--device cuda was asked for, and the script trains on %s", watched.Device())
 	}
 	if j.Dataset != nil {
+		j.Follow(slices.Concat(j.Earlier, r.heldBack.Files)) // the script may have made its data
 		if watched.Dataset = r.readDataset(ctx, watched); ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}

@@ -67,7 +67,7 @@ func caches(getenv func(string) string, dir string) (found []cache) {
 }
 
 // cacheEntry matches the names that only a library gives: the Hub's repositories, datasets' builds, locks and hashes.
-var cacheEntry = regexp.MustCompile(`^(models|datasets|spaces|kernels)--|___|^\.locks$|^_.*\.lock$|^CACHEDIR\.TAG$|^version\w*\.txt$|^[0-9a-f]{32,}$|^[A-Z2-7]{52}$`)
+var cacheEntry = regexp.MustCompile(`^(models|datasets|spaces|kernels)--|___|^(\.locks|blobs)$|^_.*\.lock$|^CACHEDIR\.TAG$|^version\w*\.txt$|^[0-9a-f]{32,}$|^[A-Z2-7]{52}$`)
 
 // share makes writes to a cache real. With a setting such as HF_HUB_CACHE=/scratch/me, the user's own files there stay protected.
 func (c cache) share(view *overlay.View, usersFolders ...string) {
