@@ -30,7 +30,7 @@ var cacheVariables = map[string]string{
 }
 
 func isNamed(path, words string) bool {
-	return regexp.MustCompile(`(?i)(^|[^a-z])(`+words+`)(cache)?([^a-z]|$)`).MatchString(filepath.Base(path))
+	return regexp.MustCompile(`(?i)(^|[^a-z])(` + words + `)(cache)?([^a-z]|$)`).MatchString(filepath.Base(path))
 }
 
 // caches lists those of a program with that environment and working directory.
