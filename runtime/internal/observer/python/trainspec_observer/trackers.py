@@ -19,6 +19,7 @@ _SETTINGS = {
     "WANDB_ERROR_REPORTING": "false",
     "COMET_START_ONLINE": "0",
     "COMET_MODE": "OFFLINE",
+    "COMET_ERROR_TRACKING_ENABLE": "0",
     "COMET_AUTO_LOG_ENV_DETAILS": "0",  # it would ask the cloud's own servers about the machine
     "CLEARML_OFFLINE_MODE": "1",
     "MLFLOW_ALLOW_FILE_STORE": "true",
