@@ -93,9 +93,9 @@ var plantedBugs = []script{
 		gptLoop, "start = {name: p.clone() for name, p in model.state_dict().items()}\n" + gptLoop + "    model.load_state_dict(start)\n",
 	}},
 	{name: "moments_lost_at_resume", file: "gpt.py", want: "error optimizer_state", says: "from 2 to 0", edits: edits(resumed, []string{"        optimizer.load_state_dict(moments)\n", ""})},
-	{name: "trainer_resumes_without_moments", file: "trainer.py", want: "error optimizer_state", says: "resumes after step 3", edits: []string{
+	{name: "trainer_resumes_without_moments", file: "trainer.py", want: "error optimizer_state", says: "resumes after step 3", resumes: true, edits: []string{
 		"save_steps=3,", "save_steps=3, save_only_model=True,",
-		train, "import os, subprocess, sys\nif len(sys.argv) == 1:\n    subprocess.run([sys.executable, __file__, 'first'], env=os.environ | {'PYTHONPATH': ''})\ntrainer.train(None if len(sys.argv) > 1 else 'out/checkpoint-3')",
+		train, resumeTrainer,
 	}},
 	{name: "optimizer_made_every_step", file: "images.py", want: "error optimizer_state", edits: []string{"    optimizer.zero_grad()\n", "    optimizer = " + imagesSGD + "\n    optimizer.zero_grad()\n"}},
 	{name: "bf16_gains", file: "gpt.py", want: "error lost_updates", says: "block.norm.weight", edits: []string{"GPT().to(DEVICE)", "GPT().to(DEVICE, torch.bfloat16)"}},

@@ -114,10 +114,7 @@ var rightScripts = []script{
 	{name: "trainer_experts", file: "trainer.py", holds: "sees_future no_gradient wrong_accumulation wrong_update", edits: []string{
 		tinyModel, "model = tiny.make_model('mixtral', num_local_experts=4, num_hidden_layers=2)\n",
 	}},
-	{name: "trainer_resumed", file: "trainer.py", holds: "optimizer_state wrong_schedule", edits: []string{
-		train, "import os, subprocess, sys\nif os.path.exists('out/checkpoint-3'):\n    trainer.train('out/checkpoint-3')\n" +
-			"elif len(sys.argv) > 1:\n    trainer.train()\nelse:\n    subprocess.run([sys.executable, __file__, 'first'], env=os.environ | {'PYTHONPATH': ''})\n    trainer.train('out/checkpoint-3')",
-	}},
+	{name: "trainer_resumed", file: "trainer.py", holds: "optimizer_state wrong_schedule", resumes: true, edits: []string{train, resumeTrainer}},
 	{name: "trl_sft", file: "sft.py", dataset: "one_turn", holds: sameRows + tokenRules + stepRules + "wrong_gradient wrong_schedule"},
 	// As in the real GPT-2, the logits lie far below 0, where bf16 rounds them coarsely.
 	{name: "trl_large_logits", file: "sft.py", holds: tokenRules + stepRules, edits: []string{

@@ -23,6 +23,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/model"
 	"github.com/trainspec/trainspec/runtime/internal/observer"
+	"github.com/trainspec/trainspec/runtime/internal/plugin"
 	"github.com/trainspec/trainspec/runtime/internal/recording"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -47,7 +48,11 @@ type script struct {
 	dataset string
 	// needs is a package that the other tests do without.
 	needs string
+	// resumes has it run once before, unwatched and with an argument.
+	resumes bool
 }
+
+const resumeTrainer = "import sys\ntrainer.train(None if len(sys.argv) > 1 else 'out/checkpoint-3')"
 
 func edits(parts ...[]string) []string { return slices.Concat(parts...) }
 
@@ -70,6 +75,15 @@ func (s script) write(t testing.TB, steps int) *job.Job {
 		text = bytes.Replace(text, []byte(pair[0]), []byte(pair[1]), 1)
 	}
 	must(t, os.WriteFile(path, text, 0o644))
+	if s.resumes {
+		python, err := plugin.Python()
+		must(t, err)
+		earlier := exec.Command(python, s.file, "first")
+		if earlier.Dir = j.Trainer.Dir; s.device() == "cpu" {
+			earlier.Env = append(earlier.Environ(), "CUDA_VISIBLE_DEVICES=")
+		}
+		must(t, earlier.Run())
+	}
 	j.Trainer.Command = []string{"python", s.file}
 	if s.ranks > 1 {
 		j.Trainer.Command = []string{"python", "-m", "torch.distributed.run", "--nproc-per-node", fmt.Sprint(s.ranks), "--master-port", "\x00port\x00", s.file}
