@@ -95,6 +95,26 @@ func TestALauncherThatReturnsAtOnceIsFollowed(t *testing.T) {
 	wantError(t, err, "failed before its first optimiser step", "train.py:1", "ZeroDivisionError")
 }
 
+func TestOurHasteChangesNoPathAndLetsGarbageGo(t *testing.T) {
+	t.Parallel()
+	mustRun(t, observedScript(t, tinyLoop+`
+import gc, os, weakref
+os.makedirs("real/site-packages/a")
+os.symlink("real", "linked")
+os.symlink("a/b.py", "real/site-packages/c.py")
+for path in ("linked/site-packages/a/b.py", "linked/site-packages/c.py", "linked/site-packages/a/../a/b.py"):
+    assert os.path.realpath(os.getcwd() + "/" + path) == os.getcwd() + "/real/site-packages/a/b.py", path
+step()
+cycle = torch.ones(1)
+cycle.itself, gone = cycle, weakref.ref(cycle)
+gc.collect(0)
+del cycle
+churn = [[] for _ in range(100_000)]
+assert gone() is None
+step()
+`, nil))
+}
+
 func TestQuietIsAHangOnlyAfterTheFirstStep(t *testing.T) {
 	defer func(wait time.Duration) { shortestWaitShown = wait }(shortestWaitShown)
 	shortestWaitShown = time.Second

@@ -12,29 +12,47 @@ from . import places
 
 _SECONDS_OF_IMPORTS = 30
 _NEVER = 1 << 30
+_MIDDLE, _OLD = 1, 2
 
 _realpath = os.path.realpath
+_usual_thresholds = gc.get_threshold()
 
 
 def install() -> None:
-    _put_off_full_collections()
+    _put_off_collections()
     paths: Any = os.path
     paths.realpath = _quick_realpath
 
 
-def _put_off_full_collections() -> None:
-    """Each goes through all that has been imported, and together they take a sixth of the time."""
+def _put_off_collections() -> None:
+    """Looking for garbage among modules is a sixth of their import. The youngest garbage, which is most, still goes."""
     deadline = time.monotonic() + _SECONDS_OF_IMPORTS
-    young, middle, old = gc.get_threshold()
 
     def resume(phase: str, _: Any) -> None:
         if phase == "stop" and time.monotonic() > deadline:
             gc.callbacks.remove(resume)
-            if gc.get_threshold()[2] == _NEVER:  # or else the script has set its own
-                gc.set_threshold(*gc.get_threshold()[:2], old)
+            _resume_collecting(_MIDDLE)
+            _resume_collecting(_OLD)
 
-    gc.set_threshold(young, middle, _NEVER)
+    gc.set_threshold(_usual_thresholds[0], _NEVER, _NEVER)
     gc.callbacks.append(resume)
+
+
+@functools.cache
+def training_begins() -> None:
+    """From here on, garbage may hold large tensors."""
+    if not gc.get_freeze_count():
+        # This makes all objects old, without a search through them.
+        gc.freeze()
+        gc.unfreeze()
+    _resume_collecting(_MIDDLE)
+
+
+def _resume_collecting(generation: int) -> None:
+    thresholds = list(gc.get_threshold())
+    if thresholds[generation] == _NEVER:  # or else the script has set its own
+        thresholds[generation] = _usual_thresholds[generation]
+        gc.set_threshold(*thresholds)
 
 
 @functools.wraps(_realpath)

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import checkpoints, stopping
+from . import checkpoints, haste, stopping
 from .importing import after_import
 from .watcher import Watcher
 
@@ -107,6 +107,7 @@ def _unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    haste.training_begins()
     return _watcher.call(original, module, args, kwargs)
 
 
