@@ -95,15 +95,12 @@ func TestALauncherThatReturnsAtOnceIsFollowed(t *testing.T) {
 	wantError(t, err, "failed before its first optimiser step", "train.py:1", "ZeroDivisionError")
 }
 
-func TestOurHasteChangesNoPathAndLetsGarbageGo(t *testing.T) {
+func TestOurHasteChangesNoAnswerAndLetsGarbageGo(t *testing.T) {
 	t.Parallel()
 	mustRun(t, observedScript(t, tinyLoop+`
-import gc, os, weakref
-os.makedirs("real/site-packages/a")
-os.symlink("real", "linked")
-os.symlink("a/b.py", "real/site-packages/c.py")
-for path in ("linked/site-packages/a/b.py", "linked/site-packages/c.py", "linked/site-packages/a/../a/b.py"):
-    assert os.path.realpath(os.getcwd() + "/" + path) == os.getcwd() + "/real/site-packages/a/b.py", path
+import gc, inspect, sys, weakref
+assert inspect.getmodule(sys._getframe()) is sys.modules["__main__"]
+assert inspect.getmodule(eval("sys._getframe()")) is None and inspect.getmodule(torch.nn.Linear) is torch.nn.modules.linear
 step()
 cycle = torch.ones(1)
 cycle.itself, gone = cycle, weakref.ref(cycle)

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import functools
 import gc
-import os
+import inspect
+import sys
 import time
 from typing import Any
-
-from . import places
 
 _SECONDS_OF_IMPORTS = 30
 _NEVER = 1 << 30
 _MIDDLE, _OLD = 1, 2
 
-_realpath = os.path.realpath
+_getmodule = inspect.getmodule
 _usual_thresholds = gc.get_threshold()
 
 
 def install() -> None:
     _put_off_collections()
-    paths: Any = os.path
-    paths.realpath = _quick_realpath
+    patched: Any = inspect
+    patched.getmodule = _quick_getmodule
 
 
 def _put_off_collections() -> None:
@@ -55,19 +54,11 @@ def _resume_collecting(generation: int) -> None:
         gc.set_threshold(*thresholds)
 
 
-@functools.wraps(_realpath)
-def _quick_realpath(filename: Any, **options: Any) -> Any:
-    """inspect resolves the file of every module, one folder at a time. That is half of PyTorch's looks at files."""
-    is_module = isinstance(filename, str) and filename.endswith(".py") and places.is_installed(filename)
-    if options or not is_module or not os.path.isabs(filename) or os.path.islink(filename):
-        return _realpath(filename, **options)
-    folder, name = os.path.split(filename)
-    return os.path.join(_real_folder(folder), name)
-
-
-@functools.cache
-def _real_folder(folder: str) -> str:
-    parent, name = os.path.split(folder)
-    if name in ("", ".", "..") or os.path.islink(folder):
-        return _realpath(folder)
-    return os.path.join(_real_folder(parent), name)
+@functools.wraps(_getmodule)
+def _quick_getmodule(object: Any, _filename: str | None = None) -> Any:
+    """inspect finds a frame's module by resolving every module's file. That is half of PyTorch's looks at files."""
+    if inspect.isframe(object):
+        module = sys.modules.get(object.f_globals.get("__name__", ""))
+        if getattr(module, "__dict__", {}).get("__file__") == object.f_code.co_filename:
+            return module
+    return _getmodule(object, _filename)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,9 @@ from typing import Any
 def instances(wanted: Callable[[type], bool]) -> list[Any]:
     """Goes by types alone, because isinstance would wake lazy proxies."""
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if wanted(kind)}
-    return [each for each in objects if type(each) in kinds]
+    kinds = list(map(type, objects))  # each pass over a million objects takes a tenth of a second
+    chosen = set(filter(wanted, set(kinds)))
+    return list(itertools.compress(objects, map(chosen.__contains__, kinds)))
 
 
 def derives_from(kind: type, *names: str) -> bool:
