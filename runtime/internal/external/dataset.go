@@ -52,9 +52,7 @@ func (r *run) readDataset(ctx context.Context, watched *audit.Run) audit.Dataset
 		return audit.Dataset{Unreadable: err}
 	}
 	for _, note := range whole.Notes {
-		if !slices.Contains(r.notes, note) {
-			r.notes = append(r.notes, note)
-		}
+		r.noteOnce(note)
 	}
 	return audit.Dataset{Index: match.NewIndex(whole, tok)}
 }

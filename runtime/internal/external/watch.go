@@ -76,11 +76,11 @@ func (w *watch) follow(ctx context.Context) (err error) {
 
 // mayTrainOn is asked once the command has returned, as a launcher does that starts its script with nohup.
 func (w *watch) mayTrainOn(quiet time.Duration) bool {
-	alive := w.sandboxed.PIDs()
-	if w.updates > 0 {
-		return slices.ContainsFunc(w.processes, func(p *recording.Process) bool { return len(p.Updates) > 0 && slices.Contains(alive, p.PID) })
+	if w.updates == 0 {
+		return quiet < longestQuietAlone
 	}
-	return quiet < longestQuietAlone
+	alive := w.sandboxed.PIDs()
+	return slices.ContainsFunc(w.processes, func(p *recording.Process) bool { return len(p.Updates) > 0 && slices.Contains(alive, p.PID) })
 }
 
 func (w *watch) whyItFailed() error {

@@ -41,7 +41,7 @@ func (v *View) rootEntry() Entry {
 // child looks one name up in a folder, and follows no link.
 func (v *View) child(parent Entry, name string) Entry {
 	e := Entry{Path: join(parent.Path, name), mark: parent.mark.child(name), Diverted: parent.Diverted}
-	if target := v.aliasTarget(parent, name); target != "" {
+	if target := v.aliasTarget(parent.Path, name, e.Path); target != "" {
 		e = v.entryAt(target)
 		e.Diverted = true
 		return e
@@ -81,9 +81,9 @@ func (v *View) keeps(folder, name, path string) bool {
 }
 
 // aliasTarget is empty for a name that is no alias.
-func (v *View) aliasTarget(parent Entry, name string) string {
-	target := v.aliases[join(parent.Path, name)]
-	if behind := v.Behind[parent.Path]; target == "" && behind != "" && unix.Access(join(behind, name), unix.F_OK) == nil {
+func (v *View) aliasTarget(folder, name, path string) string {
+	target := v.aliases[path]
+	if behind := v.Behind[folder]; target == "" && behind != "" && unix.Access(join(behind, name), unix.F_OK) == nil {
 		return join(behind, name)
 	}
 	return target

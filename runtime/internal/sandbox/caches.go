@@ -72,17 +72,21 @@ var cacheEntry = regexp.MustCompile(`^(models|datasets|spaces|kernels)--|___|^(\
 // share makes writes to a cache real. With a setting such as HF_HUB_CACHE=/scratch/me, the user's own files there stay protected.
 func (c cache) share(view *overlay.View, usersFolders ...string) {
 	path := job.ResolvePath(c.path)
-	entries, err := os.ReadDir(path)
-	holdsOthers := err != nil && !os.IsNotExist(err) || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !cacheEntry.MatchString(e.Name()) })
 	holdsUser := slices.ContainsFunc(usersFolders, func(folder string) bool {
 		_, holds := job.PathWithin(path, job.ResolvePath(folder))
 		return holds
 	})
-	if holdsUser || holdsOthers && !c.certain {
+	if holdsUser || !c.certain && holdsOthers(path) {
 		view.KeepNames(path, cacheEntry)
 	} else {
 		view.Keep(path)
 	}
+}
+
+// holdsOthers also holds for a folder that cannot be listed.
+func holdsOthers(path string) bool {
+	entries, err := os.ReadDir(path)
+	return err != nil && !os.IsNotExist(err) || slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !cacheEntry.MatchString(e.Name()) })
 }
 
 const tiktokenCache = "data-gym-cache"

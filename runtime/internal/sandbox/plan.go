@@ -47,7 +47,8 @@ func newPlan(cmd *exec.Cmd, o Options) plan {
 	name := "trainspec-" + strings.ToLower(rand.Text()[:10])
 	// The temporary folder has a short name of its own, since the paths of sockets have a limit.
 	p := plan{Options: o, Args: cmd.Args, Dir: cmp.Or(cmd.Dir, "."), TempDir: filepath.Join(job.ResolvePath("/tmp"), name)}
-	getenv := func(name string) string { return getenv(cmd.Environ(), name) }
+	env := cmd.Environ()
+	getenv := func(name string) string { return getenv(env, name) }
 	inductor := inductorCacheName(getenv)
 	sharedTemp := cmp.Or(getenv("TMPDIR"), os.TempDir())
 	sharedInductor := job.ResolvePath(filepath.Join(sharedTemp, inductor))
