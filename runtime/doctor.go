@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/trainspec/trainspec/runtime/internal/device"
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 )
 
 // Finding is one thing that Doctor looked at.

@@ -3,10 +3,10 @@ package runtime
 import (
 	"context"
 
-	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/inputs"
-	"github.com/trainspec/trainspec/runtime/internal/model"
+	"github.com/trainspec/trainspec/runtime/internal/native/inputs"
+	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -5,10 +5,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/trainspec/trainspec/runtime/internal/data"
-	"github.com/trainspec/trainspec/runtime/internal/difference"
+	"github.com/trainspec/trainspec/runtime/internal/compare/difference"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

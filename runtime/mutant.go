@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/trainspec/trainspec/runtime/internal/fault"
-	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/internal/native/fault"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/trainspec/trainspec/runtime/internal/room"
-	"github.com/trainspec/trainspec/runtime/internal/train"
-	"github.com/trainspec/trainspec/runtime/internal/worker"
+	"github.com/trainspec/trainspec/runtime/internal/host/memory"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
+	"github.com/trainspec/trainspec/runtime/internal/native/worker"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -19,7 +19,7 @@ const (
 
 // assign gives a worker a task. One without a job only opens the device.
 func (r *Runner) assign(ctx context.Context, task train.Task, progress func(job.Event)) (job.Device, *job.Result, error) {
-	size := room.All
+	size := memory.All
 	if task.Job != nil && task.Job.Shares {
 		size = r.workerSize()
 	}
@@ -27,7 +27,7 @@ func (r *Runner) assign(ctx context.Context, task train.Task, progress func(job.
 }
 
 // assignWithin starts with a lease of size, and learns what the job needs from its rehearsal.
-func (r *Runner) assignWithin(ctx context.Context, size room.Size, task train.Task, progress func(job.Event)) (job.Device, *job.Result, error) {
+func (r *Runner) assignWithin(ctx context.Context, size memory.Size, task train.Task, progress func(job.Event)) (job.Device, *job.Result, error) {
 	lease, err := r.ledger.Take(ctx, size)
 	if err != nil {
 		return job.Device{}, nil, err
@@ -50,7 +50,7 @@ func (r *Runner) assignWithin(ctx context.Context, size room.Size, task train.Ta
 	}
 	device, result, err := w.Do(ctx, task, admit, progress)
 	// XLA never gives a card's memory back.
-	if w.Swollen = w.Swollen || r.onCard && !small; w.Swollen && size != room.All {
+	if w.Swollen = w.Swollen || r.onCard && !small; w.Swollen && size != memory.All {
 		w.Stop()
 	}
 	r.workers.Put(w)
@@ -61,21 +61,21 @@ func (r *Runner) assignWithin(ctx context.Context, size room.Size, task train.Ta
 	return device, result, err
 }
 
-func (r *Runner) workerSize() room.Size {
+func (r *Runner) workerSize() memory.Size {
 	if r.onCard {
-		return room.Size{Host: cardWorkerBytes, Card: cardWorkerBytes}
+		return memory.Size{Host: cardWorkerBytes, Card: cardWorkerBytes}
 	}
-	return room.Size{Host: workerBytes}
+	return memory.Size{Host: workerBytes}
 }
 
 // sizeOf doubles what was rehearsed, for the allocator's slack, for copies on the host and for the second model of a probe.
-func (r *Runner) sizeOf(f train.Footprint) room.Size {
-	arrays := room.Size{Host: 2 * f.Bytes * int64(f.Devices)}
+func (r *Runner) sizeOf(f train.Footprint) memory.Size {
+	arrays := memory.Size{Host: 2 * f.Bytes * int64(f.Devices)}
 	switch {
 	case f.Linked:
-		return room.All
+		return memory.All
 	case r.onCard:
-		arrays = room.Size{Host: f.Bytes, Card: 2 * f.Bytes}
+		arrays = memory.Size{Host: f.Bytes, Card: 2 * f.Bytes}
 	}
 	return r.workerSize().Plus(arrays)
 }

@@ -5,9 +5,9 @@ import (
 	"os"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -44,7 +44,7 @@ func locateObserved(baseline, candidate job.Job, step int) (job.Difference, erro
 
 // readRecording is for an observed job that has run in its OutputDir.
 func readRecording(j *job.Job) (*audit.Run, error) {
-	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
+	processes, err := record.Open(observer.RecordingDir(j.OutputDir))
 	if err != nil {
 		return nil, err
 	}

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/trainspec/trainspec/runtime/internal/noise"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/replay"
-	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/replay"
+	"github.com/trainspec/trainspec/runtime/internal/compare/noise"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

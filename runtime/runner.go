@@ -12,12 +12,12 @@ import (
 	"path"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/model"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/room"
-	"github.com/trainspec/trainspec/runtime/internal/train"
-	"github.com/trainspec/trainspec/runtime/internal/worker"
+	"github.com/trainspec/trainspec/runtime/internal/host/memory"
+	"github.com/trainspec/trainspec/runtime/internal/native/model"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
+	"github.com/trainspec/trainspec/runtime/internal/native/worker"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -28,14 +28,14 @@ func init() { worker.ServeIfWorker() }
 type Runner struct {
 	device  string
 	onCard  bool
-	ledger  *room.Ledger
+	ledger  *memory.Ledger
 	workers worker.Pool
 }
 
 // NewRunner returns a runner for "auto", "cpu" or "cuda", which must be closed.
 func NewRunner(device string) *Runner {
 	r := &Runner{device: device, onCard: external.UsesGPU(device), workers: worker.Pool{Kind: device}}
-	r.ledger = room.NewLedger(r.freeRoom)
+	r.ledger = memory.NewLedger(r.freeRoom)
 	return r
 }
 
@@ -106,7 +106,7 @@ func missingFiles(j *job.Job) (missing []string, err error) {
 
 // Close waits for the jobs under way and ends the workers, which frees their device. The runner can be used again.
 func (r *Runner) Close() {
-	lease, _ := r.ledger.Take(context.Background(), room.All) // only a context can make it fail
+	lease, _ := r.ledger.Take(context.Background(), memory.All) // only a context can make it fail
 	defer lease.Release()
 	r.shedWorkers()
 	external.StopPythons()

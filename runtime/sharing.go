@@ -9,15 +9,15 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/room"
-	"github.com/trainspec/trainspec/runtime/internal/worker"
+	"github.com/trainspec/trainspec/runtime/internal/host/memory"
+	"github.com/trainspec/trainspec/runtime/internal/native/worker"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // freeRoom is what jobs can share.
-func (r *Runner) freeRoom() room.Size {
+func (r *Runner) freeRoom() memory.Size {
 	r.workers.Retain(func(w *worker.Process) bool { return !w.Swollen })
-	return room.Free(r.onCard)
+	return memory.Free(r.onCard)
 }
 
 // shedWorkers keeps as many idle workers as fit in what no job has leased.
@@ -25,13 +25,13 @@ func (r *Runner) shedWorkers() {
 	spare := r.ledger.Spare()
 	r.workers.Retain(func(*worker.Process) bool {
 		spare = spare.Minus(r.workerSize())
-		return spare.Holds(room.Size{})
+		return spare.Holds(memory.Size{})
 	})
 }
 
 // makeRoom waits until an external trainer may start, and keeps its room until done is called.
 func (r *Runner) makeRoom(ctx context.Context, j *job.Job, progress func(job.Event)) (done func(), err error) {
-	size := room.All
+	size := memory.All
 	if j.Shares {
 		size = external.Footprint(ctx, *j, r.onCard, progress)
 	}
@@ -57,9 +57,9 @@ func aloneIfCrowded(ctx context.Context, j *job.Job, attempt func() error) (retr
 	if !j.Shares {
 		return false, attempt()
 	}
-	kills := room.Kills()
+	kills := memory.Kills()
 	earlier, _ := os.ReadDir(j.OutputDir) // the job reports a directory that it cannot use
-	if err = attempt(); err == nil || ctx.Err() != nil || room.Kills() == kills && !lackOfMemory.MatchString(err.Error()) {
+	if err = attempt(); err == nil || ctx.Err() != nil || memory.Kills() == kills && !lackOfMemory.MatchString(err.Error()) {
 		return false, err
 	}
 	entries, _ := os.ReadDir(j.OutputDir)

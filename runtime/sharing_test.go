@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/trainspec/trainspec/runtime/internal/room"
+	"github.com/trainspec/trainspec/runtime/internal/host/memory"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -34,7 +34,7 @@ func sideBySide(t *testing.T, r *Runner, seeds int, watch func(seed int, e job.E
 
 func runnerWithRoom(t *testing.T, bytes int64) *Runner {
 	r := cpuRunner(t)
-	r.ledger = room.NewLedger(func() room.Size { return room.Size{Host: bytes} })
+	r.ledger = memory.NewLedger(func() memory.Size { return memory.Size{Host: bytes} })
 	return r
 }
 

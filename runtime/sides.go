@@ -10,8 +10,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/checkpoint"
-	"github.com/trainspec/trainspec/runtime/internal/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/native/checkpoint"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"os"
 
-	"github.com/trainspec/trainspec/runtime/internal/fault"
-	"github.com/trainspec/trainspec/runtime/internal/noise"
-	"github.com/trainspec/trainspec/runtime/internal/sketch"
-	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/internal/compare/noise"
+	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/native/fault"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

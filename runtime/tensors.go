@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/trainspec/trainspec/runtime/internal/compare/noise"
+	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/noise"
-	"github.com/trainspec/trainspec/runtime/internal/sketch"
-	"github.com/trainspec/trainspec/runtime/internal/train"
+	"github.com/trainspec/trainspec/runtime/internal/native/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

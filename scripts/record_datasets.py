@@ -19,7 +19,7 @@ import trl
 import yaml
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
-TESTDATA = Path(__file__).parent.parent / "runtime/internal/data/testdata"
+TESTDATA = Path(__file__).parent.parent / "runtime/internal/dataset/data/testdata"
 JINJA_TESTDATA = TESTDATA.parent.parent / "jinja/testdata"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

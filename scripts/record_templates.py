@@ -1,6 +1,6 @@
 """Print what transformers' apply_chat_template makes of chats under each template that ships with TRL.
 
-A test of runtime/internal/data runs this, if TRAINSPEC_PYTHON has TRL:
+A test of runtime/internal/dataset/data runs this, if TRAINSPEC_PYTHON has TRL:
 
     python scripts/record_templates.py CHATS.json TOKENIZER_DIR
 """

@@ -16,7 +16,7 @@ from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.util.tensor_util import make_tensor_proto
 from torch.utils.tensorboard import SummaryWriter
 
-TESTDATA = Path(__file__).parent.parent / "runtime/internal/tensorboard/testdata"
+TESTDATA = Path(__file__).parent.parent / "runtime/internal/formats/tensorboard/testdata"
 
 
 def record() -> None:

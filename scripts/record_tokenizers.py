@@ -6,7 +6,7 @@ trains the small test tokenizers and records the committed references. To check 
 corpus, a JSON array of rows whose text values are each encoded:
 
     python scripts/record_tokenizers.py --corpus rows.json --out /tmp/references.json
-    TRAINSPEC_TOKENIZER_REFERENCES=/tmp/references.json go test ./runtime/internal/tokenizer
+    TRAINSPEC_TOKENIZER_REFERENCES=/tmp/references.json go test ./runtime/internal/dataset/tokenizer
 """
 
 import argparse
@@ -32,7 +32,7 @@ from tokenizers import (
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer
 
-TESTDATA = Path(__file__).parent.parent / "runtime/internal/tokenizer/testdata"
+TESTDATA = Path(__file__).parent.parent / "runtime/internal/dataset/tokenizer/testdata"
 HUB_MODELS = ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "EleutherAI/pythia-14m"]
 QWEN_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"

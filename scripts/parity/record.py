@@ -21,7 +21,7 @@ from rows import ROWS, collate, mean_loss
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-OUT = Path(__file__).parents[2] / "runtime/internal/train/testdata/parity"
+OUT = Path(__file__).parents[2] / "runtime/internal/native/train/testdata/parity"
 PACKAGES = ["torch", "transformers", "peft", "trl", "bitsandbytes"]
 PRETRAINED = {
     "smollm2": "HuggingFaceTB/SmolLM2-135M",

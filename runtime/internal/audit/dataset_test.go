@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
-	"github.com/trainspec/trainspec/runtime/internal/data"
-	"github.com/trainspec/trainspec/runtime/internal/match"
-	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/match"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

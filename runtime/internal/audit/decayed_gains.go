@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 var normName = regexp.MustCompile(`(?i)norm|(^|[._])(ln|bn|rms)(\d|[._]|$)|gain|gamma`)
 
-func isGainOrBias(w *recording.Weight) bool {
+func isGainOrBias(w *record.Weight) bool {
 	isVector := len(w.Shape) == 1 || len(w.Shape) > 1 && slices.Max(w.Shape) == w.Size()
 	startsAtOne := len(w.Initial) > 1 && !slices.ContainsFunc(w.Initial, func(x float32) bool { return x != 1 && x != 0 }) && !allZero(w.Initial)
 	return isVector && (strings.HasSuffix(w.Name, "bias") || normName.MatchString(w.Name) || normName.MatchString(w.Owner) || startsAtOne)

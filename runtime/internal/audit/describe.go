@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 // describe says what was seen, so that a reader can tell whether it is what they meant to train.
@@ -30,7 +30,7 @@ func (r *Run) describeModel() string {
 			names = append(names, name)
 		}
 	}
-	size := r.parameters(func(w *recording.Weight) bool { return inUse[w.Model] || len(inUse) == 0 })
+	size := r.parameters(func(w *record.Weight) bool { return inUse[w.Model] || len(inUse) == 0 })
 	line := fmt.Sprintf("model: %s, %s parameters", listed(names), humanize.Comma(size))
 	if names == nil {
 		line = fmt.Sprintf("model: %s parameters outside any module", humanize.Comma(size))
@@ -41,7 +41,7 @@ func (r *Run) describeModel() string {
 	return fmt.Sprintf("%s, %s on %s, PyTorch %s", line, r.precision(), r.lead.Device, r.lead.Torch)
 }
 
-func (r *Run) parameters(counts func(*recording.Weight) bool) (n int64) {
+func (r *Run) parameters(counts func(*record.Weight) bool) (n int64) {
 	for w := range latestWeights(r.lead, len(r.lead.Weights)) {
 		if counts(w) {
 			n += int64(w.Size())
@@ -52,9 +52,9 @@ func (r *Run) parameters(counts func(*recording.Weight) bool) (n int64) {
 
 func (r *Run) trainableParameters() int64 {
 	if r.opaque() != "" {
-		return r.parameters(func(w *recording.Weight) bool { return w.Trainable && w.Model >= 0 })
+		return r.parameters(func(w *record.Weight) bool { return w.Trainable && w.Model >= 0 })
 	}
-	return r.parameters(func(w *recording.Weight) bool { return w.Trainable && w.Optimized })
+	return r.parameters(func(w *record.Weight) bool { return w.Trainable && w.Optimized })
 }
 
 func (r *Run) describeOptimizer(first *step) string {

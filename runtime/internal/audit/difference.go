@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/difference"
+	"github.com/trainspec/trainspec/runtime/internal/compare/difference"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -39,7 +39,7 @@ func (r *Run) replayedStep() *step {
 }
 
 // StepToReplay is nil if there is none. pid is that of the process which left it.
-func (r *Run) StepToReplay() (_ *recording.Replay, pid int) {
+func (r *Run) StepToReplay() (_ *record.Replay, pid int) {
 	if r.whyNoReplay() != "" {
 		return nil, 0
 	}

@@ -5,14 +5,14 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 func evalMode(r *Run) verdict {
 	worst, sawCalls := held, false
 	for _, s := range r.sound {
 		for rank, own := range s.ranks {
-			sawCalls = sawCalls || slices.ContainsFunc(own.passes, func(pass *recording.Pass) bool { return pass.Calls > 0 })
+			sawCalls = sawCalls || slices.ContainsFunc(own.passes, func(pass *record.Pass) bool { return pass.Calls > 0 })
 			worst = gravest(worst, describeSwitchedOff(s, rank, alwaysSwitchedOff(own)))
 		}
 	}
@@ -23,7 +23,7 @@ func evalMode(r *Run) verdict {
 }
 
 // alwaysSwitchedOff lists the modules that are in eval mode in each pass of a step, around weights that it trains.
-func alwaysSwitchedOff(own *rankStep) (modules []recording.SwitchedOff) {
+func alwaysSwitchedOff(own *rankStep) (modules []record.SwitchedOff) {
 	members, times := own.members(), map[string]int{}
 	for _, pass := range own.passes {
 		seen := map[string]bool{}
@@ -40,7 +40,7 @@ func alwaysSwitchedOff(own *rankStep) (modules []recording.SwitchedOff) {
 	return modules
 }
 
-func describeSwitchedOff(s *step, rank int, modules []recording.SwitchedOff) verdict {
+func describeSwitchedOff(s *step, rank int, modules []record.SwitchedOff) verdict {
 	if len(modules) == 0 {
 		return held
 	}

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 // gradientFacts says how a step's gradient came from its backward passes.
@@ -21,7 +21,7 @@ type gradientFacts struct {
 	// unreduced is set if it is instead rank 0's own sum.
 	unreduced bool
 	// clip is the last call that clipped it. clippedByHand is set if the numbers alone show clipping.
-	clip          *recording.Clip
+	clip          *record.Clip
 	clippedByHand bool
 	tolerance     float64
 }
@@ -104,19 +104,19 @@ func gatherGradient(s *step) gradientFacts {
 	return g
 }
 
-func (s *rankStep) clipsBetween(after, before int) []*recording.Clip {
-	return between(s.process.Clips, func(c *recording.Clip) int { return c.Order }, after, before)
+func (s *rankStep) clipsBetween(after, before int) []*record.Clip {
+	return between(s.process.Clips, func(c *record.Clip) int { return c.Order }, after, before)
 }
 
-func (s *rankStep) finalClips() []*recording.Clip {
+func (s *rankStep) finalClips() []*record.Clip {
 	if len(s.passes) == 0 {
 		return s.clipsBetween(s.since, s.Order)
 	}
 	return s.clipsBetween(s.passes[len(s.passes)-1].Order, s.Order)
 }
 
-func (s *rankStep) members() map[int]*recording.UpdatedTensor {
-	members := make(map[int]*recording.UpdatedTensor, len(s.Tensors))
+func (s *rankStep) members() map[int]*record.UpdatedTensor {
+	members := make(map[int]*record.UpdatedTensor, len(s.Tensors))
 	for _, t := range s.Tensors {
 		members[t.Weight] = t
 	}
@@ -177,7 +177,7 @@ func dropExcusedPasses(s *step) bool {
 		}
 		next := own.passes[cleared]
 		for _, pass := range own.passes[:cleared] {
-			stepped := len(between(own.process.Updates, func(u *recording.Update) int { return u.Order }, pass.Order, next.Order)) > 0
+			stepped := len(between(own.process.Updates, func(u *record.Update) int { return u.Order }, pass.Order, next.Order)) > 0
 			sameRows := len(pass.Rows) > 0 && slices.Equal(pass.Rows, next.Rows)
 			if !stepped && !pass.ReachesInputs && !sameRows && !isTrialPass(s, pass, next) {
 				return false
@@ -191,11 +191,11 @@ func dropExcusedPasses(s *step) bool {
 }
 
 // isTrialPass holds for a pass that another line makes before training, to warm up or to measure memory.
-func isTrialPass(s *step, pass, next *recording.Pass) bool {
+func isTrialPass(s *step, pass, next *record.Pass) bool {
 	return s.previous == nil && !sameLine(pass, next)
 }
 
-func sameLine(a, b *recording.Pass) bool {
+func sameLine(a, b *record.Pass) bool {
 	return a.At == b.At || a.At != nil && b.At != nil && *a.At == *b.At
 }
 

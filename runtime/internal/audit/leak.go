@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -25,7 +25,7 @@ var expertsName = regexp.MustCompile(`(?i)moe|expert|router`)
 
 // judgeLeak tells a leak from rounding. Experts' products change shape with the routing, so even outputs that do
 // not leak may differ in their last bits. The text says what was measured, or why nothing was.
-func (r *Run) judgeLeak(leak *recording.Leak) (leakOutcome, string) {
+func (r *Run) judgeLeak(leak *record.Leak) (leakOutcome, string) {
 	switch {
 	case leak == nil && !r.lead.Finished:
 		return leakUnknown, notProbed
@@ -54,14 +54,14 @@ func (r *Run) judgeLeak(leak *recording.Leak) (leakOutcome, string) {
 	return leakUnknown, fmt.Sprintf("the predictions move by %.2g, which cannot be told from rounding in %s", leak.Distance, r.precision())
 }
 
-func firstMovement(leak *recording.Leak) recording.Movement {
+func firstMovement(leak *record.Leak) record.Movement {
 	if len(leak.Moved) == 0 {
-		return recording.Movement{Distance: leak.Distance}
+		return record.Movement{Distance: leak.Distance}
 	}
 	return leak.Moved[0]
 }
 
-func describeLeak(leak *recording.Leak) string {
+func describeLeak(leak *record.Leak) string {
 	text := fmt.Sprintf("the predictions move by a relative %.2g", leak.Distance)
 	if leak.ByGradient {
 		text = fmt.Sprintf("a share of %.2g of the predictions' gradient reaches those tokens", leak.Distance)
@@ -73,7 +73,7 @@ func describeLeak(leak *recording.Leak) string {
 }
 
 // leakLine is where the first module that moved is called.
-func (r *Run) leakLine(leak *recording.Leak) *job.SourceLine {
+func (r *Run) leakLine(leak *record.Leak) *job.SourceLine {
 	if at := firstMovement(leak).At; at != nil || len(r.text.batches) == 0 {
 		return at
 	}

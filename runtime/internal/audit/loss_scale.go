@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -75,7 +75,7 @@ func (r *Run) whyNoTotal() string {
 }
 
 // addUp sums a pass's token weights. It reports false unless they account for its loss.
-func (t *text) addUp(pass *recording.Pass, total *totalWeight) (sum float64, ok bool) {
+func (t *text) addUp(pass *record.Pass, total *totalWeight) (sum float64, ok bool) {
 	var shareOfLoss float64
 	for _, b := range t.of[pass] {
 		typical := median(measuredWeights(b.rows...))
@@ -116,7 +116,7 @@ func (r *Run) judgeTotal(total totalWeight, all []totalWeight) verdict {
 	}
 	if cause, fix := miscount(total, tolerance); cause != "" {
 		// Passes from two lines are two losses. Without tokens, a loss may be scaled on purpose.
-		sameLines := !slices.ContainsFunc(s.lead().passes, func(pass *recording.Pass) bool { return !sameLine(pass, lastPass(s)) })
+		sameLines := !slices.ContainsFunc(s.lead().passes, func(pass *record.Pass) bool { return !sameLine(pass, lastPass(s)) })
 		isCertain := sameLines && !s.gradient.clippedByHand && (total.tokens > 0 || s.gradient.scale() != 1)
 		at := lastPass(s).At
 		if s.gradient.scale() != 1 {
@@ -137,7 +137,7 @@ func (r *Run) judgeTotal(total totalWeight, all []totalWeight) verdict {
 	return found(job.Note, lastPass(s).At, "The loss is scaled by a constant", "%s %s", what, causes)
 }
 
-func lastPass(s *step) *recording.Pass { return s.lead().passes[len(s.lead().passes)-1] }
+func lastPass(s *step) *record.Pass { return s.lead().passes[len(s.lead().passes)-1] }
 
 // extraTokens is by how many the divisor exceeds the supervised tokens, if that is at most one for each sample.
 func (t totalWeight) extraTokens() int {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -19,7 +19,7 @@ func noGradient(r *Run) verdict {
 	}
 	inUse := r.modelsInUse()
 	// A tensor that only an optimiser holds is not_in_optimizer's to report, and a model that waits its turn nobody's.
-	starved := r.weightsWhere(func(w *recording.Weight, h history) bool {
+	starved := r.weightsWhere(func(w *record.Weight, h history) bool {
 		return w.Trainable && inUse[w.Model] && (w.Optimized || r.lead.Engine != "") && !h.reached && !h.stepped
 	})
 	if starved == nil {
@@ -53,7 +53,7 @@ func noGradient(r *Run) verdict {
 }
 
 func (r *Run) mattersAny(weights []int) bool {
-	return slices.ContainsFunc(r.lead.Gradients.Starved, func(s recording.Starved) bool {
+	return slices.ContainsFunc(r.lead.Gradients.Starved, func(s record.Starved) bool {
 		return s.Matters != nil && *s.Matters && slices.Contains(weights, s.Weight)
 	})
 }
@@ -61,24 +61,24 @@ func (r *Run) mattersAny(weights []int) bool {
 // modelsInUse holds the models of which some weight got a gradient.
 func (r *Run) modelsInUse() map[int]bool {
 	inUse := map[int]bool{}
-	for _, number := range r.weightsWhere(func(w *recording.Weight, h history) bool { return h.reached && w.Model >= 0 }) {
+	for _, number := range r.weightsWhere(func(w *record.Weight, h history) bool { return h.reached && w.Model >= 0 }) {
 		inUse[r.lead.Weights[number].Model] = true
 	}
 	return inUse
 }
 
-func (r *Run) starvedProbe(weight int) recording.Starved {
+func (r *Run) starvedProbe(weight int) record.Starved {
 	if checks := r.lead.Gradients; checks != nil {
-		if i := slices.IndexFunc(checks.Starved, func(s recording.Starved) bool { return s.Weight == weight }); i >= 0 {
+		if i := slices.IndexFunc(checks.Starved, func(s record.Starved) bool { return s.Weight == weight }); i >= 0 {
 			return checks.Starved[i]
 		}
 	}
-	return recording.Starved{Called: true}
+	return record.Starved{Called: true}
 }
 
 // zeroGradients waits for some updates, because LoRA's A has no gradient until its B has moved.
 func zeroGradients(r *Run) verdict {
-	dead := r.weightsWhere(func(w *recording.Weight, h history) bool {
+	dead := r.weightsWhere(func(w *record.Weight, h history) bool {
 		return w.Model >= 0 && len(w.Shape) > 1 && h.reached && h.stepped && !h.nonzero && !expertsName.MatchString(w.Name)
 	})
 	explained := wrongAccumulation(r).finding != nil || len(r.text.batches) > 0 && supervisedIn(rowsOf(r.text.batches)) == 0

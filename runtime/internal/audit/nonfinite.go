@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -65,8 +65,8 @@ func nonfiniteLoss(s *step, rank int) *nonfiniteValue {
 	return nil
 }
 
-func hasTarget(t *recording.Tokens) bool {
-	return slices.ContainsFunc(t.Targets, func(target int) bool { return target != recording.NoTarget })
+func hasTarget(t *record.Tokens) bool {
+	return slices.ContainsFunc(t.Targets, func(target int) bool { return target != record.NoTarget })
 }
 
 func nonfiniteGradient(s *step, rank int) *nonfiniteValue {
@@ -80,7 +80,7 @@ func nonfiniteGradient(s *step, rank int) *nonfiniteValue {
 			}
 		}
 	}
-	atStep := tensorsWhere(own, func(t *recording.UpdatedTensor) bool { return !isFinite(t.GradientNorm.Or(0)) })
+	atStep := tensorsWhere(own, func(t *record.UpdatedTensor) bool { return !isFinite(t.GradientNorm.Or(0)) })
 	if atStep == nil {
 		return nil
 	}
@@ -98,7 +98,7 @@ func nonfiniteGradient(s *step, rank int) *nonfiniteValue {
 
 // spoilt lists the weights that are not finite after the step, and were at the start.
 func spoilt(own *rankStep) []int {
-	return tensorsWhere(own, func(t *recording.UpdatedTensor) bool {
+	return tensorsWhere(own, func(t *record.UpdatedTensor) bool {
 		wasFinite := !slices.ContainsFunc(own.process.Weights[t.Weight].Initial, func(x float32) bool { return !isFinite(float64(x)) })
 		return wasFinite && !isFinite(float64(t.Norm))
 	})
@@ -126,7 +126,7 @@ func nonfiniteWeight(s *step, rank int) *nonfiniteValue {
 	}
 }
 
-func tensorsWhere(own *rankStep, test func(*recording.UpdatedTensor) bool) (weights []int) {
+func tensorsWhere(own *rankStep, test func(*record.UpdatedTensor) bool) (weights []int) {
 	for _, t := range own.Tensors {
 		if test(t) {
 			weights = append(weights, t.Weight)

@@ -3,7 +3,7 @@ package audit
 import (
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -15,15 +15,15 @@ func notInOptimizer(r *Run) verdict {
 		return unchecked(noPasses)
 	}
 	// One that moves all the same is trained by hand, through a copy, or by another rank.
-	left := r.weightsWhere(func(w *recording.Weight, h history) bool { return h.reached && !w.Optimized && !h.moved })
+	left := r.weightsWhere(func(w *record.Weight, h history) bool { return h.reached && !w.Optimized && !h.moved })
 	if left == nil {
 		return held
 	}
-	if copies := r.weightsWhere(func(_ *recording.Weight, h history) bool { return h.stepped && !h.reached }); copies != nil {
+	if copies := r.weightsWhere(func(_ *record.Weight, h history) bool { return h.stepped && !h.reached }); copies != nil {
 		return unchecked("the optimiser trains copies of the weights")
 	}
 	at, inUse := r.sound[0].lead().At, r.modelsInUse()
-	stale := r.weightsWhere(func(w *recording.Weight, h history) bool {
+	stale := r.weightsWhere(func(w *record.Weight, h history) bool {
 		return w.Optimized && !h.reached && !inUse[w.Model] && slices.ContainsFunc(left, func(i int) bool { return r.lead.Weights[i].Size() == w.Size() })
 	})
 	if stale != nil {
@@ -36,7 +36,7 @@ func notInOptimizer(r *Run) verdict {
 	var forgotten []int
 	for model := range r.lead.Models {
 		own := slices.DeleteFunc(slices.Clone(left), func(i int) bool { return r.lead.Weights[i].Model != model })
-		trained := r.weightsWhere(func(w *recording.Weight, _ history) bool { return w.Model == model && w.Optimized })
+		trained := r.weightsWhere(func(w *record.Weight, _ history) bool { return w.Model == model && w.Optimized })
 		if len(own) < len(trained) {
 			forgotten = append(forgotten, own...)
 		}

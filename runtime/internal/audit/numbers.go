@@ -6,7 +6,7 @@ import (
 
 	"github.com/x448/float16"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
@@ -28,7 +28,7 @@ func median(values []float64) float64 {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
-func allZero(values recording.Floats) bool {
+func allZero(values record.Floats) bool {
 	return !slices.ContainsFunc(values, func(x float32) bool { return x != 0 })
 }
 
@@ -69,7 +69,7 @@ func stored(x float64, dtype string) float64 {
 type vector map[int][]float64
 
 // add adds a multiple of a sample. It passes over one from a rank whose weight has another size.
-func (v vector) add(weight int, sample recording.Floats, factor float64) {
+func (v vector) add(weight int, sample record.Floats, factor float64) {
 	if v[weight] == nil {
 		v[weight] = make([]float64, len(sample))
 	}
@@ -100,6 +100,6 @@ func (v vector) fit(basis vector) (multiple, residual float64) {
 }
 
 // equalBits takes a NaN to equal itself.
-func equalBits(a, b recording.Floats) bool {
+func equalBits(a, b record.Floats) bool {
 	return slices.EqualFunc(a, b, func(x, y float32) bool { return math.Float32bits(x) == math.Float32bits(y) || x == y })
 }

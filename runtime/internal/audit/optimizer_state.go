@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -14,7 +14,7 @@ func optimizerState(r *Run) verdict {
 	worst, compared, hasState := held, false, false
 	for _, s := range r.sound {
 		own := s.lead()
-		if !slices.ContainsFunc(own.Tensors, func(t *recording.UpdatedTensor) bool { return t.After.Count != nil || len(t.After.Moments) > 0 }) {
+		if !slices.ContainsFunc(own.Tensors, func(t *record.UpdatedTensor) bool { return t.After.Count != nil || len(t.After.Moments) > 0 }) {
 			continue
 		}
 		hasState, worst = true, gravest(worst, miscounted(s))
@@ -54,7 +54,7 @@ func miscounted(s *step) verdict {
 
 // brokenState matches weights by name and value, since a script may build its model again from a checkpoint.
 func brokenState(earlier, s *step) verdict {
-	left := map[string]*recording.UpdatedTensor{}
+	left := map[string]*record.UpdatedTensor{}
 	for _, t := range earlier.lead().Tensors {
 		left[weightName(earlier.lead().process, t.Weight)] = t
 	}
@@ -91,7 +91,7 @@ func brokenState(earlier, s *step) verdict {
 	return held
 }
 
-func hasMoments(s recording.State) bool {
+func hasMoments(s record.State) bool {
 	for _, moment := range s.Moments {
 		if !allZero(moment) {
 			return true
@@ -101,7 +101,7 @@ func hasMoments(s recording.State) bool {
 }
 
 // sameState allows for load_state_dict, which casts moments to their weight's type.
-func sameState(left, found recording.State, dtype string) bool {
+func sameState(left, found record.State, dtype string) bool {
 	for name, moment := range left.Moments {
 		same := slices.EqualFunc(moment, found.Moments[name], func(x, y float32) bool { return x == y || stored(float64(x), dtype) == float64(y) })
 		if !same && (found.Moments[name] != nil || !allZero(moment)) {
@@ -120,7 +120,7 @@ func (r *Run) resumedWithoutState(s *step) verdict {
 			return held
 		}
 	}
-	if !slices.ContainsFunc(own.Tensors, func(t *recording.UpdatedTensor) bool { return hasMoments(t.After) }) {
+	if !slices.ContainsFunc(own.Tensors, func(t *record.UpdatedTensor) bool { return hasMoments(t.After) }) {
 		return held
 	}
 	var sign string

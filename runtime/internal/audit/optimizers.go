@@ -3,14 +3,14 @@ package audit
 import (
 	"math"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 // element is one sampled element of a weight, as an update finds and leaves it.
 type element struct {
-	tensor   *recording.UpdatedTensor
+	tensor   *record.UpdatedTensor
 	index    int
-	settings map[string]recording.Number
+	settings map[string]record.Number
 	// gradientScale is fp16's, where the optimiser divides by it.
 	gradientScale float64
 	// moment is told each moment's right value and the size of its terms. It returns what the optimiser stored,
@@ -47,7 +47,7 @@ func (e element) average(moment string, keep, x, size float64) float64 {
 type formula func(element) (change, size float64)
 
 // formulaOf is nil for an optimiser whose rule is not known.
-func formulaOf(u *recording.Update) formula {
+func formulaOf(u *record.Update) formula {
 	return map[string]formula{
 		"Adam": adam{}.change, "AdamW": adam{decoupled: true}.change, "SGD": sgd, "RMSprop": rmsprop,
 	}[u.Family]
@@ -130,7 +130,7 @@ type mismatch struct {
 // isWrong spares a few elements, whose terms may cancel or underflow.
 func (r recomputed) isWrong() bool { return r.wrong*10 > len(r.changes) }
 
-func recompute(own *rankStep, t *recording.UpdatedTensor, f formula) (r recomputed) {
+func recompute(own *rankStep, t *record.UpdatedTensor, f formula) (r recomputed) {
 	dtype, share := own.process.Weights[t.Weight].DType, 1e-3
 	if isHalf(dtype) {
 		share = 4e-2

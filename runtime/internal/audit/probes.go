@@ -3,7 +3,7 @@ package audit
 import (
 	"fmt"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -70,7 +70,7 @@ func (r *Run) frozen() job.ProbeResult {
 	}
 	inUse := r.modelsInUse()
 	where := func(trainable, moved bool) []int {
-		return r.weightsWhere(func(w *recording.Weight, h history) bool {
+		return r.weightsWhere(func(w *record.Weight, h history) bool {
 			return inUse[w.Model] && h.checked > 0 && w.Trainable == trainable && h.moved == moved
 		})
 	}

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // twins are one weight's updates on rank 0, and on another rank that holds the same elements.
 type twins struct {
 	rank         int
-	first, other *recording.UpdatedTensor
+	first, other *record.UpdatedTensor
 }
 
 func replicas(s *step) (all []twins) {
@@ -32,17 +32,17 @@ func replicas(s *step) (all []twins) {
 	return all
 }
 
-func differing(s *step, differ func(a, b *recording.UpdatedTensor) bool) []twins {
+func differing(s *step, differ func(a, b *record.UpdatedTensor) bool) []twins {
 	return slices.DeleteFunc(replicas(s), func(t twins) bool { return !differ(t.first, t.other) })
 }
 
 func differentAtStart(s *step) []twins {
-	return differing(s, func(a, b *recording.UpdatedTensor) bool { return !equalBits(a.Before.Values, b.Before.Values) })
+	return differing(s, func(a, b *record.UpdatedTensor) bool { return !equalBits(a.Before.Values, b.Before.Values) })
 }
 
 // differentGradients allows for a reduction whose order differs between ranks.
 func differentGradients(s *step) []twins {
-	return differing(s, func(a, b *recording.UpdatedTensor) bool {
+	return differing(s, func(a, b *record.UpdatedTensor) bool {
 		first, other := vector{}, vector{}
 		first.add(0, a.Gradient, 1)
 		other.add(0, b.Gradient, 1)
@@ -68,7 +68,7 @@ func ranksDiverge(r *Run) verdict {
 	}
 	for i, s := range r.sound {
 		gradients := differentGradients(s)
-		weights := differing(s, func(a, b *recording.UpdatedTensor) bool { return a.Digest != b.Digest })
+		weights := differing(s, func(a, b *record.UpdatedTensor) bool { return a.Digest != b.Digest })
 		if len(gradients) == 0 && len(weights) == 0 {
 			continue
 		}
@@ -93,7 +93,7 @@ func ranksDiverge(r *Run) verdict {
 }
 
 // updatesDiffer passes over differences in the last bits.
-func updatesDiffer(a, b *recording.UpdatedTensor) bool {
+func updatesDiffer(a, b *record.UpdatedTensor) bool {
 	change, gap := vector{}, vector{}
 	change.add(0, a.After.Values, 1)
 	change.add(0, a.Before.Values, -1)

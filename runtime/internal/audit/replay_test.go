@@ -13,12 +13,12 @@ import (
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
-	"github.com/trainspec/trainspec/runtime/internal/device"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/replay"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/model"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
-	"github.com/trainspec/trainspec/runtime/internal/replay"
+	"github.com/trainspec/trainspec/runtime/internal/native/model"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -117,10 +117,10 @@ func auditVariants(t *testing.T, all []variant) (audits []*job.Audit) {
 	}
 	_, err := external.Observe(t.Context(), j, s.device(), observer.Request{ReplayFamilies: model.Families()}, nil)
 	must(t, err)
-	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
+	processes, err := record.Open(observer.RecordingDir(j.OutputDir))
 	must(t, err)
-	for _, p := range slices.DeleteFunc(processes, func(p *recording.Process) bool { return len(p.Updates) == 0 }) {
-		run, err := audit.New([]*recording.Process{p}, j)
+	for _, p := range slices.DeleteFunc(processes, func(p *record.Process) bool { return len(p.Updates) == 0 }) {
+		run, err := audit.New([]*record.Process{p}, j)
 		must(t, err)
 		audits = append(audits, auditWithReplay(t, run, j))
 	}

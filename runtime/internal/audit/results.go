@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -74,7 +74,7 @@ func (s *step) loss() (loss float64, seen bool) {
 		if own.ClosureCalls > 1 {
 			passes = passes[:len(passes)/own.ClosureCalls]
 		}
-		if len(passes) == 0 || slices.ContainsFunc(passes, func(pass *recording.Pass) bool { return pass.Loss == nil }) {
+		if len(passes) == 0 || slices.ContainsFunc(passes, func(pass *record.Pass) bool { return pass.Loss == nil }) {
 			return 0, false
 		}
 		for _, pass := range passes {
@@ -97,7 +97,7 @@ func (r *Run) Result() *job.Result {
 	result := &job.Result{
 		Loss: r.Losses(), Precision: r.precision(), TrainableParameters: r.trainableParameters(),
 		WeightsUnmoved: r.weightsUnmoved(), Audit: r.Audit(), Probes: r.probes(),
-		Mutated: slices.ContainsFunc(slices.Concat(r.launches...), func(p *recording.Process) bool { return p.Mutated }),
+		Mutated: slices.ContainsFunc(slices.Concat(r.launches...), func(p *record.Process) bool { return p.Mutated }),
 	}
 	result.LastStep = r.stepsBefore()
 	result.Resumption, result.Notes = r.resumption()
@@ -151,7 +151,7 @@ func (r *Run) Unclipping(number int) (float64, error) {
 func (r *Run) countsTokens() bool {
 	for _, s := range r.reported() {
 		passes := s.lead().passes
-		if len(passes) == 0 || slices.ContainsFunc(passes, func(pass *recording.Pass) bool { return len(pass.Tokens) == 0 }) {
+		if len(passes) == 0 || slices.ContainsFunc(passes, func(pass *record.Pass) bool { return len(pass.Tokens) == 0 }) {
 			return false
 		}
 		if r.text.supervisedAt(s) == 0 && !passes[0].Labelled && isFinite(passes[0].Loss.Or(0)) {

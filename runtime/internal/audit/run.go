@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -20,9 +20,9 @@ type Run struct {
 
 	job *job.Job
 	// launches holds the ranks of each training that the command started, one after another.
-	launches [][]*recording.Process
+	launches [][]*record.Process
 	// lead is the first launch's first rank.
-	lead *recording.Process
+	lead *record.Process
 	// steps holds every optimiser's steps, and sound those that were taken before any number ceased to be finite.
 	steps, sound []*step
 	text         text
@@ -41,9 +41,9 @@ type step struct {
 
 // rankStep is a step on one rank, with the passes that reached its weights since their last.
 type rankStep struct {
-	*recording.Update
-	process *recording.Process
-	passes  []*recording.Pass
+	*record.Update
+	process *record.Process
+	passes  []*record.Pass
 	// since is the order of the weights' last update.
 	since int
 }
@@ -51,7 +51,7 @@ type rankStep struct {
 func (s *step) lead() *rankStep { return s.ranks[0] }
 
 // New gathers the facts of a recording.
-func New(processes []*recording.Process, j *job.Job) (*Run, error) {
+func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	r := &Run{job: j}
 	if err := r.findLaunches(processes); err != nil {
 		return nil, err
@@ -81,14 +81,14 @@ func New(processes []*recording.Process, j *job.Job) (*Run, error) {
 }
 
 // findLaunches puts together the processes that trained together: the n-th of each rank.
-func (r *Run) findLaunches(processes []*recording.Process) error {
+func (r *Run) findLaunches(processes []*record.Process) error {
 	for _, p := range processes {
 		if len(p.Updates) == 0 {
 			continue
 		}
-		i := slices.IndexFunc(r.launches, func(ranks []*recording.Process) bool { return len(ranks) == p.WorldSize && ranks[p.Rank] == nil })
+		i := slices.IndexFunc(r.launches, func(ranks []*record.Process) bool { return len(ranks) == p.WorldSize && ranks[p.Rank] == nil })
 		if i < 0 {
-			i, r.launches = len(r.launches), append(r.launches, make([]*recording.Process, p.WorldSize))
+			i, r.launches = len(r.launches), append(r.launches, make([]*record.Process, p.WorldSize))
 		}
 		r.launches[i][p.Rank] = p
 	}
@@ -101,7 +101,7 @@ func (r *Run) findLaunches(processes []*recording.Process) error {
 }
 
 // addSteps takes the steps that all ranks completed. latest holds the last step of each optimiser's weights.
-func (r *Run) addSteps(ranks []*recording.Process, latest map[string]*step) {
+func (r *Run) addSteps(ranks []*record.Process, latest map[string]*step) {
 	byRank := make([][]*rankStep, len(ranks))
 	for i, p := range ranks {
 		byRank[i] = rankSteps(p)
@@ -145,7 +145,7 @@ func isLast(s *step, later []*rankStep) bool {
 	return s.previous != nil && len(later) > 1 && !slices.ContainsFunc(later, func(other *rankStep) bool { return other.Tensors[0].Weight == first })
 }
 
-func rankSteps(p *recording.Process) (steps []*rankStep) {
+func rankSteps(p *record.Process) (steps []*rankStep) {
 	updatedAt := map[int]int{}
 	for _, u := range p.Updates {
 		s, members := &rankStep{Update: u, process: p}, map[int]bool{}
@@ -153,9 +153,9 @@ func rankSteps(p *recording.Process) (steps []*rankStep) {
 			s.since, members[t.Weight] = max(s.since, updatedAt[t.Weight]), true
 			updatedAt[t.Weight] = u.Order
 		}
-		window := between(p.Passes, func(pass *recording.Pass) int { return pass.Order }, s.since, u.Order)
+		window := between(p.Passes, func(pass *record.Pass) int { return pass.Order }, s.since, u.Order)
 		for _, pass := range window {
-			if slices.ContainsFunc(pass.Gradients, func(c recording.Contribution) bool { return members[c.Weight] }) {
+			if slices.ContainsFunc(pass.Gradients, func(c record.Contribution) bool { return members[c.Weight] }) {
 				s.passes = append(s.passes, pass)
 			}
 		}

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // checkpoint is all that a process saves between two steps, which may be several files.
 type checkpoint struct {
-	process *recording.Process
-	saves   []*recording.Save
+	process *record.Process
+	saves   []*record.Save
 	// steps counts the updates before it.
 	steps int
 }
@@ -51,9 +51,9 @@ func savedWeights(r *Run) verdict {
 
 const nothingSaved = "the script saved no trained weights in these steps"
 
-func checkpoints(p *recording.Process) (all []checkpoint) {
+func checkpoints(p *record.Process) (all []checkpoint) {
 	for _, save := range p.Saves {
-		earlier := between(p.Updates, func(u *recording.Update) int { return u.Order }, 0, save.Order)
+		earlier := between(p.Updates, func(u *record.Update) int { return u.Order }, 0, save.Order)
 		if len(earlier) == 0 {
 			continue
 		}
@@ -66,7 +66,7 @@ func checkpoints(p *recording.Process) (all []checkpoint) {
 }
 
 func (c checkpoint) judge() verdict {
-	fates, holder, models := map[fate][]int{}, map[fate]*recording.Save{}, map[int]bool{}
+	fates, holder, models := map[fate][]int{}, map[fate]*record.Save{}, map[int]bool{}
 	trained := c.trained()
 	for _, weight := range trained {
 		f, save := c.fateOf(weight)
@@ -86,7 +86,7 @@ func (c checkpoint) judge() verdict {
 	if fates[savedInitial] != nil {
 		fates[savedInitial] = slices.Sorted(slices.Values(append(fates[savedInitial], fates[savedZero]...)))
 	}
-	empty := slices.IndexFunc(c.saves, func(s *recording.Save) bool { return len(s.Entries) == 0 && strings.Contains(s.Path, "adapter") })
+	empty := slices.IndexFunc(c.saves, func(s *record.Save) bool { return len(s.Entries) == 0 && strings.Contains(s.Path, "adapter") })
 	if empty >= 0 && len(trained) > 0 && len(fates[savedLive]) == 0 {
 		return found(job.Error, c.saves[empty].At, "A checkpoint does not hold the trained weights", "%s holds no tensor.", c.name(c.saves[empty]))
 	}
@@ -119,7 +119,7 @@ func (c checkpoint) hasRoomFor(missing []int) bool {
 	for _, save := range c.saves {
 		room += save.Elements
 		for _, e := range save.Entries {
-			if slices.ContainsFunc(c.process.Weights, func(w *recording.Weight) bool { return w.Size() == e.Size && sameName(e.Name, w.Name) }) {
+			if slices.ContainsFunc(c.process.Weights, func(w *record.Weight) bool { return w.Size() == e.Size && sameName(e.Name, w.Name) }) {
 				room -= e.Size
 			}
 		}
@@ -130,7 +130,7 @@ func (c checkpoint) hasRoomFor(missing []int) bool {
 	return room >= 0
 }
 
-func (c checkpoint) name(save *recording.Save) string {
+func (c checkpoint) name(save *record.Save) string {
 	return fmt.Sprintf("%s, saved after step %d,", cmp.Or(save.Path, "The checkpoint"), c.steps)
 }
 
@@ -157,14 +157,14 @@ func (c checkpoint) hasMergedAdapters() bool {
 }
 
 // fateOf goes by value first, so that a weight may be saved under any name, and beside an average or a reference.
-func (c checkpoint) fateOf(weight int) (fate, *recording.Save) {
+func (c checkpoint) fateOf(weight int) (fate, *record.Save) {
 	w := c.process.Weights[weight]
-	worst, holder, isLive := notSaved, (*recording.Save)(nil), false
+	worst, holder, isLive := notSaved, (*record.Save)(nil), false
 	for _, save := range c.saves {
 		if weight >= len(save.Live) {
 			continue
 		}
-		if slices.ContainsFunc(save.Entries, func(e recording.SavedEntry) bool { return holds(e, w, save.Live[weight]) }) {
+		if slices.ContainsFunc(save.Entries, func(e record.SavedEntry) bool { return holds(e, w, save.Live[weight]) }) {
 			isLive = true
 			continue
 		}
@@ -183,12 +183,12 @@ func (c checkpoint) fateOf(weight int) (fate, *recording.Save) {
 	return worst, holder
 }
 
-func (c checkpoint) explain(e recording.SavedEntry, weight int, save *recording.Save) fate {
+func (c checkpoint) explain(e record.SavedEntry, weight int, save *record.Save) fate {
 	w := c.process.Weights[weight]
 	switch {
 	case allZero(e.Values):
 		return savedZero
-	case c.isHeadBesideEmbedding(w) && slices.ContainsFunc(save.Entries, func(other recording.SavedEntry) bool {
+	case c.isHeadBesideEmbedding(w) && slices.ContainsFunc(save.Entries, func(other record.SavedEntry) bool {
 		return other.Name != e.Name && equalBits(other.Values, e.Values)
 	}):
 		return savedTied
@@ -196,7 +196,7 @@ func (c checkpoint) explain(e recording.SavedEntry, weight int, save *recording.
 		return savedInitial
 	}
 	for _, u := range c.process.Updates {
-		if slices.ContainsFunc(u.Tensors, func(t *recording.UpdatedTensor) bool { return t.Weight == weight && holds(e, w, t.After.Values) }) {
+		if slices.ContainsFunc(u.Tensors, func(t *record.UpdatedTensor) bool { return t.Weight == weight && holds(e, w, t.After.Values) }) {
 			return savedEarlier
 		}
 	}
@@ -204,17 +204,17 @@ func (c checkpoint) explain(e recording.SavedEntry, weight int, save *recording.
 }
 
 // isHeadBesideEmbedding holds for a linear layer whose shape is that of an embedding in the checkpoint.
-func (c checkpoint) isHeadBesideEmbedding(w *recording.Weight) bool {
-	return w.Owner == "Linear" && slices.ContainsFunc(c.process.Weights, func(table *recording.Weight) bool {
+func (c checkpoint) isHeadBesideEmbedding(w *record.Weight) bool {
+	return w.Owner == "Linear" && slices.ContainsFunc(c.process.Weights, func(table *record.Weight) bool {
 		return strings.Contains(table.Owner, "Embedding") && slices.Equal(table.Shape, w.Shape) && table.Shape[0] != table.Shape[len(table.Shape)-1] &&
-			slices.ContainsFunc(c.saves, func(save *recording.Save) bool {
-				return slices.ContainsFunc(save.Entries, func(e recording.SavedEntry) bool { return e.Size == table.Size() && sameName(e.Name, table.Name) })
+			slices.ContainsFunc(c.saves, func(save *record.Save) bool {
+				return slices.ContainsFunc(save.Entries, func(e record.SavedEntry) bool { return e.Size == table.Size() && sameName(e.Name, table.Name) })
 			})
 	})
 }
 
 // holds reports whether an entry has a weight's values, rounded to the entry's type, in this rank's shard.
-func holds(e recording.SavedEntry, w *recording.Weight, values recording.Floats) bool {
+func holds(e record.SavedEntry, w *record.Weight, values record.Floats) bool {
 	if e.Size != w.Size() || len(e.Values) != len(values) {
 		return false
 	}

@@ -20,11 +20,11 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/model"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/native/model"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -175,7 +175,7 @@ func factsOf(archive *txtar.Archive, j *job.Job) (*audit.Run, error) {
 	for _, file := range archive.Files {
 		files[file.Name] = &fstest.MapFile{Data: file.Data}
 	}
-	processes, err := recording.NewReader(files).Read()
+	processes, err := record.NewReader(files).Read()
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +199,7 @@ func watched(t testing.TB, name string, j *job.Job) *audit.Run {
 
 // recordedRun reads what a script that ran live left in the job's directory.
 func recordedRun(t testing.TB, j *job.Job) *audit.Run {
-	processes, err := recording.Open(observer.RecordingDir(j.OutputDir))
+	processes, err := record.Open(observer.RecordingDir(j.OutputDir))
 	must(t, err)
 	run, err := audit.New(processes, j)
 	must(t, err)

@@ -3,7 +3,7 @@ package audit
 import (
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/match"
+	"github.com/trainspec/trainspec/runtime/internal/audit/match"
 )
 
 // sequenceReader gives a script's samples in the form in which a dataset is searched for them.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 const (
@@ -21,11 +21,11 @@ const (
 
 // text holds the facts about a run's tokens.
 type text struct {
-	recording.Vocabulary
+	record.Vocabulary
 	pieces map[int][]byte
 	// batches holds each micro-batch of the sound steps once, and of holds them by their pass, for every step.
 	batches []*microBatch
-	of      map[*recording.Pass][]*microBatch
+	of      map[*record.Pass][]*microBatch
 	// ahead is how far after its own token a position's target mostly lies. It is -1 if there is no such distance.
 	ahead int
 	// share is that of the supervised positions which bear this out.
@@ -35,10 +35,10 @@ type text struct {
 }
 
 type microBatch struct {
-	*recording.Tokens
+	*record.Tokens
 	step *step
 	rank int
-	pass *recording.Pass
+	pass *record.Pass
 	rows []*row
 }
 
@@ -53,7 +53,7 @@ type row struct {
 }
 
 func readText(r *Run) text {
-	t := text{Vocabulary: r.lead.Vocabulary, pieces: map[int][]byte{}, of: map[*recording.Pass][]*microBatch{}}
+	t := text{Vocabulary: r.lead.Vocabulary, pieces: map[int][]byte{}, of: map[*record.Pass][]*microBatch{}}
 	var all []*microBatch
 	for _, s := range r.steps {
 		for rank, own := range s.ranks {
@@ -80,7 +80,7 @@ func readText(r *Run) text {
 	return t
 }
 
-func newMicroBatch(tokens *recording.Tokens, s *step, rank int, pass *recording.Pass) *microBatch {
+func newMicroBatch(tokens *record.Tokens, s *step, rank int, pass *record.Pass) *microBatch {
 	b := &microBatch{Tokens: tokens, step: s, rank: rank, pass: pass}
 	for start := 0; start < len(tokens.IDs); start += tokens.Length {
 		end := start + tokens.Length
@@ -109,7 +109,7 @@ func rowsOf(batches []*microBatch) (rows []*row) {
 
 // trains reports whether a position has a target.
 func (r *row) trains(position int) bool {
-	return position >= 0 && r.targets[position] != recording.NoTarget
+	return position >= 0 && r.targets[position] != record.NoTarget
 }
 
 // isTarget reports whether the position before is trained to predict this one's token.
@@ -193,7 +193,7 @@ func (t *text) whyNoWeights() string {
 	var fitted, negative float64
 	for _, b := range t.batches {
 		for i, target := range b.Targets {
-			if target != recording.NoTarget && b.Residuals[i] < goodResidual {
+			if target != record.NoTarget && b.Residuals[i] < goodResidual {
 				if fitted++; b.Weights[i] < 0 {
 					negative++
 				}

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/external"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 )
 
 func needs(t *testing.T, packages ...string) {

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/batch"
-	"github.com/trainspec/trainspec/runtime/internal/fault"
+	"github.com/trainspec/trainspec/runtime/internal/native/batch"
+	"github.com/trainspec/trainspec/runtime/internal/native/fault"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -3,7 +3,7 @@ package audit
 import (
 	"cmp"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 // history is what became of one weight in one process.
@@ -17,7 +17,7 @@ type history struct {
 	moved   bool
 }
 
-func histories(p *recording.Process) []history {
+func histories(p *record.Process) []history {
 	all := make([]history, len(p.Weights))
 	look := func(weight int, digest int64) {
 		all[weight].checked++
@@ -58,7 +58,7 @@ func (r *Run) histories() []history {
 }
 
 // weightsWhere lists the numbers of the lead's weights that pass a test.
-func (r *Run) weightsWhere(test func(*recording.Weight, history) bool) (numbers []int) {
+func (r *Run) weightsWhere(test func(*record.Weight, history) bool) (numbers []int) {
 	for number, h := range r.histories() {
 		if test(r.lead.Weights[number], h) {
 			numbers = append(numbers, number)
@@ -68,14 +68,14 @@ func (r *Run) weightsWhere(test func(*recording.Weight, history) bool) (numbers 
 }
 
 // latestWeights holds those of a process's first n weights that no model built later has replaced.
-func latestWeights(p *recording.Process, n int) map[*recording.Weight]bool {
+func latestWeights(p *record.Process, n int) map[*record.Weight]bool {
 	firstStep, lastStep := map[int]int{}, map[int]int{}
 	for _, u := range p.Updates {
 		for _, t := range u.Tensors {
 			firstStep[t.Weight], lastStep[t.Weight] = cmp.Or(firstStep[t.Weight], u.Order), u.Order
 		}
 	}
-	latest, byName := map[*recording.Weight]bool{}, map[string]int{}
+	latest, byName := map[*record.Weight]bool{}, map[string]int{}
 	for number, w := range p.Weights[:n] {
 		name := weightName(p, number)
 		if earlier, ok := byName[name]; ok && w.Model >= 0 && lastStep[earlier] > 0 && lastStep[earlier] < firstStep[number] {

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 const namesListed = 3
@@ -30,7 +30,7 @@ func listed(names []string) string {
 }
 
 // weightName starts with the model's class where a script has several.
-func weightName(p *recording.Process, number int) string {
+func weightName(p *record.Process, number int) string {
 	switch w := p.Weights[number]; {
 	case w.Model < 0:
 		return "a tensor of shape " + strings.ReplaceAll(fmt.Sprint(w.Shape), " ", ", ")
@@ -41,7 +41,7 @@ func weightName(p *recording.Process, number int) string {
 	}
 }
 
-func weightNames(p *recording.Process, numbers []int) string {
+func weightNames(p *record.Process, numbers []int) string {
 	names := make([]string, len(numbers))
 	for i, number := range numbers {
 		names[i] = weightName(p, number)

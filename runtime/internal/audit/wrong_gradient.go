@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -24,7 +24,7 @@ const (
 )
 
 // judgeTrial believes finite differences only if those of several sizes agree with each other.
-func judgeTrial(t recording.Trial) (outcome trialOutcome, estimate float64) {
+func judgeTrial(t record.Trial) (outcome trialOutcome, estimate float64) {
 	var estimates []float64
 	for _, e := range t.Estimates {
 		if near(float64(t.Claimed), float64(e), gradientTolerance) {
@@ -43,7 +43,7 @@ func wrongGradient(r *Run) verdict {
 		return unchecked(notProbed)
 	}
 	checks := r.lead.Gradients.Checks
-	standIn := slices.IndexFunc(checks, func(c recording.GradientCheck) bool { return c.StandsIn })
+	standIn := slices.IndexFunc(checks, func(c record.GradientCheck) bool { return c.StandsIn })
 	worst := held
 	for _, check := range checks {
 		switch v := judgeGradientCheck(check); {
@@ -56,13 +56,13 @@ func wrongGradient(r *Run) verdict {
 			worst = gravest(worst, v)
 		}
 	}
-	if worst.gravity() == 0 && !slices.ContainsFunc(checks, func(c recording.GradientCheck) bool { return c.IsModel }) {
+	if worst.gravity() == 0 && !slices.ContainsFunc(checks, func(c record.GradientCheck) bool { return c.IsModel }) {
 		return unchecked("the model cannot be run again in fp32 on one rank; %s agreed with finite differences", count(len(checks), "custom autograd function"))
 	}
 	return worst
 }
 
-func judgeGradientCheck(check recording.GradientCheck) verdict {
+func judgeGradientCheck(check record.GradientCheck) verdict {
 	if check.Unchecked != "" {
 		return unchecked("%s: %s", check.Name, check.Unchecked)
 	}

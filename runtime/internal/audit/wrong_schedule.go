@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/optim"
+	"github.com/trainspec/trainspec/runtime/internal/native/optim"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

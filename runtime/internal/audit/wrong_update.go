@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -20,7 +20,7 @@ func wrongUpdate(r *Run) verdict {
 				worst = gravest(worst, unchecked("%s", reason))
 				continue
 			}
-			checked = checked || slices.ContainsFunc(own.Tensors, func(t *recording.UpdatedTensor) bool { return t.Gradient != nil })
+			checked = checked || slices.ContainsFunc(own.Tensors, func(t *record.UpdatedTensor) bool { return t.Gradient != nil })
 			worst = gravest(worst, judgeUpdate(s, rank))
 		}
 	}

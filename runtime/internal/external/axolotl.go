@@ -12,8 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/trainspec/trainspec/runtime/internal/data"
-	"github.com/trainspec/trainspec/runtime/internal/optim"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
+	"github.com/trainspec/trainspec/runtime/internal/native/optim"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

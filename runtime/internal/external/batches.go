@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/data"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

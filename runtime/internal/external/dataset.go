@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
-	"github.com/trainspec/trainspec/runtime/internal/data"
-	"github.com/trainspec/trainspec/runtime/internal/match"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/match"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

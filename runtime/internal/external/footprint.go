@@ -3,17 +3,17 @@ package external
 import (
 	"context"
 
-	"github.com/trainspec/trainspec/runtime/internal/inputs"
-	"github.com/trainspec/trainspec/runtime/internal/room"
+	"github.com/trainspec/trainspec/runtime/internal/host/memory"
+	"github.com/trainspec/trainspec/runtime/internal/native/inputs"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // What a Python that has imported PyTorch takes before it has a model.
 const pythonBytes, pythonCardBytes = 1 << 30, 1 << 30
 
-// Footprint is a generous guess at the memory that a job will take, or room.All where nothing can be guessed.
+// Footprint is a generous guess at the memory that a job will take, or memory.All where nothing can be guessed.
 // A user's own trainer is taken to be small, since whoever lets it share the machine knows better than we do.
-func Footprint(ctx context.Context, j job.Job, onCard bool, progress func(job.Event)) room.Size {
+func Footprint(ctx context.Context, j job.Job, onCard bool, progress func(job.Event)) memory.Size {
 	var tensors int64
 	switch j.Trainer.Name {
 	case job.Command:
@@ -22,16 +22,16 @@ func Footprint(ctx context.Context, j job.Job, onCard bool, progress func(job.Ev
 		shape.Dataset, shape.EvalDataset, shape.MaxSteps, shape.ValSetSize = nil, nil, new(0), 0
 		in, err := inputs.Read(ctx, &shape, progress)
 		if err != nil || in.Model == nil {
-			return room.All // the run will say what is wrong, if anything is
+			return memory.All // the run will say what is wrong, if anything is
 		}
 		defer in.Close()
 		tensors = tensorBytes(&j, in)
 	default:
-		return room.All
+		return memory.All
 	}
 	ranks := int64(j.Layout().Data)
 	// Even with cards, PyTorch may leave the ranks on the host.
-	size := room.Size{Host: ranks * (pythonBytes + tensors)}
+	size := memory.Size{Host: ranks * (pythonBytes + tensors)}
 	if onCard {
 		size.Card = pythonCardBytes + tensors
 	}

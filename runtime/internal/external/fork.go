@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
 	"github.com/trainspec/trainspec/runtime/internal/external/warm"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/trainspec/trainspec/runtime/internal/optim"
+	"github.com/trainspec/trainspec/runtime/internal/native/optim"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -11,11 +11,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/data"
-	"github.com/trainspec/trainspec/runtime/internal/inputs"
-	"github.com/trainspec/trainspec/runtime/internal/model"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/sandbox"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
+	"github.com/trainspec/trainspec/runtime/internal/host/sandbox"
+	"github.com/trainspec/trainspec/runtime/internal/native/inputs"
+	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

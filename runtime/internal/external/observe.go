@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -70,7 +70,7 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*audit.Run
 		return nil, metrics.Log{}, err
 	}
 	defer logs.Close()
-	w := &watch{run: r, reader: recording.NewReader(os.DirFS(dir))}
+	w := &watch{run: r, reader: record.NewReader(os.DirFS(dir))}
 	err = w.follow(ctx)
 	r.sandboxed.Stop()
 	r.recordHeldBack(logs, w.processes)

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
-	"github.com/trainspec/trainspec/runtime/internal/sandbox"
+	"github.com/trainspec/trainspec/runtime/internal/host/sandbox"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -27,7 +27,7 @@ func (r *run) startSandboxed(l launch) (_ trainer, err error) {
 }
 
 // recordHeldBack is called once the trainer has ended. It has the reader of its logs look where those were really written.
-func (r *run) recordHeldBack(logs *metrics.Reader, processes []*recording.Process) {
+func (r *run) recordHeldBack(logs *metrics.Reader, processes []*record.Process) {
 	if r.sandboxed == nil {
 		return
 	}

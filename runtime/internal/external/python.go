@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 )
 
 // listPackages reads the packages' metadata, which takes a moment where importing them takes many seconds.

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/checkpoint"
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
+	"github.com/trainspec/trainspec/runtime/internal/native/checkpoint"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

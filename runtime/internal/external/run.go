@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
-	"github.com/trainspec/trainspec/runtime/internal/inputs"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
-	"github.com/trainspec/trainspec/runtime/internal/sandbox"
-	"github.com/trainspec/trainspec/runtime/internal/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
+	"github.com/trainspec/trainspec/runtime/internal/host/sandbox"
+	"github.com/trainspec/trainspec/runtime/internal/native/inputs"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

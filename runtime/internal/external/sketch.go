@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

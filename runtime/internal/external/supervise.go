@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/trainspec/trainspec/runtime/internal/data"
-	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

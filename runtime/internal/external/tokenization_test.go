@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainspec/trainspec/runtime/internal/tokenizer"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -27,7 +27,7 @@ func rowsOf(t *testing.T, text string) (rows []map[string]any) {
 
 // The template drops the reasoning of earlier turns, as Qwen3's does.
 func TestPythonAgreesOnChatsAndCompletions(t *testing.T) {
-	template, err := os.ReadFile("../data/testdata/templates/reasoning.jinja")
+	template, err := os.ReadFile("../dataset/data/testdata/templates/reasoning.jinja")
 	if err != nil {
 		t.Fatal(err)
 	}

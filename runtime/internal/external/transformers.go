@@ -9,9 +9,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/trainspec/trainspec/runtime/internal/checkpoint"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
+	"github.com/trainspec/trainspec/runtime/internal/native/checkpoint"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

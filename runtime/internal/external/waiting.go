@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -39,7 +39,7 @@ func (w *watch) judgeQuiet(quiet time.Duration) error {
 // showStacks has the processes that train, or else the newest, print where they stand. It returns what they printed.
 func (w *watch) showStacks() string {
 	const mostStacks = 4
-	chosen := slices.DeleteFunc(slices.Clone(w.processes), func(p *recording.Process) bool { return len(p.Passes) == 0 })
+	chosen := slices.DeleteFunc(slices.Clone(w.processes), func(p *record.Process) bool { return len(p.Passes) == 0 })
 	if len(chosen) == 0 {
 		chosen = slices.Clone(w.processes)
 		slices.Reverse(chosen)

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
-	"github.com/trainspec/trainspec/runtime/internal/observer"
-	"github.com/trainspec/trainspec/runtime/internal/recording"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -27,8 +27,8 @@ const (
 // watch follows a script by its recording.
 type watch struct {
 	*run
-	reader    *recording.Reader
-	processes []*recording.Process
+	reader    *record.Reader
+	processes []*record.Process
 	updates   int
 
 	// unwatched explains the last process that was seen to use PyTorch out of our sight, and strays has when each was first seen.
@@ -80,7 +80,7 @@ func (w *watch) mayTrainOn(quiet time.Duration) bool {
 		return quiet < longestQuietAlone
 	}
 	alive := w.sandboxed.PIDs()
-	return slices.ContainsFunc(w.processes, func(p *recording.Process) bool { return len(p.Updates) > 0 && slices.Contains(alive, p.PID) })
+	return slices.ContainsFunc(w.processes, func(p *record.Process) bool { return len(p.Updates) > 0 && slices.Contains(alive, p.PID) })
 }
 
 func (w *watch) whyItFailed() error {
@@ -96,7 +96,7 @@ func (w *watch) whyItFailed() error {
 
 // findStrays refuses a script that trains out of our sight, while none of its processes is seen to train.
 func (w *watch) findStrays() error {
-	if time.Since(w.lookedAt) < time.Second/2 || slices.ContainsFunc(w.processes, func(p *recording.Process) bool { return len(p.Passes) > 0 }) {
+	if time.Since(w.lookedAt) < time.Second/2 || slices.ContainsFunc(w.processes, func(p *record.Process) bool { return len(p.Passes) > 0 }) {
 		return nil
 	}
 	strays := map[int]time.Time{}
@@ -166,11 +166,11 @@ func (w *watch) place() string {
 
 // firstCrash is the likely cause, where one process's end brings down the others, or its output goes elsewhere.
 func (w *watch) firstCrash() string {
-	crashed := slices.DeleteFunc(slices.Clone(w.processes), func(p *recording.Process) bool { return p.Crash == nil })
+	crashed := slices.DeleteFunc(slices.Clone(w.processes), func(p *record.Process) bool { return p.Crash == nil })
 	if len(crashed) == 0 {
 		return ""
 	}
-	crash := slices.MinFunc(crashed, func(a, b *recording.Process) int { return cmp.Compare(a.Crash.Time, b.Crash.Time) }).Crash
+	crash := slices.MinFunc(crashed, func(a, b *record.Process) int { return cmp.Compare(a.Crash.Time, b.Crash.Time) }).Crash
 	if len(crashed) == 1 && strings.Contains(w.describeLaunch().Output, crash.Message) {
 		return ""
 	} else if crash.At == nil {
@@ -190,19 +190,19 @@ func (w *watch) ourFailure() error {
 
 func (w *watch) facts() (*audit.Run, error) {
 	watched, err := audit.New(w.processes, w.job)
-	has := func(test func(*recording.Process) bool) bool { return slices.ContainsFunc(w.processes, test) }
+	has := func(test func(*record.Process) bool) bool { return slices.ContainsFunc(w.processes, test) }
 	switch {
 	case !errors.Is(err, audit.ErrNoStep):
 		return watched, err
 	case w.unwatched != "":
 		return nil, w.cannotBeWatched()
-	case has(func(p *recording.Process) bool { return p.Crash != nil }):
+	case has(func(p *record.Process) bool { return p.Crash != nil }):
 		return nil, fmt.Errorf("the script failed %s%s", w.place(), w.firstCrash())
 	case len(w.processes) == 0:
 		return nil, errors.New("no Python process was seen. The command must run Python 3.9 or later on this machine, without -I, -E or -S")
-	case !has(func(p *recording.Process) bool { return p.Torch != "" }):
+	case !has(func(p *record.Process) bool { return p.Torch != "" }):
 		return nil, errors.New("the script never imported torch")
-	case has(func(p *recording.Process) bool { return len(p.Passes) > 0 }):
+	case has(func(p *record.Process) bool { return len(p.Passes) > 0 }):
 		return nil, errors.New("the script made backward passes, but never stepped an optimiser of torch.optim")
 	}
 	return nil, errors.New("the script never stepped an optimiser")

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/trainspec/trainspec/runtime/internal/delimited"
+	"github.com/trainspec/trainspec/runtime/internal/formats/delimited"
 )
 
 const longestHeader = 1 << 20

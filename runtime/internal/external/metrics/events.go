@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/tensorboard"
+	"github.com/trainspec/trainspec/runtime/internal/formats/tensorboard"
 )
 
 // event is a scalar, and the directory of its file, which TensorBoard calls a run.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainspec/trainspec/runtime/internal/tensorboard"
+	"github.com/trainspec/trainspec/runtime/internal/formats/tensorboard"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 

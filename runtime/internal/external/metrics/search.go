@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/checkpoint"
+	"github.com/trainspec/trainspec/runtime/internal/native/checkpoint"
 )
 
 // files lists what the source names, as far as it exists yet.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
 )
 
 //go:embed server.py

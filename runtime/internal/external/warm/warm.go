@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
 )
 
 // Pythons keeps an interpreter for each environment, since libraries read theirs as they are imported.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainspec/trainspec/runtime/internal/external/process"
-	"github.com/trainspec/trainspec/runtime/internal/plugin"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
+	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 )
 
 // bench has one module to import ahead, which counts its imports in a file.

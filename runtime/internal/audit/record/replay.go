@@ -1,0 +1,61 @@
+package record
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+const mostReplayedPositions = 1 << 20
+
+// Replay is a step that the script's model took again without dropout, for the built-in trainer to repeat.
+type Replay struct {
+	// Unchecked says why there is none.
+	Unchecked string          `json:"unchecked"`
+	At        *job.SourceLine `json:"at"`
+	// Pass is the number of the step's first.
+	Pass int `json:"pass"`
+	// Precision may also be "tf32".
+	Precision string `json:"precision"`
+	// AlsoInFP32 is set if a script in half precision or TF32 has taken the step in fp32 too.
+	AlsoInFP32 bool `json:"also_in_fp32"`
+	// Attention is transformers' name for the kernel.
+	Attention string `json:"attention"`
+	// Uncompiled is set if the script uses torch.compile, and this step could not.
+	Uncompiled bool `json:"uncompiled"`
+	// OwnMask is set if the model is given an attention mask that says more than where the padding is.
+	OwnMask bool `json:"own_mask"`
+	// LastPosition is the highest that the model was given, which some kinds of RoPE depend on. Rows may stop before it.
+	LastPosition int         `json:"last_position"`
+	LoRA         *job.LoRA   `json:"lora"`
+	Rows         []ReplayRow `json:"rows"`
+}
+
+// ReplayRow has one entry of each list for each token. It has no padding, and some target.
+type ReplayRow struct {
+	IDs       []int32 `json:"ids"`
+	Positions []int32 `json:"positions"`
+	// Samples numbers those of a pack.
+	Samples []int32 `json:"samples"`
+	Targets []int32 `json:"targets"`
+	Weights Floats  `json:"weights"`
+}
+
+func (p *Process) checkReplay(r *Replay) error {
+	if r.Unchecked != "" {
+		return nil
+	}
+	malformed := func(row ReplayRow) bool {
+		n := len(row.IDs)
+		return n == 0 || len(row.Positions) != n || len(row.Samples) != n || len(row.Targets) != n || len(row.Weights) != n ||
+			slices.Min(row.IDs) < 0 || slices.Max(row.Targets) < 0 || int(slices.Max(row.Positions)) > r.LastPosition
+	}
+	if !within(r.Pass, p.Passes) || len(r.Rows) == 0 || slices.ContainsFunc(r.Rows, malformed) {
+		return errors.New("a step to replay is malformed")
+	}
+	if r.LastPosition >= mostReplayedPositions || slices.ContainsFunc(r.Rows, func(row ReplayRow) bool { return slices.Min(row.Positions) < 0 }) {
+		r.Unchecked = "the position ids are negative, or over a million"
+	}
+	return nil
+}

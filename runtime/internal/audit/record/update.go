@@ -1,0 +1,77 @@
+package record
+
+import "github.com/trainspec/trainspec/runtime/job"
+
+// Update is one step of one optimiser.
+type Update struct {
+	Event
+	// Step counts, from 1, the steps of the optimisers that have held these weights.
+	Step int `json:"step"`
+	// Optimizer is its class, and Family the stock class that it derives from or is named after, if any.
+	Optimizer string `json:"optimizer"`
+	Family    string `json:"family"`
+	// Customised is set unless its step is PyTorch's own, without hooks.
+	Customised bool            `json:"customised"`
+	DefinedAt  *job.SourceLine `json:"defined_at"`
+	// Groups holds the numeric settings of each parameter group.
+	Groups []map[string]Number `json:"groups"`
+	// GradientScale is what a fused optimiser divides the gradients by.
+	GradientScale *Number `json:"gradient_scale"`
+	// Skipped is set if fp16's loss scaling found a gradient that was not finite.
+	Skipped      bool `json:"skipped"`
+	ClosureCalls int  `json:"closure_calls"`
+	// InsidePass is set if the step was taken from within a backward pass.
+	InsidePass bool             `json:"inside_pass"`
+	Tensors    []*UpdatedTensor `json:"tensors"`
+	// Others has the digests of the weights outside this optimiser, if it was the first to step.
+	Others map[int]int64 `json:"others"`
+
+	Scheduler *Scheduler `json:"scheduler"`
+	Trainer   *Trainer   `json:"trainer"`
+	// StepsRead and StepsLoaded are the step counts of the optimiser state that the script has
+	// read from a file, and given to an optimiser.
+	StepsRead   int `json:"steps_read"`
+	StepsLoaded int `json:"steps_loaded"`
+}
+
+// UpdatedTensor is one weight's part in an update. Gradient is nil if it had none.
+type UpdatedTensor struct {
+	Weight       int     `json:"weight"`
+	Group        int     `json:"group"`
+	Gradient     Floats  `json:"gradient"`
+	GradientNorm *Number `json:"gradient_norm"`
+	Before       State   `json:"before"`
+	After        State   `json:"after"`
+	// Digest and Norm are of the whole weight, afterwards.
+	Digest int64  `json:"digest"`
+	Norm   Number `json:"norm"`
+}
+
+// State samples a weight and its moments, by PyTorch's names for them.
+type State struct {
+	Values  Floats            `json:"values"`
+	Count   *Number           `json:"count"`
+	Moments map[string]Floats `json:"moments"`
+}
+
+// Scheduler is the learning-rate scheduler of an optimiser's weights.
+type Scheduler struct {
+	Name string `json:"name"`
+	// Position counts its steps, and Rate is what it last gave the first group.
+	Position     Number `json:"position"`
+	Rate         Number `json:"rate"`
+	ByAccelerate bool   `json:"by_accelerate"`
+}
+
+// Trainer is the schedule that the arguments of transformers' Trainer declare.
+type Trainer struct {
+	Schedule    string `json:"schedule"`
+	WarmupSteps int    `json:"warmup_steps"`
+	TotalSteps  int    `json:"total_steps"`
+	Done        int    `json:"done"`
+	// MadeScheduler is false if the script gave it one.
+	MadeScheduler bool `json:"made_scheduler"`
+	HasOptions    bool `json:"has_options"`
+	// Customised is set for a subclass that makes the scheduler in its own way.
+	Customised bool `json:"customised"`
+}

@@ -1,0 +1,212 @@
+package data
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+)
+
+// object is a row, or a part of one, as its file has it. Templates print keys in that order.
+// Its values are nil, bool, int, float64, string, []any or object.
+type object = jinja.Dict
+
+// fields reads an object, and remembers which of its keys were read.
+type fields struct {
+	object object
+	read   []bool
+}
+
+func fieldsOf(o object) fields { return fields{o, make([]bool, len(o))} }
+
+func asFields(value any) (fields, error) {
+	o, err := asObject(value)
+	return fieldsOf(o), err
+}
+
+func asObject(value any) (object, error) {
+	o, ok := value.(object)
+	if !ok {
+		return nil, fmt.Errorf("it is %s, not an object with named fields", describe(value))
+	}
+	return o, nil
+}
+
+func nameOf(item jinja.Item) string {
+	name, _ := item.Key.(string)
+	return name
+}
+
+// indexOf finds a field, in another letter case too, or is -1.
+func indexOf(o object, name string) int {
+	if i := slices.IndexFunc(o, func(item jinja.Item) bool { return item.Key == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(o, func(item jinja.Item) bool { return strings.EqualFold(strings.TrimSpace(nameOf(item)), name) })
+}
+
+// peek is get, but does not count as reading.
+func (f fields) peek(name string) any {
+	if i := indexOf(f.object, name); i >= 0 {
+		return f.object[i].Value
+	}
+	return nil
+}
+
+// get is nil if the field is absent or null.
+func (f fields) get(name string) any {
+	i := indexOf(f.object, name)
+	if i < 0 {
+		return nil
+	}
+	f.read[i] = true
+	return f.object[i].Value
+}
+
+func (f fields) has(name string) bool { return f.peek(name) != nil }
+
+// firstSet is the first of names whose field is set, or "".
+func (f fields) firstSet(names ...string) string {
+	for _, name := range names {
+		if isSet(f.peek(name)) {
+			return name
+		}
+	}
+	return ""
+}
+
+// isSet is false for the null, empty text or empty list that a table holds for an unused column.
+func isSet(value any) bool {
+	if list, ok := value.([]any); ok {
+		return len(list) > 0
+	}
+	return value != nil && value != "" && value != "[]"
+}
+
+// unread gives the fields that nothing has read, less the null ones.
+func (f fields) unread() (rest object) {
+	for i, item := range f.object {
+		if !f.read[i] && item.Value != nil {
+			rest = append(rest, item)
+		}
+	}
+	return rest
+}
+
+func (f fields) text(name string) (string, error) {
+	text, ok := f.get(name).(string)
+	if !ok {
+		return "", f.mismatch(name, "text")
+	}
+	return text, nil
+}
+
+// optionalText is "" for a field that is absent or null.
+func (f fields) optionalText(name string) (string, error) {
+	if !f.has(name) {
+		return "", nil
+	}
+	return f.text(name)
+}
+
+// fromCell gives the list or object that a text holds as JSON, and any other value as it is.
+func fromCell(value any) any {
+	if text, ok := value.(string); ok && strings.IndexAny(strings.TrimSpace(text), "[{") == 0 {
+		if inner, err := parseJSON([]byte(text)); err == nil {
+			return inner
+		}
+	}
+	return value
+}
+
+func (f fields) list(name string) ([]any, error) {
+	items, ok := fromCell(f.get(name)).([]any)
+	if !ok {
+		return nil, f.mismatch(name, "a list")
+	}
+	return items, nil
+}
+
+// optionalObjects reads a list of objects, each of which may be JSON text.
+func (f fields) optionalObjects(name string) ([]any, error) {
+	if !isSet(f.get(name)) {
+		return nil, nil
+	}
+	items, err := f.list(name)
+	objects := make([]any, len(items))
+	for i, item := range items {
+		if objects[i], err = asObject(fromCell(item)); err != nil {
+			return nil, fmt.Errorf("%s[%d]: %w", name, i, err)
+		}
+	}
+	return objects, err
+}
+
+func (f fields) integers(name string) ([]int32, error) {
+	items, err := f.list(name)
+	if err != nil {
+		return nil, err
+	}
+	integers := make([]int32, len(items))
+	for i, item := range items {
+		n, ok := number(item)
+		if !ok || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
+			return nil, fmt.Errorf("%s[%d] is %s, not a 32-bit whole number", name, i, describe(item))
+		}
+		integers[i] = int32(n)
+	}
+	return integers, nil
+}
+
+func (f fields) mismatch(name, want string) error {
+	if indexOf(f.object, name) >= 0 {
+		return fmt.Errorf("the field %q is %s, not %s", name, describe(f.peek(name)), want)
+	}
+	var names []string
+	for _, item := range f.object {
+		names = append(names, nameOf(item))
+	}
+	slices.Sort(names)
+	return fmt.Errorf("the field %q is missing; the fields are %.40q", name, names[:min(len(names), maxNamesShown)])
+}
+
+func number(value any) (float64, bool) {
+	if n, ok := value.(int); ok {
+		return float64(n), true
+	}
+	x, ok := value.(float64)
+	return x, ok
+}
+
+// truth reads a flag: true or false, or 1 or 0.
+func truth(value any) (on, ok bool) {
+	if n, isNumber := number(value); isNumber {
+		return n == 1, n == 0 || n == 1
+	}
+	if text, isText := value.(string); isText {
+		on, err := strconv.ParseBool(text)
+		return on, err == nil
+	}
+	on, ok = value.(bool)
+	return on, ok
+}
+
+func describe(value any) string {
+	if n, ok := number(value); ok {
+		return "the number " + strconv.FormatFloat(n, 'f', -1, 64)
+	}
+	switch value := value.(type) {
+	case nil:
+		return "null"
+	case string:
+		return fmt.Sprintf("the text %.40q", value)
+	case []any:
+		return "a list"
+	case object:
+		return "an object"
+	}
+	return fmt.Sprint(value)
+}
