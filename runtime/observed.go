@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external"
@@ -32,7 +33,7 @@ func (r *Runner) Inspect(ctx context.Context, j job.Job, steps int, progress fun
 
 // locateObserved needs no training, since both recordings hold every step.
 func locateObserved(baseline, candidate job.Job, step int) (job.Difference, error) {
-	var runs [2]*audit.Run
+	var runs [2]*facts.Run
 	for i, j := range []job.Job{baseline, candidate} {
 		var err error
 		if runs[i], err = readRecording(&j); err != nil {
@@ -43,10 +44,10 @@ func locateObserved(baseline, candidate job.Job, step int) (job.Difference, erro
 }
 
 // readRecording is for an observed job that has run in its OutputDir.
-func readRecording(j *job.Job) (*audit.Run, error) {
+func readRecording(j *job.Job) (*facts.Run, error) {
 	processes, err := record.Open(observer.RecordingDir(j.OutputDir))
 	if err != nil {
 		return nil, err
 	}
-	return audit.New(processes, j)
+	return facts.New(processes, j)
 }

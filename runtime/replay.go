@@ -2,50 +2,26 @@ package runtime
 
 import (
 	"context"
-	"os"
+	"errors"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/replay"
-	"github.com/trainspec/trainspec/runtime/internal/compare/noise"
 	"github.com/trainspec/trainspec/runtime/internal/native/train"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// replay has the built-in trainer repeat the step that a watched script left, and adds the verdict to its audit.
-func (r *Runner) replay(ctx context.Context, j *job.Job, found *job.Audit, progress func(job.Event)) error {
-	dir := observer.ReplayDir(j.OutputDir)
-	if _, err := os.Stat(dir); err != nil {
-		return nil //nolint:nilerr // the audit says why there is no step
-	}
-	watched, err := readRecording(j)
+// replay has the built-in trainer repeat the step that one of a watched script's processes has left.
+func (r *Runner) replay(ctx context.Context, j *job.Job, step *record.Replay, pid int, progress func(job.Event)) (*job.TensorComparison, error) {
+	dir := filepath.Join(observer.ReplayDir(j.OutputDir), strconv.Itoa(pid))
+	_, result, err := r.assign(ctx, train.Task{Job: &job.Job{}, Replay: &replay.Task{Dir: dir, Step: step}}, progress)
 	if err != nil {
-		return err
+		// The directory is gone by the time that anyone reads this.
+		reason, _, _ := strings.Cut(strings.NewReplacer(dir+"/", "", dir, "the model").Replace(err.Error()), "\n")
+		return nil, errors.New(reason)
 	}
-	step, pid := watched.StepToReplay()
-	if step == nil {
-		return nil
-	}
-	task := &replay.Task{Dir: filepath.Join(dir, strconv.Itoa(pid)), Step: step}
-	_, result, err := r.assign(ctx, train.Task{Job: &job.Job{}, Replay: task}, progress)
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil:
-		watched.AddFailedReplay(found, err.Error(), task.Dir)
-	default:
-		restoreLayers(result.Audit.Replay)
-		watched.AddReplay(found, result.Audit.Replay)
-	}
-	return nil
-}
-
-// restoreLayers is needed since the worker answers in gob, which turns a pointer to 0 into nil.
-func restoreLayers(c *job.TensorComparison) {
-	for ; c != nil; c = c.InFP32 {
-		for i, d := range c.Tensors {
-			c.Tensors[i].Layer = noise.LayerOf(d.Name)
-		}
-	}
+	return result.Audit.Replay, nil
 }

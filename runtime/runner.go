@@ -11,8 +11,10 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/host/memory"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
@@ -62,9 +64,6 @@ func (r *Runner) run(ctx context.Context, task train.Task, progress func(job.Eve
 		result, err = r.train(ctx, task, progress)
 		return err
 	})
-	if err == nil && result.Audit != nil {
-		err = r.replay(ctx, task.Job, result.Audit, progress)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,11 +83,16 @@ func (r *Runner) train(ctx context.Context, task train.Task, progress func(job.E
 	if err != nil {
 		return nil, err
 	}
+	done = sync.OnceFunc(done)
 	defer done()
-	if task.Job.Trainer.Observe {
-		return external.Observe(ctx, task.Job, r.device, observer.Request{Fault: task.Fault, ReplayFamilies: model.Families()}, progress)
+	if !task.Job.Trainer.Observe {
+		return external.Run(ctx, task.Job, r.device, progress)
 	}
-	return external.Run(ctx, task.Job, r.device, progress)
+	replay := func(step *record.Replay, pid int) (*job.TensorComparison, error) {
+		done() // the script has ended, and a worker needs its memory
+		return r.replay(ctx, task.Job, step, pid, progress)
+	}
+	return external.Observe(ctx, task.Job, r.device, observer.Request{Fault: task.Fault, ReplayFamilies: model.Families()}, replay, progress)
 }
 
 func missingFiles(j *job.Job) (missing []string, err error) {

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit"
+
 	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 	"github.com/trainspec/trainspec/runtime/internal/native/checkpoint"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -67,7 +69,7 @@ func (s *side) countSteps() (err error) {
 		if err != nil {
 			return err
 		}
-		before, own := watched.Steps()
+		before, own := audit.Steps(watched)
 		s.before, s.last = before, before+own
 		return nil
 	case !s.isNative() && j.Trainer.Name != job.Transformers:

@@ -17,7 +17,19 @@ type Audit struct {
 	Held      []string
 	Unchecked []Unchecked
 	// Replay is nil unless the built-in trainer repeated one of the script's steps.
-	Replay *TensorComparison
+	Replay   *TensorComparison
+	Timeline []ScriptPhase
+}
+
+// ScriptPhase is a stretch of a watched script in which it does one kind of thing.
+type ScriptPhase struct {
+	// Kind is "train", "evaluate", "sample", "save" or "load".
+	Kind string `json:"kind"`
+	// AfterStep counts the steps before it, and Steps those within it.
+	AfterStep int `json:"after_step"`
+	Steps     int `json:"steps"`
+	// Calls counts the calls of each model, by its name.
+	Calls map[string]int `json:"calls,omitempty"`
 }
 
 // Severity says how sure a finding is to be a bug.
@@ -30,7 +42,7 @@ const (
 	Note    Severity = "note"
 )
 
-// Finding is what one rule found.
+// Finding is one thing that a rule found.
 type Finding struct {
 	Rule     string
 	Severity Severity
@@ -38,6 +50,18 @@ type Finding struct {
 	Detail   string
 	// At is nil where no line of the script is known.
 	At *SourceLine
+	Subjects
+}
+
+// Subjects are what a finding is about, in full, where its text may name only the first few.
+type Subjects struct {
+	Tensors []string `json:"tensors,omitempty"`
+	Modules []string `json:"modules,omitempty"`
+	// Ranks is empty for a script of one rank.
+	Ranks []int `json:"ranks,omitempty"`
+	Steps []int `json:"steps,omitempty"`
+	// Fault names the known bug that gives the script's numbers, if one does.
+	Fault string `json:"fault,omitempty"`
 }
 
 // SourceLine is a line of a script.

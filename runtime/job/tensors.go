@@ -1,5 +1,7 @@
 package job
 
+import "encoding/json"
+
 // TensorComparison holds one step of two trainers against each other, tensor by tensor.
 type TensorComparison struct {
 	Step int `json:"step"`
@@ -53,6 +55,12 @@ type TensorDistance struct {
 
 // Floors is the distance as a multiple of the floor.
 func (d TensorDistance) Floors() float64 { return d.Distance / d.Floor }
+
+// GobEncode goes through JSON, since gob itself would turn a pointer to layer 0 into nil.
+func (d TensorDistance) GobEncode() ([]byte, error) { return json.Marshal(d) }
+
+// GobDecode is its inverse.
+func (d *TensorDistance) GobDecode(text []byte) error { return json.Unmarshal(text, d) }
 
 // Finished is a job that has been run, with the fault that was injected into it, if any.
 type Finished struct {

@@ -30,7 +30,7 @@ func Audit(check spec.Audit, o Outcome) (report.Audit, []report.Finding) {
 	found := o.Result.Audit
 	summary := report.Audit{
 		Run: o.Name, Seen: slices.Clone(found.Seen), Held: append([]string{}, found.Held...), Allowed: []string{},
-		Unchecked: append([]job.Unchecked{}, found.Unchecked...),
+		Unchecked: append([]job.Unchecked{}, found.Unchecked...), Timeline: found.Timeline,
 	}
 	var findings []report.Finding
 	for _, severity := range []job.Severity{job.Error, job.Warning, job.Note} {
@@ -40,12 +40,13 @@ func Audit(check spec.Audit, o Outcome) (report.Audit, []report.Finding) {
 			case slices.Contains(check.Allow, f.Rule):
 				summary.Allowed = append(summary.Allowed, f.Rule)
 			default:
-				findings = append(findings, report.Finding{Diagnostic: spec.Diagnostic{
+				findings = append(findings, report.Finding{Subjects: f.Subjects, Diagnostic: spec.Diagnostic{
 					Severity: severities[f.Severity], Rule: f.Rule, Summary: f.Summary, Detail: f.Detail, Location: cmp.Or(locate(f.At), check.Location),
 				}})
 			}
 		}
 	}
+	summary.Allowed = slices.Compact(summary.Allowed)
 	return summary, findings
 }
 

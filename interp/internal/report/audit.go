@@ -13,9 +13,10 @@ type Audit struct {
 	Run  string   `json:"run"`
 	Seen []string `json:"seen"`
 	// Each rule is in one of these, or has a diagnostic.
-	Held      []string        `json:"held"`
-	Allowed   []string        `json:"allowed"`
-	Unchecked []job.Unchecked `json:"unchecked"`
+	Held      []string          `json:"held"`
+	Allowed   []string          `json:"allowed"`
+	Unchecked []job.Unchecked   `json:"unchecked"`
+	Timeline  []job.ScriptPhase `json:"timeline,omitempty"`
 }
 
 // Lines puts the audit into words, with the rules that share a reason together.

@@ -70,6 +70,8 @@ type Case struct {
 type Finding struct {
 	spec.Diagnostic
 	Plots []Plot `json:"plots,omitempty"`
+	// Subjects are set for an audit's finding.
+	job.Subjects
 }
 
 // Margin is the slack of an inequality over several seeds. It is negative where the inequality does not hold.

@@ -5,16 +5,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // summariseData describes the rows of the steps that were watched. It lists the figures that they cannot show.
-func (r *Run) summariseData(result *job.Result) {
-	t, d := &r.text, &result.Data
+func summariseData(r *facts.Run, result *job.Result) {
+	t, d := r.Text(), &result.Data
 	var lengths []int
-	seen, rows := map[string]bool{}, map[*row]bool{}
-	firsts := map[*int]sample{}
-	tally := func(counter *int, s sample, offends bool) {
+	seen, rows := map[string]bool{}, map[*facts.Row]bool{}
+	firsts := map[*int]facts.Sample{}
+	tally := func(counter *int, s facts.Sample, offends bool) {
 		if offends {
 			if *counter++; *counter == 1 {
 				firsts[counter] = s
@@ -22,17 +24,17 @@ func (r *Run) summariseData(result *job.Result) {
 		}
 	}
 	positions := 0
-	for _, step := range r.reported() {
-		for _, s := range t.samplesOf(step.ranks...) {
-			ids, key := s.ids(), fmt.Sprint(s.ids())
-			if !rows[s.row] {
-				rows[s.row], positions = true, positions+len(s.row.ids)
-				d.SupervisedTokens += s.row.supervised()
+	for _, step := range reported(r) {
+		for _, s := range t.SamplesOf(step.Ranks...) {
+			ids, key := s.IDs(), fmt.Sprint(s.IDs())
+			if !rows[s.Row] {
+				rows[s.Row], positions = true, positions+len(s.Row.IDs)
+				d.SupervisedTokens += s.Row.Supervised()
 			}
 			lengths = append(lengths, len(ids))
-			tally(&d.UnsupervisedRows, s, !slices.ContainsFunc(s.row.targets[s.start:s.end], func(target int) bool { return target >= 0 }))
-			tally(&d.UnsupervisedEOSRows, s, t.maskedEnds(s.row, s.start, s.end) != nil)
-			tally(&d.SupervisedPromptRows, s, t.supervisesUserTurn(s))
+			tally(&d.UnsupervisedRows, s, !slices.ContainsFunc(s.Row.Targets[s.Start:s.End], func(target int) bool { return target >= 0 }))
+			tally(&d.UnsupervisedEOSRows, s, t.MaskedEnds(s.Row, s.Start, s.End) != nil)
+			tally(&d.SupervisedPromptRows, s, supervisesUserTurn(t, s))
 			tally(&d.DoubledBOSRows, s, t.BOS != nil && len(ids) > 1 && ids[0] == *t.BOS && ids[1] == *t.BOS)
 			tally(&d.DuplicateRows, s, seen[key])
 			seen[key] = true
@@ -51,23 +53,23 @@ func (r *Run) summariseData(result *job.Result) {
 	}{
 		{name: "dropped_rows"}, {name: "truncated_rows"}, {name: "eval_overlap_rows"},
 		{name: "unsupervised_eos_rows", measured: t.EOS != nil},
-		{"unsupervised_rows", r.countsTokens(), &d.UnsupervisedRows, "found no supervised token in %s"},
+		{"unsupervised_rows", countsTokens(r), &d.UnsupervisedRows, "found no supervised token in %s"},
 		{"supervised_prompt_rows", t.UserTurn != "", &d.SupervisedPromptRows, "found a user's turn supervised, beside masked text, in %s"},
 		{"doubled_bos_rows", t.BOS != nil, &d.DoubledBOSRows, "found a doubled BOS in %s"},
 	} {
 		if !figure.measured {
 			result.Unmeasured = append(result.Unmeasured, "data."+figure.name)
 		} else if s, ok := firsts[figure.counter]; ok {
-			ids := s.ids()
+			ids := s.IDs()
 			result.Notes = append(result.Notes, fmt.Sprintf(figure.note+"; the first, at %s, starts with %s",
-				count(*figure.counter, "row"), s.row.batch.step.when(s.row.batch.rank), t.quote(ids[:min(len(ids), 2*tokensAround)]...)))
+				words.Count(*figure.counter, "row"), s.Row.Batch.Step.When(s.Row.Batch.Rank), t.Quote(ids[:min(len(ids), 2*facts.TokensAround)]...)))
 		}
 	}
 }
 
 // supervisesUserTurn holds for a chat whose first prompt is masked, but whose labels run on into a later one.
-func (t *text) supervisesUserTurn(s sample) bool {
-	spans := t.spans(s)
+func supervisesUserTurn(t *facts.Text, s facts.Sample) bool {
+	spans := spans(t, s)
 	if strings.TrimSpace(t.UserTurn) == "" || spans[0].Supervised || spans[0].Tokens < 2 {
 		return false
 	}
@@ -78,35 +80,35 @@ func (t *text) supervisesUserTurn(s sample) bool {
 }
 
 // spans splits a sample into the runs of tokens that are targets, and those that are not.
-func (t *text) spans(s sample) (spans []job.Span) {
+func spans(t *facts.Text, s facts.Sample) (spans []job.Span) {
 	isSupervised := func(position int) bool {
-		return position-max(t.ahead, 0) >= 0 && s.row.trains(position-max(t.ahead, 0))
+		return position-max(t.Ahead, 0) >= 0 && s.Row.Trains(position-max(t.Ahead, 0))
 	}
-	for start, end := s.start, s.start; start < s.end; start = end {
-		for end < s.end && isSupervised(end) == isSupervised(start) {
+	for start, end := s.Start, s.Start; start < s.End; start = end {
+		for end < s.End && isSupervised(end) == isSupervised(start) {
 			end++
 		}
-		spans = append(spans, job.Span{Text: t.decode(s.row.ids[start:end]), Tokens: end - start, Supervised: isSupervised(start)})
+		spans = append(spans, job.Span{Text: t.Decode(s.Row.IDs[start:end]), Tokens: end - start, Supervised: isSupervised(start)})
 	}
 	return spans
 }
 
 // Batches decodes the rows of each step. Samples are numbered in the order in which they came.
-func (r *Run) Batches() (batches []job.Batch) {
-	t, index := &r.text, 0
-	for _, s := range r.reported() {
-		batch := job.Batch{Step: s.number}
-		var last *row
-		for _, each := range t.samplesOf(s.ranks...) {
-			if each.row != last {
-				batch.Rows, last = append(batch.Rows, nil), each.row
+func Batches(r *facts.Run) (batches []job.Batch) {
+	t, index := r.Text(), 0
+	for _, s := range reported(r) {
+		batch := job.Batch{Step: s.Number}
+		var last *facts.Row
+		for _, each := range t.SamplesOf(s.Ranks...) {
+			if each.Row != last {
+				batch.Rows, last = append(batch.Rows, nil), each.Row
 			}
 			// Padding is shown where it is trained on.
-			for each.end < len(last.ids) && last.padding[each.end] && last.trains(each.end-1) {
-				each.end++
+			for each.End < len(last.IDs) && last.Padding[each.End] && last.Trains(each.End-1) {
+				each.End++
 			}
 			row := &batch.Rows[len(batch.Rows)-1]
-			*row, index = append(*row, job.Sample{Index: index, Spans: t.spans(each)}), index+1
+			*row, index = append(*row, job.Sample{Index: index, Spans: spans(t, each)}), index+1
 		}
 		if batch.Rows != nil {
 			batches = append(batches, batch)

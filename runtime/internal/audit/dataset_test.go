@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/match"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
@@ -14,7 +15,7 @@ import (
 )
 
 // tinyDataset gives a job the chats that tiny.py makes, and reads them with that script's vocabulary.
-func tinyDataset(t *testing.T, j *job.Job, name string) audit.Dataset {
+func tinyDataset(t *testing.T, j *job.Job, name string) facts.Dataset {
 	dir, err := filepath.Abs("testdata/datasets")
 	must(t, err)
 	tok, err := tokenizer.ForModel(t.Context(), &job.Model{Tokenizer: filepath.Join(dir, "tokenizer")}, nil)
@@ -22,7 +23,7 @@ func tinyDataset(t *testing.T, j *job.Job, name string) audit.Dataset {
 	j.Dataset = &job.Dataset{Source: filepath.Join(dir, name+".jsonl"), Format: "chat", AppendEOS: true}
 	whole, err := data.ReadWhole(t.Context(), j, tok, 0, nil)
 	must(t, err)
-	return audit.Dataset{Index: match.NewIndex(whole, tok)}
+	return facts.Dataset{Index: match.NewIndex(whole, tok)}
 }
 
 func TestADatasetShowsWhatElseIsWrong(t *testing.T) {
@@ -40,7 +41,7 @@ func TestADatasetShowsWhatElseIsWrong(t *testing.T) {
 		j.TrainOnInputs = c.onInputs
 		run := watched(t, c.script, j)
 		run.Dataset = tinyDataset(t, j, c.dataset)
-		found := run.Audit()
+		found := audit.Audit(run)
 		if got := fmt.Sprint(found.Findings, found.Unchecked); !strings.Contains(got, c.want) {
 			t.Errorf("%s against %s: %s", c.script, c.dataset, got)
 		}

@@ -8,41 +8,47 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // describe says what was seen, so that a reader can tell whether it is what they meant to train.
-func (r *Run) describe() []string {
-	lines := []string{r.describeModel()}
-	for _, s := range r.steps {
-		if line := r.describeOptimizer(s); s.previous == nil && !slices.Contains(lines, line) && len(lines) <= namesListed {
+func describe(r *facts.Run) []string {
+	lines := []string{describeModel(r)}
+	for _, s := range r.Steps {
+		if line := describeOptimizer(r, s); s.Previous == nil && !slices.Contains(lines, line) && len(lines) <= words.NamesListed {
 			lines = append(lines, line)
 		}
 	}
-	return append(lines, r.describeBatches())
+	if lines = append(lines, describeBatches(r)); r.Replay.Step != nil {
+		lines = append(lines, describeReplay(r)...)
+	}
+	return lines
 }
 
-func (r *Run) describeModel() string {
-	inUse := r.modelsInUse()
+func describeModel(r *facts.Run) string {
+	inUse := r.ModelsInUse()
 	var names []string
-	for model, name := range r.lead.Models {
+	for model, name := range r.Lead.Models {
 		if (inUse[model] || len(inUse) == 0) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
-	size := r.parameters(func(w *record.Weight) bool { return inUse[w.Model] || len(inUse) == 0 })
-	line := fmt.Sprintf("model: %s, %s parameters", listed(names), humanize.Comma(size))
+	size := parameters(r, func(w *record.Weight) bool { return inUse[w.Model] || len(inUse) == 0 })
+	line := fmt.Sprintf("model: %s, %s parameters", words.Listed(names), humanize.Comma(size))
 	if names == nil {
 		line = fmt.Sprintf("model: %s parameters outside any module", humanize.Comma(size))
 	}
-	if trained := r.trainableParameters(); trained != size && trained > 0 {
+	if trained := trainableParameters(r); trained != size && trained > 0 {
 		line += fmt.Sprintf(" (%s trained)", humanize.Comma(trained))
 	}
-	return fmt.Sprintf("%s, %s on %s, PyTorch %s", line, r.precision(), r.lead.Device, r.lead.Torch)
+	return fmt.Sprintf("%s, %s on %s, PyTorch %s", line, r.Precision(), r.Lead.Device, r.Lead.Torch)
 }
 
-func (r *Run) parameters(counts func(*record.Weight) bool) (n int64) {
-	for w := range latestWeights(r.lead, len(r.lead.Weights)) {
+func parameters(r *facts.Run, counts func(*record.Weight) bool) (n int64) {
+	for w := range facts.LatestWeights(r.Lead, len(r.Lead.Weights)) {
 		if counts(w) {
 			n += int64(w.Size())
 		}
@@ -50,42 +56,42 @@ func (r *Run) parameters(counts func(*record.Weight) bool) (n int64) {
 	return n
 }
 
-func (r *Run) trainableParameters() int64 {
-	if r.opaque() != "" {
-		return r.parameters(func(w *record.Weight) bool { return w.Trainable && w.Model >= 0 })
-	}
-	return r.parameters(func(w *record.Weight) bool { return w.Trainable && w.Optimized })
+func trainableParameters(r *facts.Run) int64 {
+	return parameters(r, func(w *record.Weight) bool { return w.Trainable && r.IsOptimized(w) })
 }
 
-func (r *Run) describeOptimizer(first *step) string {
-	steps := []*step{first}
-	for _, s := range r.steps {
-		if s.previous == steps[len(steps)-1] {
+func describeOptimizer(r *facts.Run, first *facts.Step) string {
+	steps := []*facts.Step{first}
+	for _, s := range r.Steps {
+		if s.Previous == steps[len(steps)-1] {
 			steps = append(steps, s)
 		}
 	}
-	line := fmt.Sprintf("optimiser: %s, %s at a rate of %s", first.lead().Optimizer, count(len(steps), "step"), numbers(slices.Compact(rates(steps))))
-	skipped := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return !s.lead().Skipped })
+	line := fmt.Sprintf("optimiser: %s, %s", first.Lead().Optimizer, words.Count(len(steps), "step"))
+	if facts.Recorded(record.OfUpdates)(r) == "" {
+		line += " at a rate of " + words.Numbers(slices.Compact(facts.Rates(steps)))
+	}
+	skipped := slices.DeleteFunc(slices.Clone(steps), func(s *facts.Step) bool { return !s.Lead().Skipped })
 	if len(skipped) > 0 {
 		line += fmt.Sprintf(", %d skipped by fp16's loss scaling", len(skipped))
 	}
 	for _, s := range steps {
-		if g := s.gradient; !s.lead().Skipped && g.clippedNorm < 0.999*g.norm() {
-			return fmt.Sprintf("%s, clipped to a norm of %.3g", line, g.clippedNorm)
+		if g := s.Gradient; !s.Lead().Skipped && g.ClippedNorm < 0.999*g.Norm() {
+			return fmt.Sprintf("%s, clipped to a norm of %.3g", line, g.ClippedNorm)
 		}
 	}
 	return line
 }
 
-func (r *Run) describeBatches() string {
-	s := r.steps[0]
-	parts := []string{english.Plural(len(s.lead().passes), "micro-batch", "micro-batches")}
+func describeBatches(r *facts.Run) string {
+	s := r.Steps[0]
+	parts := []string{english.Plural(len(s.Lead().Passes), "micro-batch", "micro-batches")}
 	var shapes []string
-	for _, pass := range s.lead().passes {
+	for _, pass := range s.Lead().Passes {
 		if len(pass.Tokens) > 0 {
 			shapes = append(shapes, fmt.Sprintf("%d × %d tokens", len(pass.Tokens[0].IDs)/pass.Tokens[0].Length, pass.Tokens[0].Length))
 		} else if len(pass.Rows) > 0 {
-			shapes = append(shapes, count(len(pass.Rows), "row"))
+			shapes = append(shapes, words.Count(len(pass.Rows), "row"))
 		}
 	}
 	if shapes = slices.Compact(shapes); len(shapes) == 1 {
@@ -93,20 +99,45 @@ func (r *Run) describeBatches() string {
 	} else if len(shapes) > 1 {
 		parts[0] += " (the first has " + shapes[0] + ")"
 	}
-	if len(s.ranks) > 1 {
-		parts[0] += fmt.Sprintf(" on each of %d ranks", len(s.ranks))
+	if len(s.Ranks) > 1 {
+		parts[0] += fmt.Sprintf(" on each of %d ranks", len(s.Ranks))
 	}
-	if samples := r.text.samplesOf(s.ranks...); samples != nil {
-		parts = append(parts, count(len(samples), "sample"), count(r.text.supervisedAt(s), "supervised token"))
+	if samples := r.Text().SamplesOf(s.Ranks...); samples != nil {
+		parts = append(parts, words.Count(len(samples), "sample"), words.Count(r.Text().SupervisedAt(s), "supervised token"))
 	}
 	return "first step: " + strings.Join(parts, ", ")
 }
 
-func (t *text) supervisedAt(s *step) (n int) {
-	for _, own := range s.ranks {
-		for _, pass := range own.passes {
-			n += supervisedIn(rowsOf(t.of[pass]))
-		}
+func describeReplay(r *facts.Run) []string {
+	s, c, targets := r.Replay.Step, r.Replay.AsTrained, 0
+	for _, row := range r.Lead.Replay.Rows {
+		targets += len(slices.DeleteFunc(slices.Clone(row.Targets), func(target int32) bool { return target < 0 }))
 	}
-	return n
+	line := fmt.Sprintf("replay: %d of the %s of %s", targets, words.Count(r.Text().SupervisedAt(s), "supervised token"), s.When(0))
+	if r.Lead.Replay.Uncompiled {
+		line += ", without torch.compile"
+	}
+	lines := []string{fmt.Sprintf("%s; %s", line, c.Summary())}
+	if precise := c.InFP32; precise != nil {
+		if line = "the same step in fp32, to see past that noise: " + precise.Summary(); precise.Outcome == job.Differ && r.Replay.Decisive != precise {
+			line += ", which values stored in half precision may explain"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func describeTimeline(r *facts.Run) (phases []job.ScriptPhase) {
+	if facts.Recorded(record.OfCalls, record.OfCheckpoints)(r) != "" {
+		return nil
+	}
+	steps := 0
+	for _, phase := range r.Timeline() {
+		described := job.ScriptPhase{Kind: string(phase.Kind), AfterStep: steps, Steps: len(facts.PrimarySteps(phase.Steps)), Calls: map[string]int{}}
+		for _, call := range phase.Calls {
+			described.Calls[call.Model.Name] += call.Count
+		}
+		phases, steps = append(phases, described), steps+described.Steps
+	}
+	return phases
 }

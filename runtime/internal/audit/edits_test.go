@@ -42,6 +42,16 @@ var (
 		gptWrap, "from torch.distributed.fsdp import fully_shard\nmesh = dist.init_device_mesh('cpu', (RANKS,))\nfully_shard(model.block, mesh=mesh)\nwrapped = fully_shard(model, mesh=mesh)\n",
 		"float(norm)", "float(norm.full_tensor())", "if step == 2 and RANK == 0:", "if False:",
 	}
+	flatSharded = []string{
+		gptWrap, "from torch.distributed.fsdp import FullyShardedDataParallel\nwrapped = FullyShardedDataParallel(model, device_id=torch.device('cpu'))\n",
+		gptOptimizer, "return torch.optim.AdamW(wrapped.parameters(), lr=1e-3)", "nn.utils.clip_grad_norm_(model.parameters(), 0.5)", "wrapped.clip_grad_norm_(0.5)",
+		"if step == 2 and RANK == 0:", "if False:",
+	}
+	tensorParallel = []string{
+		gptWrap, "from torch.distributed.tensor import parallel\nplan = {'block.mlp.0': parallel.ColwiseParallel(output_layouts=torch.distributed.tensor.Replicate())}\n" +
+			"wrapped = parallel.parallelize_module(model, dist.init_device_mesh('cpu', (RANKS,)), plan)\n",
+		"random.Random(RANK)", "random.Random(0)", gptClip, "    norm = 0\n", "lr=1e-3)", "lr=1e-3, foreach=False)", "if step == 2 and RANK == 0:", "if False:",
+	}
 	// The model takes its labels and returns only its loss, as nanoGPT's does.
 	lossInside = []string{
 		"def forward(self, ids):", "def forward(self, ids, labels):",

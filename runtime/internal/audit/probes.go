@@ -1,21 +1,24 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // probes answers the job's probe blocks. A probe asks a question outright, so it fails where a rule only warns.
-func (r *Run) probes() map[string]job.ProbeResult {
+func probes(r *facts.Run) map[string]job.ProbeResult {
 	results := map[string]job.ProbeResult{}
-	for _, kind := range r.job.Probes {
-		probe := map[string]func() job.ProbeResult{"causal": r.causal, "isolation": r.isolation, "gradients": r.gradients, "frozen": r.frozen}[kind]
-		if len(r.sound) == 0 {
-			results[kind] = unanswered("no step has finite numbers")
+	for _, kind := range r.Job.Probes {
+		probe := map[string]func(*facts.Run) job.ProbeResult{"causal": causal, "isolation": isolation, "gradients": gradients, "frozen": frozen}[kind]
+		if reason := facts.FiniteStep(r); reason != "" {
+			results[kind] = unanswered(reason)
 		} else if probe != nil {
-			results[kind] = probe()
+			results[kind] = probe(r)
 		}
 	}
 	return results
@@ -25,64 +28,64 @@ func unanswered(reason string) job.ProbeResult {
 	return job.ProbeResult{Unanswered: true, Finding: reason}
 }
 
-func (r *Run) causal() job.ProbeResult {
-	if len(r.text.batches) == 0 {
-		return unanswered(r.text.whyNoTargets())
+func causal(r *facts.Run) job.ProbeResult {
+	if len(r.Text().Batches) == 0 {
+		return unanswered(facts.Targets(r))
 	}
-	outcome, measured := r.judgeLeak(r.lead.Future)
-	if outcome == leakUnknown {
+	outcome, measured := r.JudgeLeak(record.OfFuture)
+	if outcome == facts.LeakUnknown {
 		return unanswered(measured)
 	}
-	return job.ProbeResult{Passed: outcome == noLeak, Finding: describeFuture(r, measured)}
+	return job.ProbeResult{Passed: outcome == facts.NoLeak, Finding: r.DescribeProbe(record.OfFuture, measured)}
 }
 
-func (r *Run) isolation() job.ProbeResult {
-	if r.lead.Neighbours == nil {
-		return unanswered(noPacks)
+func isolation(r *facts.Run) job.ProbeResult {
+	if r.Lead.Leaks[record.OfNeighbours] == nil {
+		return unanswered(cmp.Or(r.Lead.Gaps[record.OfNeighbours], facts.Recorded(record.OfTokens)(r), facts.NoPacks))
 	}
-	outcome, measured := r.judgeLeak(r.lead.Neighbours)
-	if outcome == leakUnknown {
+	outcome, measured := r.JudgeLeak(record.OfNeighbours)
+	if outcome == facts.LeakUnknown {
 		return unanswered(measured)
 	}
-	if v := positionsRunOn(r); outcome == noLeak && v.finding != nil {
-		return job.ProbeResult{Finding: v.finding.Detail}
+	if v := rule.Named("packs_attend").Apply(r); outcome == facts.NoLeak && v.Findings != nil {
+		return job.ProbeResult{Finding: v.Findings[0].Detail}
 	}
-	return job.ProbeResult{Passed: outcome == noLeak, Finding: describeNeighbours(r, measured)}
+	return job.ProbeResult{Passed: outcome == facts.NoLeak, Finding: r.DescribeProbe(record.OfNeighbours, measured)}
 }
 
-func (r *Run) gradients() job.ProbeResult {
-	starved := noGradient(r)
-	if !starved.isAlarm() {
-		starved = held
+func gradients(r *facts.Run) job.ProbeResult {
+	starved := rule.Named("no_gradient").Apply(r)
+	if !starved.IsAlarm() {
+		starved = rule.Held
 	}
-	switch v := gravest(wrongGradient(r), starved); {
-	case v.finding != nil:
-		return job.ProbeResult{Finding: v.finding.Summary + ". " + v.finding.Detail}
-	case v.unchecked != "":
-		return unanswered(v.unchecked)
+	switch v := rule.Join(rule.Named("wrong_gradient").Apply(r), starved); {
+	case v.Findings != nil:
+		return job.ProbeResult{Finding: v.Findings[0].Summary + ". " + v.Findings[0].Detail}
+	case v.Reason != "":
+		return unanswered(v.Reason)
 	}
-	return job.ProbeResult{Passed: true, Finding: fmt.Sprintf("The gradients match finite differences within %g%%.", 100*gradientTolerance)}
+	return job.ProbeResult{Passed: true, Finding: fmt.Sprintf("The gradients match finite differences within %g%%.", 100*facts.GradientTolerance)}
 }
 
-func (r *Run) frozen() job.ProbeResult {
-	if reason := r.opaque(); reason != "" {
+func frozen(r *facts.Run) job.ProbeResult {
+	if reason := facts.FollowedGradients(r); reason != "" {
 		return unanswered(reason)
 	}
-	inUse := r.modelsInUse()
+	inUse := r.ModelsInUse()
 	where := func(trainable, moved bool) []int {
-		return r.weightsWhere(func(w *record.Weight, h history) bool {
-			return inUse[w.Model] && h.checked > 0 && w.Trainable == trainable && h.moved == moved
+		return r.WeightsWhere(func(w *record.Weight, h facts.History) bool {
+			return inUse[w.Model] && h.Checked > 0 && w.Trainable == trainable && h.Moved == moved
 		})
 	}
-	switch saved := savedWeights(r); {
+	switch saved := rule.Named("saved_weights").Apply(r); {
 	case len(inUse) == 0:
-		return unanswered(noPasses)
+		return unanswered(cmp.Or(facts.BackwardPasses(r), "no model gets a gradient"))
 	case where(false, true) != nil:
-		return job.ProbeResult{Finding: "Training moved the frozen " + weightNames(r.lead, where(false, true)) + "."}
+		return job.ProbeResult{Finding: "Training moved the frozen " + facts.WeightNames(r.Lead, where(false, true)) + "."}
 	case where(true, false) != nil:
-		return job.ProbeResult{Finding: "Training did not move the trainable " + weightNames(r.lead, where(true, false)) + "."}
-	case saved.finding != nil && saved.finding.Severity == job.Error:
-		return job.ProbeResult{Finding: saved.finding.Detail}
+		return job.ProbeResult{Finding: "Training did not move the trainable " + facts.WeightNames(r.Lead, where(true, false)) + "."}
+	case saved.Findings != nil && saved.Findings[0].Severity == job.Error:
+		return job.ProbeResult{Finding: saved.Findings[0].Detail}
 	}
 	return job.ProbeResult{Passed: true, Finding: fmt.Sprintf("All %d trainable tensors moved, and none of the %d frozen ones.", len(where(true, true)), len(where(false, false)))}
 }

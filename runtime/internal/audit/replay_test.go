@@ -13,10 +13,10 @@ import (
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/replay"
-	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -64,87 +64,70 @@ func TestReplay(t *testing.T) {
 		all[len(all)-1].says = "replay: 136 of the 136" // a GPU affords the whole step
 		all = append(all, variant{"tf32", "", "in tf32"}, variant{"newer_tf32", "", "in tf32"}, variant{"bf16+tf32", "", "in bf16"})
 	}
-	if *live {
-		for _, name := range []string{"qwen2", "qwen3", "gpt2", "gpt_neox", "phi3", "smollm3", "gemma3_text", "gpt2+lora"} {
-			all = append(all, variant{name, "", replayed}, variant{name + "+bf16", "", replayed})
-		}
-		all = append(all, variant{"mixtral", "", replayed}, variant{"qwen3_moe", "", replayed})
+	for _, name := range []string{"qwen2", "qwen3+bf16", "gpt2+lora", "gpt_neox", "phi3", "smollm3", "gemma3_text", "mixtral", "qwen3_moe"} {
+		all = append(all, variant{name, "", replayed})
 	}
-	for i, found := range auditVariants(t, all) {
-		v, text := all[i], fmt.Sprint(found.Seen, found.Findings, found.Unchecked)
-		t.Logf("%s: %s", v.name, found.Seen[3:])
-		var alarms []string
-		for _, f := range found.Findings {
-			if f.Severity != job.Note {
-				alarms = append(alarms, f.Rule)
-			}
+	for _, v := range all {
+		t.Run(v.name, v.check)
+	}
+}
+
+func (v variant) check(t *testing.T) {
+	t.Parallel()
+	found := auditVariant(t, v.name, 0)
+	text := fmt.Sprint(found.Seen, found.Findings, found.Unchecked)
+	t.Logf("%s", text)
+	var alarms []string
+	for _, f := range found.Findings {
+		if f.Severity != job.Note {
+			alarms = append(alarms, f.Rule)
 		}
-		if strings.Join(alarms, " ") != v.want || !strings.Contains(text, v.says) {
-			t.Errorf("%s: want the alarms %q and the words %q in %s", v.name, v.want, v.says, text)
-		}
-		if holds := v.name != "olmo" && !strings.Contains(v.name, "noisy") && !strings.Contains(text, "from the reference"); holds != slices.Contains(found.Held, differs) {
-			t.Errorf("%s: these rules held: %v", v.name, found.Held)
-		}
-		if found.Replay != nil && found.Replay.Fault != "" && !strings.Contains(v.name, found.Replay.Fault) {
-			t.Errorf("%s is taken for %s", v.name, found.Replay.Fault)
-		}
+	}
+	if strings.Join(alarms, " ") != v.want || !strings.Contains(text, v.says) {
+		t.Errorf("%s: want the alarms %q and the words %q in %s", v.name, v.want, v.says, text)
+	}
+	if holds := v.name != "olmo" && !strings.Contains(v.name, "noisy") && !strings.Contains(text, "from the reference"); holds != slices.Contains(found.Held, differs) {
+		t.Errorf("%s: these rules held: %v", v.name, found.Held)
+	}
+	if found.Replay != nil && found.Replay.Fault != "" && !strings.Contains(v.name, found.Replay.Fault) {
+		t.Errorf("%s is taken for %s", v.name, found.Replay.Fault)
 	}
 }
 
 // A script is stopped at its next call of the model, so inside its own autocast.
 func TestTheProbesLeaveTheScriptsAutocast(t *testing.T) {
-	needs(t, "transformers", "peft")
-	s := script{file: "variants.py"}
-	j := s.write(t, 2)
-	j.Trainer.Command = append(j.Trainer.Command, "bf16")
-	_, err := external.Observe(t.Context(), j, s.device(), observer.Request{ReplayFamilies: model.Families()}, nil)
-	must(t, err)
-	found := auditWithReplay(t, recordedRun(t, j), j)
+	found := auditVariant(t, "bf16", 2)
 	if found.Replay == nil || found.Replay.InFP32 == nil || found.Replay.InFP32.Outcome != job.Agree {
 		t.Errorf("the step in fp32 does not agree: %s", found.Seen)
 	}
 }
 
-// auditVariants runs them in one script, and audits each of its forks as a script of its own.
-func auditVariants(t *testing.T, all []variant) (audits []*job.Audit) {
-	needs(t, "transformers", "peft")
-	s := script{file: "variants.py"}
-	j := s.write(t, 3)
-	j.Observation.Stop = false
-	t.Setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1") // or asking for a GPU would spoil it for the forks
-	for _, v := range all {
-		j.Trainer.Command = append(j.Trainer.Command, v.name)
-	}
-	_, err := external.Observe(t.Context(), j, s.device(), observer.Request{ReplayFamilies: model.Families()}, nil)
-	must(t, err)
-	processes, err := record.Open(observer.RecordingDir(j.OutputDir))
-	must(t, err)
-	for _, p := range slices.DeleteFunc(processes, func(p *record.Process) bool { return len(p.Updates) == 0 }) {
-		run, err := audit.New([]*record.Process{p}, j)
-		must(t, err)
-		audits = append(audits, auditWithReplay(t, run, j))
-	}
-	if len(audits) != len(all) {
-		t.Fatalf("%d of %d variants trained", len(audits), len(all))
-	}
-	return audits
+// auditVariant lets the script end if stopAfter is 0.
+func auditVariant(t *testing.T, name string, stopAfter int) *job.Audit {
+	s, j := script{file: "variants.py"}, observedJob(3)
+	j.OutputDir = fork(t, s.write(t), 1, observer.Request{StopAfter: stopAfter, ReplayFamilies: model.Families()}, s.file, name)
+	return auditWithReplay(t, recordedRun(t, j), j)
 }
 
 func quiet(job.Event) {}
+
+// oneReplay gives the device one job at a time, as a worker does.
+var oneReplay sync.Mutex
 
 var testDevice = sync.OnceValues(func() (*device.Device, error) {
 	return device.Find(context.Background(), cmp.Or(os.Getenv("TRAINSPEC_TEST_DEVICE"), "cpu"), quiet)
 })
 
 // auditWithReplay replays the step that the script left in the job's directory, if it left one.
-func auditWithReplay(t *testing.T, run *audit.Run, j *job.Job) *job.Audit {
-	found := run.Audit()
-	if step, pid := run.StepToReplay(); step != nil {
+func auditWithReplay(t *testing.T, run *facts.Run, j *job.Job) *job.Audit {
+	run.AddReplay(func(step *record.Replay, pid int) (*job.TensorComparison, error) {
+		oneReplay.Lock()
+		defer oneReplay.Unlock()
 		d, err := testDevice()
 		must(t, err)
 		comparison, err := replay.Run(t.Context(), d, replay.Task{Dir: filepath.Join(observer.ReplayDir(j.OutputDir), strconv.Itoa(pid)), Step: step}, quiet)
 		must(t, err)
-		run.AddReplay(found, comparison)
-	}
-	return found
+		return comparison, nil
+	})
+	return audit.Audit(run)
 }

@@ -3,32 +3,28 @@ package audit_test
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/rogpeppe/go-internal/txtar"
-
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/job"
-	"github.com/trainspec/trainspec/spec"
 )
 
-func TestTheLanguageKnowsEveryRule(t *testing.T) {
-	if !slices.Equal(audit.Rules(), spec.AuditRules()) {
-		t.Errorf("the runtime has %v, and the language %v", audit.Rules(), spec.AuditRules())
-	}
-}
+// Two ranks may print on one line.
+var printedNumbers = regexp.MustCompile(`step=\d+ loss=\S+ grad_norm=\S+ supervised_tokens=\d+`)
 
 // The expected numbers are those that the script printed for itself.
 func TestResultsAreTheScriptsOwn(t *testing.T) {
 	for _, name := range []string{"gpt", "gpt_bf16", "gpt_fp16", "gpt_ddp", "gpt_fsdp2", "gpt_compiled_with_loss", "gpt_fused_loss", "gpt_clips_by_hand"} {
-		s := named(t, name)
-		archive := s.recording(t)
-		run, err := factsOf(archive, observedJob(4))
+		s, run := named(t, name), watched(t, name, observedJob(4))
+		output, err := os.ReadFile(filepath.Join(recorded(t, name), job.LogName))
 		must(t, err)
-		result, losses, lines := run.Result(), make([]float64, 4), 0
-		for line := range strings.Lines(string(archive.Comment)) {
+		result, losses, lines := audit.Result(run), make([]float64, 4), 0
+		for _, line := range printedNumbers.FindAllString(string(output), -1) {
 			var step, tokens int
 			var loss, norm float64
 			_, err := fmt.Sscanf(line, "step=%d loss=%g grad_norm=%g supervised_tokens=%d", &step, &loss, &norm, &tokens)
@@ -48,7 +44,7 @@ func TestResultsAreTheScriptsOwn(t *testing.T) {
 }
 
 func TestASumThatIsDividedLaterGivesTheMeanLoss(t *testing.T) {
-	want, got := watched(t, "gpt", observedJob(4)).Result(), watched(t, "gpt_divides_gradients", observedJob(4)).Result()
+	want, got := audit.Result(watched(t, "gpt", observedJob(4))), audit.Result(watched(t, "gpt_divides_gradients", observedJob(4)))
 	if math.Abs(got.Loss[3]/want.Loss[3]-1) > 1e-5 || math.Abs(got.GradNorm[3]/want.GradNorm[3]-1) > 1e-5 {
 		t.Errorf("got %v and %v, want %v and %v", got.Loss, got.GradNorm, want.Loss, want.GradNorm)
 	}
@@ -56,27 +52,27 @@ func TestASumThatIsDividedLaterGivesTheMeanLoss(t *testing.T) {
 
 func TestDataFigures(t *testing.T) {
 	// Each of 4 steps has 2 micro-batches of 2 rows, each a pack of 5 and 7 tokens whose first is masked.
-	result := watched(t, "gpt_packed", observedJob(4)).Result()
+	result := audit.Result(watched(t, "gpt_packed", observedJob(4)))
 	want := job.DataSummary{Rows: 32, Tokens: 192, SupervisedTokens: 160, PackingEfficiency: 1, LengthMin: 5, LengthP50: 5, LengthP90: 7, LengthP99: 7, LengthMax: 7}
 	if result.Data != want || !slices.Contains(result.Unmeasured, "data.truncated_rows") {
 		t.Errorf("got %+v without %v", result.Data, result.Unmeasured)
 	}
-	if d := watched(t, "pad_masks_eos", observedJob(4)).Result().Data; d.UnsupervisedEOSRows != 16 {
+	if d := audit.Result(watched(t, "pad_masks_eos", observedJob(4))).Data; d.UnsupervisedEOSRows != 16 {
 		t.Errorf("with every end token masked, got %+v", d)
 	}
 	for name, want := range map[string]int{"trainer_two_turns": 0, "mask_spills": 16} {
-		result := watched(t, name, observedJob(4)).Result()
+		result := audit.Result(watched(t, name, observedJob(4)))
 		if result.Data.SupervisedPromptRows != want || want > 0 != strings.Contains(fmt.Sprint(result.Notes), "a user's turn supervised") {
 			t.Errorf("%s: got %+v and %q", name, result.Data, result.Notes)
 		}
 	}
-	if result := watched(t, "images", observedJob(4)).Result(); result.SupervisedTokens != nil || result.Data.Rows != 0 || len(result.Loss) != 4 {
+	if result := audit.Result(watched(t, "images", observedJob(4))); result.SupervisedTokens != nil || result.Data.Rows != 0 || len(result.Loss) != 4 {
 		t.Errorf("without tokens, got %+v", result)
 	}
 }
 
 func TestBatchesAreDecoded(t *testing.T) {
-	batches := watched(t, "trainer_packed", observedJob(4)).Batches()
+	batches := audit.Batches(watched(t, "trainer_packed", observedJob(4)))
 	if len(batches) != 4 || len(batches[0].Rows) != 2 || len(batches[0].Rows[0]) != 2 {
 		t.Fatalf("got %+v", batches)
 	}
@@ -96,7 +92,7 @@ func TestProbes(t *testing.T) {
 	} {
 		j := observedJob(4)
 		j.Probes = []string{c.probe}
-		result, got := watched(t, c.script, j).Result().Probes[c.probe], "failed"
+		result, got := audit.Result(watched(t, c.script, j)).Probes[c.probe], "failed"
 		if result.Passed {
 			got = "passed"
 		} else if result.Unanswered {
@@ -132,7 +128,7 @@ func TestTheScriptIsHeldToWhatTheRunDeclares(t *testing.T) {
 		j := observedJob(4)
 		j.LearningRate, j.LRScheduler, j.Observation.Declared = 1e-3, "linear", strings.Fields(c.declared)
 		c.set(j)
-		found, got := watched(t, c.script, j).Audit().Findings, ""
+		found, got := audit.Audit(watched(t, c.script, j)).Findings, ""
 		for _, f := range found {
 			got += fmt.Sprint(f.Severity, " ", f.Rule)
 		}
@@ -165,39 +161,4 @@ func TestDifference(t *testing.T) {
 			t.Errorf("against %s: %+v", c.candidate, d)
 		}
 	}
-}
-
-// A script can write anything into its recording.
-func FuzzRecording(f *testing.F) {
-	for _, name := range []string{"gpt", "gpt_fsdp2", "gan", "trainer_lora", "gpt_fp16", "gpt_compiled_with_loss", "images_lbfgs"} {
-		archive := named(f, name).recording(f)
-		f.Add(txtar.Format(archive), uint16(0), uint8(0))
-		// Leaving lines out, or changing one digit, keeps the text valid JSON and so reaches the rules.
-		for i := range uint16(40) {
-			f.Add(txtar.Format(archive), i*7, uint8(1+i%2))
-		}
-	}
-	f.Fuzz(func(t *testing.T, text []byte, where uint16, damage uint8) {
-		lines := strings.SplitAfter(string(text), "\n")
-		switch i := int(where) % len(lines); damage % 4 {
-		case 1:
-			lines[i] = ""
-		case 2:
-			lines[i] = strings.ReplaceAll(lines[i], fmt.Sprint(":", where%3), fmt.Sprint(":", damage/4))
-		case 3:
-			lines[i] = lines[int(damage)%len(lines)]
-		}
-		j := observedJob(4)
-		j.Probes, j.Observation.Declared = []string{"causal", "isolation", "gradients", "frozen"}, []string{"lr_scheduler"}[:where%2]
-		run, err := factsOf(txtar.Parse([]byte(strings.Join(lines, ""))), j)
-		if err != nil {
-			return
-		}
-		found := run.Result().Audit
-		if len(found.Findings)+len(found.Held)+len(found.Unchecked) != len(audit.Rules()) {
-			t.Errorf("some rule has no outcome: %+v", found)
-		}
-		run.Batches()
-		_, _ = audit.Difference(run, run, 1)
-	})
 }

@@ -15,6 +15,8 @@ var rightScripts = []script{
 		edits: edits(inFP16, []string{"lr=1e-3)", "lr=1e-3, fused=True)", "    scaler.unscale_(optimizer)\n" + gptClip, "    norm = 0\n"})},
 	{name: "gpt_ddp", file: "gpt.py", ranks: 2, holds: tokenRules + stepRules + "ranks_share_data ranks_diverge wrong_gradient saved_weights"},
 	{name: "gpt_fsdp2", file: "gpt.py", ranks: 2, edits: sharded, holds: tokenRules + stepRules + "ranks_share_data"},
+	{name: "gpt_fsdp1", file: "gpt.py", ranks: 2, holds: "wrong_target uneven_token_weights repeated_batch ranks_share_data wrong_update", edits: flatSharded},
+	{name: "gpt_tensor_parallel", file: "gpt.py", ranks: 2, holds: "wrong_target repeated_batch no_gradient decayed_gains", edits: tensorParallel},
 	{name: "gpt_compiled", file: "gpt.py", edits: compiled, holds: tokenRules + stepRules + "wrong_gradient"},
 	{name: "gpt_compiled_with_loss", file: "gpt.py", edits: edits(lossInside, compiled), holds: tokenRules + stepRules},
 	{name: "gpt_fused_loss", file: "gpt.py", edits: fusedLoss, holds: tokenRules + stepRules + "wrong_gradient"},
@@ -99,7 +101,7 @@ var rightScripts = []script{
 	{name: "lightning_ddp", file: "lit.py", ranks: 2, edits: []string{"max_steps=6", "max_steps=6, devices=2, strategy='ddp'"}, holds: "loss_scale sees_future ranks_diverge ranks_share_data"},
 	{name: "accelerate", file: "accelerated.py", holds: tokenRules + stepRules + "wrong_schedule"},
 	{name: "accelerate_ddp", file: "accelerated.py", ranks: 2, want: "note wrong_schedule", holds: tokenRules + "ranks_diverge ranks_share_data"},
-	{name: "deepspeed_zero3", file: "zero3.py", ranks: 2, needs: "deepspeed", holds: "wrong_target repeated_batch ranks_share_data wrong_update"},
+	{name: "deepspeed_zero3", file: "zero3.py", ranks: 2, holds: "wrong_target repeated_batch ranks_share_data wrong_update"},
 
 	{name: "trainer", file: "trainer.py", dataset: "one_turn", holds: sameRows + tokenRules + stepRules + "wrong_gradient decayed_gains wrong_schedule saved_weights"},
 	{name: "trainer_ddp", file: "trainer.py", ranks: 2, dataset: "one_turn", holds: sameRows + tokenRules + "ranks_diverge ranks_share_data wrong_schedule"},

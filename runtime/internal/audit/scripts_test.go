@@ -2,35 +2,20 @@ package audit_test
 
 import (
 	"bytes"
-	"compress/gzip"
-	"context"
-	"flag"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
-	"testing/fstest"
-	"time"
 
-	"github.com/rogpeppe/go-internal/txtar"
-
-	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
-	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 	"github.com/trainspec/trainspec/runtime/job"
-)
-
-var (
-	live   = flag.Bool("live", false, "run the scripts, in the place of reading their recordings")
-	update = flag.Bool("update", false, "run the scripts, and rewrite their recordings")
 )
 
 // script is one of testdata/scripts, with some of its text replaced.
@@ -46,9 +31,7 @@ type script struct {
 	holds string
 	// dataset is one of testdata/datasets, to hold its samples against.
 	dataset string
-	// needs is a package that the other tests do without.
-	needs string
-	// resumes has it run once before, unwatched and with an argument.
+	// resumes has it run once before, with an argument.
 	resumes bool
 }
 
@@ -60,12 +43,18 @@ func observedJob(steps int) *job.Job {
 	return &job.Job{MaxSteps: &steps, Observation: &job.Observation{Stop: true}, Trainer: job.Trainer{Name: job.Command, Observe: true}}
 }
 
-// write puts the script into a new directory, and returns the job that runs it there.
-func (s script) write(t testing.TB, steps int) *job.Job {
-	j := observedJob(steps)
-	j.OutputDir, j.Trainer.Dir = t.TempDir(), t.TempDir()
-	must(t, os.CopyFS(j.Trainer.Dir, os.DirFS("testdata/scripts")))
-	path := filepath.Join(j.Trainer.Dir, s.file)
+// packages are those that each script needs beside torch.
+var packages = map[string][]string{
+	"trainer.py": {"transformers", "accelerate", "peft"}, "accelerated.py": {"transformers", "accelerate"}, "variants.py": {"transformers", "peft"},
+	"sft.py": {"trl", "datasets"}, "lit.py": {"lightning"}, "zero3.py": {"transformers"},
+}
+
+// write puts the script into a new directory, and returns that.
+func (s script) write(t testing.TB) (dir string) {
+	needs(t, append(packages[s.file], "torch")...)
+	dir = scratchDir(t)
+	must(t, os.CopyFS(dir, os.DirFS("testdata/scripts")))
+	path := filepath.Join(dir, s.file)
 	text, err := os.ReadFile(path)
 	must(t, err)
 	for pair := range slices.Chunk(s.edits, 2) {
@@ -76,110 +65,36 @@ func (s script) write(t testing.TB, steps int) *job.Job {
 	}
 	must(t, os.WriteFile(path, text, 0o644))
 	if s.resumes {
-		python, err := plugin.Python()
-		must(t, err)
-		earlier := exec.Command(python, s.file, "first")
-		if earlier.Dir = j.Trainer.Dir; s.device() == "cpu" {
-			earlier.Env = append(earlier.Environ(), "CUDA_VISIBLE_DEVICES=")
-		}
-		must(t, earlier.Run())
+		fork(t, dir, s.ranks, observer.Request{SkipProbes: true}, s.file, "first")
 	}
-	j.Trainer.Command = []string{"python", s.file}
+	return dir
+}
+
+// job runs the script as the command line does: in a Python of its own, and in the sandbox.
+func (s script) job(t testing.TB, steps int) *job.Job {
+	j := observedJob(steps)
+	j.Trainer.Dir, j.OutputDir, j.Trainer.Command = s.write(t), scratchDir(t), []string{"python", s.file}
 	if s.ranks > 1 {
-		j.Trainer.Command = []string{"python", "-m", "torch.distributed.run", "--nproc-per-node", fmt.Sprint(s.ranks), "--master-port", "\x00port\x00", s.file}
+		j.Trainer.Command = []string{"python", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", fmt.Sprint(s.ranks), s.file}
 	}
 	return j
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+// record watches four steps, and returns the output directory.
+func (s script) record(t testing.TB, request observer.Request) string {
+	if request.StopAfter = 4; s.file != "zero3.py" {
+		return fork(t, s.write(t), s.ranks, request, s.file)
 	}
-}
-
-// device is the one that scripts of one rank may use.
-func (s script) device() string {
-	if os.Getenv("TRAINSPEC_TEST_DEVICE") == "cuda" && s.ranks <= 1 {
-		return "auto"
+	// Other libraries import DeepSpeed wherever they find it, which takes seconds, so it is installed apart.
+	apart := os.Getenv("TRAINSPEC_TEST_DEEPSPEED")
+	if apart == "" {
+		t.Skip("needs TRAINSPEC_TEST_DEEPSPEED, a folder that holds DeepSpeed")
 	}
-	return "cpu"
-}
-
-var (
-	packagesDir = regexp.MustCompile(`"/[^"]*-packages/`)
-	// Two ranks may print on one line.
-	printedNumbers = regexp.MustCompile(`step=\d+ loss=\S+ grad_norm=\S+ supervised_tokens=\d+`)
-	processID      = regexp.MustCompile(`"pid":\d+`)
-)
-
-// observe runs the script, and returns the job whose directory holds the recording.
-func (s script) observe(t testing.TB, request observer.Request) *job.Job {
-	if s.needs != "" && exec.CommandContext(t.Context(), "python", "-c", "import "+s.needs).Run() != nil {
-		t.Skip("needs", s.needs)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
-	defer cancel()
-	j := s.write(t, 4)
-	_, err := external.Observe(ctx, j, s.device(), request, nil)
+	j := s.job(t, 4)
+	j.Trainer.Env = map[string]string{"PYTHONPATH": apart}
+	_, err := external.Observe(t.Context(), j, "cpu", request, nil, nil)
 	must(t, err)
-	return j
-}
-
-// record runs the script, and returns its recording and output without this machine's paths.
-func (s script) record(t testing.TB) *txtar.Archive {
-	request := observer.Request{}
-	if *update {
-		request.SampleSize = 12
-	}
-	j := s.observe(t, request)
-	paths, _ := filepath.Glob(filepath.Join(observer.RecordingDir(j.OutputDir), "*"))
-	archive := &txtar.Archive{}
-	for i, path := range paths {
-		text, err := os.ReadFile(path)
-		must(t, err)
-		text = packagesDir.ReplaceAll(bytes.ReplaceAll(text, []byte(j.Trainer.Dir), []byte("/project")), []byte(`"/packages/`))
-		archive.Files = append(archive.Files, txtar.File{Name: fmt.Sprintf("%02d.jsonl", i), Data: processID.ReplaceAll(text, []byte(`"pid":1`))})
-	}
-	output, err := os.ReadFile(filepath.Join(j.OutputDir, "trainer.log"))
-	must(t, err)
-	archive.Comment = bytes.Join(printedNumbers.FindAll(output, -1), []byte("\n"))
-	return archive
-}
-
-// recording holds a file for each process. Its comment has the lines on which the script printed its own numbers.
-func (s script) recording(t testing.TB) *txtar.Archive {
-	path := filepath.Join("testdata", "recordings", s.name+".txtar.gz")
-	if *update {
-		var packed bytes.Buffer
-		writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
-		_, err := writer.Write(txtar.Format(s.record(t)))
-		must(t, err)
-		must(t, writer.Close())
-		must(t, os.WriteFile(path, packed.Bytes(), 0o644))
-	} else if *live {
-		return s.record(t)
-	}
-	file, err := os.Open(path)
-	must(t, err)
-	defer file.Close()
-	reader, err := gzip.NewReader(file)
-	must(t, err)
-	text, err := io.ReadAll(reader)
-	must(t, err)
-	return txtar.Parse(text)
-}
-
-func factsOf(archive *txtar.Archive, j *job.Job) (*audit.Run, error) {
-	files := fstest.MapFS{}
-	for _, file := range archive.Files {
-		files[file.Name] = &fstest.MapFile{Data: file.Data}
-	}
-	processes, err := record.NewReader(files).Read()
-	if err != nil {
-		return nil, err
-	}
-	return audit.New(processes, j)
+	return j.OutputDir
 }
 
 func named(t testing.TB, name string) script {
@@ -191,31 +106,42 @@ func named(t testing.TB, name string) script {
 	return all[i]
 }
 
-func watched(t testing.TB, name string, j *job.Job) *audit.Run {
-	run, err := factsOf(named(t, name).recording(t), j)
-	must(t, err)
-	return run
+type sharedRecording struct {
+	sync.Mutex
+	outputDir string
 }
 
-// recordedRun reads what a script that ran live left in the job's directory.
-func recordedRun(t testing.TB, j *job.Job) *audit.Run {
+var recordings sync.Map
+
+// recorded runs the named script, unless another test has.
+func recorded(t testing.TB, name string) (outputDir string) {
+	entry, _ := recordings.LoadOrStore(name, &sharedRecording{})
+	shared := entry.(*sharedRecording)
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.outputDir == "" {
+		shared.outputDir = named(t, name).record(t, observer.Request{ReplayFamilies: model.Families()})
+	}
+	return shared.outputDir
+}
+
+func watched(t testing.TB, name string, j *job.Job) *facts.Run {
+	j.OutputDir = recorded(t, name)
+	return recordedRun(t, j)
+}
+
+// recordedRun reads what a script left in the job's directory.
+func recordedRun(t testing.TB, j *job.Job) *facts.Run {
 	processes, err := record.Open(observer.RecordingDir(j.OutputDir))
 	must(t, err)
-	run, err := audit.New(processes, j)
+	run, err := facts.New(processes, j)
 	must(t, err)
 	return run
 }
 
-// audit includes a replay if the script runs live, since a recording holds no weights.
 func (s script) audit(t *testing.T) *job.Audit {
 	j := observedJob(4)
-	var run *audit.Run
-	if *live && !*update {
-		j.OutputDir = s.observe(t, observer.Request{ReplayFamilies: model.Families()}).OutputDir
-		run = recordedRun(t, j)
-	} else {
-		run = watched(t, s.name, j)
-	}
+	run := watched(t, s.name, j)
 	if s.dataset != "" {
 		run.Dataset = tinyDataset(t, j, s.dataset)
 	}
@@ -266,16 +192,17 @@ func TestPlantedBugsAreNamed(t *testing.T) {
 	}
 }
 
-func TestEveryRuleHasABugAndARightScript(t *testing.T) {
-	for _, rule := range audit.Rules() {
-		if rule == differs {
-			continue // a recording holds no weights, so TestReplay has its scripts
-		}
-		if !slices.ContainsFunc(plantedBugs, func(s script) bool { return strings.Contains(s.want, " "+rule) }) {
-			t.Errorf("no planted bug trips %s", rule)
-		}
-		if !slices.ContainsFunc(rightScripts, func(s script) bool { return slices.Contains(strings.Fields(s.holds), rule) }) {
-			t.Errorf("%s holds for no right script", rule)
-		}
+// outcomes has each rule's: "held", its findings' severity, or why it was not checked.
+func outcomes(found *job.Audit) map[string]string {
+	all := map[string]string{}
+	for _, name := range found.Held {
+		all[name] = "held"
 	}
+	for _, u := range found.Unchecked {
+		all[u.Rule] = "not checked: " + u.Reason
+	}
+	for _, f := range found.Findings {
+		all[f.Rule] = string(f.Severity)
+	}
+	return all
 }

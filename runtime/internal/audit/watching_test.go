@@ -9,19 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 )
-
-func needs(t *testing.T, packages ...string) {
-	installed, _ := external.PythonPackages(t.Context())
-	for _, name := range packages {
-		if !slices.Contains(installed, name) {
-			t.Skip("needs the Python package " + name)
-		}
-	}
-}
 
 // Registered before torch is imported, this runs after the probes. The random state shows any draw of ours.
 const writeStateLast = `import atexit, sys
@@ -38,18 +30,13 @@ def write_state():
 `
 
 func TestWatchingChangesNoBit(t *testing.T) {
-	names := []string{"gpt_bf16", "gpt_fused_loss", "images", "gpt_spare_head", "trainer_lora"}
-	if *live {
-		names = append(names, "gpt_compiled", "gpt_fp16", "lightning", "trainer_packed", "accelerate")
-	}
-	for _, name := range names {
+	for _, name := range []string{"gpt_bf16", "gpt_fused_loss", "gpt_fp16", "gpt_compiled", "gpt_spare_head", "images", "lightning", "trainer_lora"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			needs(t, "torch", "transformers", "peft")
 			s := named(t, name)
 			s.edits = edits(s.edits, []string{"import ", writeStateLast + "import "})
-			watchedJob, plainJob := s.write(t, 100), s.write(t, 100)
-			result, err := external.Observe(t.Context(), watchedJob, "cpu", observer.Request{}, nil)
+			watchedJob, plainJob := s.job(t, 100), s.job(t, 100)
+			result, err := external.Observe(t.Context(), watchedJob, "cpu", observer.Request{}, nil, nil)
 			must(t, err)
 			if !slices.Contains(result.Audit.Held, "wrong_gradient") {
 				t.Errorf("the probes did not run: %+v", result.Audit)
@@ -70,9 +57,6 @@ func TestWatchingChangesNoBit(t *testing.T) {
 
 // mutate's test on the command line covers the faults that gpt.py alone can show.
 func TestInjectedFaultsAreNamed(t *testing.T) {
-	if !*live {
-		t.Skip("needs -live")
-	}
 	for _, c := range []struct{ script, fault, rule string }{
 		{"trl_sft", "mean_of_means", "uneven_token_weights"}, {"trainer", "loss_times_accumulation", "loss_scale"},
 		{"trainer_ddp", "count_before_shift", "loss_scale"}, {"trainer", "wrong_head_gradient", "wrong_gradient"},
@@ -83,9 +67,9 @@ func TestInjectedFaultsAreNamed(t *testing.T) {
 	} {
 		t.Run(c.fault, func(t *testing.T) {
 			t.Parallel()
-			s := named(t, c.script)
-			result, err := external.Observe(t.Context(), s.write(t, 4), s.device(), observer.Request{Fault: c.fault}, nil)
-			must(t, err)
+			j := observedJob(4)
+			j.OutputDir = named(t, c.script).record(t, observer.Request{Fault: c.fault})
+			result := audit.Result(recordedRun(t, j))
 			var found []string
 			for _, f := range result.Audit.Findings {
 				found = append(found, string(f.Severity)+" "+f.Rule)

@@ -4,34 +4,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
-	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/watch"
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// Observe carries out a job whose trainer is watched.
-func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, progress func(job.Event)) (*job.Result, error) {
+// Observe carries out a job whose trainer is watched. replay is needed only if the request names families to replay.
+func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replay facts.Replayer, progress func(job.Event)) (*job.Result, error) {
 	r := newRun(j, device, progress)
 	request.SaveTokenizer = j.Dataset != nil
 	watched, log, err := r.observe(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	if device == "cuda" && watched.Device() != device {
-		return nil, fmt.Errorf("--device cuda was asked for, and the script trains on %s", watched.Device())
+	if device == "cuda" && watched.Lead.Device != device {
+		return nil, fmt.Errorf("--device cuda was asked for, and the script trains on %s", watched.Lead.Device)
 	}
 	if j.Dataset != nil {
 		j.Follow(slices.Concat(j.Earlier, r.heldBack.Files)) // the script may have made its data
-		if watched.Dataset = r.readDataset(ctx, watched); ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
+		watched.Dataset = r.readDataset(ctx, watched)
 	}
-	result := r.combine(watched.Result(), log)
+	if watched.AddReplay(replay); ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	result := r.combine(audit.Result(watched), log)
 	result.Launch = r.describeLaunch()
 	return result, nil
 }
@@ -46,14 +47,14 @@ func ObserveBatches(ctx context.Context, j job.Job, device string, steps int, pr
 	if err != nil {
 		return nil, err
 	}
-	batches := slices.DeleteFunc(watched.Batches(), func(batch job.Batch) bool { return batch.Step > steps })
+	batches := slices.DeleteFunc(audit.Batches(watched), func(batch job.Batch) bool { return batch.Step > steps })
 	if len(batches) == 0 {
 		return nil, errors.New("the script trains no model that was seen to predict tokens, so it has no batches to decode")
 	}
 	return batches, nil
 }
 
-func (r *run) observe(ctx context.Context, request observer.Request) (*audit.Run, metrics.Log, error) {
+func (r *run) observe(ctx context.Context, request observer.Request) (*facts.Run, metrics.Log, error) {
 	l, err := r.prepare(ctx, r.command)
 	if err != nil {
 		return nil, metrics.Log{}, err
@@ -61,8 +62,7 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*audit.Run
 	if o := r.job.Observation; request.StopAfter == 0 && r.job.MaxSteps != nil && (o == nil || o.Stop) {
 		request.StopAfter = *r.job.MaxSteps
 	}
-	dir := observer.RecordingDir(r.job.OutputDir)
-	if l.insist, err = observer.Install(r.inputPath("observer"), dir, request); err != nil {
+	if l.insist, err = observer.Install(r.inputPath("observer"), observer.RecordingDir(r.job.OutputDir), request); err != nil {
 		return nil, metrics.Log{}, err
 	}
 	_, logs, err := r.start(ctx, l)
@@ -70,20 +70,29 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*audit.Run
 		return nil, metrics.Log{}, err
 	}
 	defer logs.Close()
-	w := &watch{run: r, reader: record.NewReader(os.DirFS(dir))}
-	err = w.follow(ctx)
+	w := &watch.Watch{Job: r.job, Command: r.sandboxed, Progress: r.progress, Stepped: r.stepped}
+	err = w.Follow(ctx)
 	r.sandboxed.Stop()
-	r.recordHeldBack(logs, w.processes)
-	if failure := w.ourFailure(); failure != nil {
+	r.notes = append(r.notes, slices.Compact(w.Notes)...)
+	r.recordHeldBack(logs, w.Processes)
+	if failure := w.OurFailure(); failure != nil {
 		return nil, metrics.Log{}, failure
 	}
-	var watched *audit.Run
+	var watched *facts.Run
 	if err == nil {
-		watched, err = w.facts()
+		watched, err = w.Facts()
 	}
 	if err != nil {
 		return nil, metrics.Log{}, r.withOutput(err)
 	}
 	log, err := logs.Read(false)
 	return watched, log, err
+}
+
+// stepped reports progress, and whether the watchdog trips.
+func (r *run) stepped(losses []float64) bool {
+	if len(losses) > 0 {
+		r.progress(job.Event{Phase: job.Training, Done: int64(len(losses)), Total: int64(r.totalSteps()), Loss: losses[len(losses)-1]})
+	}
+	return tripsAt(r.job.Watchdog, losses) > 0
 }

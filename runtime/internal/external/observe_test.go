@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/watch"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -50,8 +51,8 @@ func TestAScriptThatCannotBeAuditedIsAnError(t *testing.T) {
 		"never imported torch":         "print('hello')",
 		"never stepped an optimiser":   "import torch\ntorch.ones(1, requires_grad=True).sum().backward()",
 		"failed after step 1":          tinyLoop + "step()\n1 / 0",
-		"trainspec's own hooks failed": tinyLoop + "import trainspec_observer.tensors as ours\nours.norm = None\ntry:\n    step()\nexcept BaseException:\n    pass",
-		"its format version is 7":      "import os, json\nfolder = json.load(open(os.environ['TRAINSPEC_OBSERVER']))['directory']\nprint('{\"process\":{\"format_version\":7}}', file=open(folder + '/x.jsonl', 'w'))",
+		"trainspec's own hooks failed": tinyLoop + "import trainspec_observer.tensors as ours\nours.within = None\ntry:\n    step()\nexcept BaseException:\n    pass",
+		"its format version is 7":      "import os, json\nfolder = json.load(open(os.environ['TRAINSPEC_OBSERVER']))['directory']\nprint('{\"header\":{\"format_version\":7,\"pid\":1}}', file=open(folder + '/x.jsonl', 'w'))",
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -113,8 +114,8 @@ step()
 }
 
 func TestQuietIsAHangOnlyAfterTheFirstStep(t *testing.T) {
-	defer func(wait time.Duration) { shortestWaitShown = wait }(shortestWaitShown)
-	shortestWaitShown = time.Second
+	defer func(wait time.Duration) { watch.ShortestWaitShown = wait }(watch.ShortestWaitShown)
+	watch.ShortestWaitShown = time.Second
 	j := observedScript(t, "import threading\nthreading.Event().wait(5)"+tinyLoop+"step()\nthreading.Event().wait()", nil)
 	j.Trainer.HangTimeout = time.Second
 	var shown []string

@@ -48,7 +48,7 @@ type launch struct {
 // Run carries out a job on "auto", "cpu" or "cuda". progress may be nil.
 func Run(ctx context.Context, j *job.Job, device string, progress func(job.Event)) (*job.Result, error) {
 	if j.Trainer.Observe {
-		return Observe(ctx, j, device, observer.Request{}, progress)
+		return Observe(ctx, j, device, observer.Request{}, nil, progress)
 	}
 	r := newRun(j, device, progress)
 	switch j.Trainer.Name {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit"
+
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -18,7 +20,7 @@ func Sketch(ctx context.Context, j *job.Job, device, fault string, request sketc
 		if err != nil {
 			return 0, err
 		}
-		return watched.Unclipping(request.Step)
+		return audit.Unclipping(watched, request.Step)
 	}
 	r.sketch = &request
 	result, err := r.carryOut(ctx, func(ctx context.Context) (launch, error) { return r.transformers(ctx, nil) })

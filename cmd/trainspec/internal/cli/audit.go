@@ -30,7 +30,8 @@ func auditCommand(env Env) *cobra.Command {
 		DisableFlagsInUseLine: true,
 	}
 	script := interp.Script{LookupEnv: env.LookupEnv, Environ: env.Environ}
-	waivable := append(spec.AuditRules(), spec.NonfiniteLoss, spec.NoSupervisedTokens, spec.UnmovedWeights)
+	waivable := append(spec.AuditRules(),
+		spec.NonfiniteLoss, spec.NonfiniteGradient, spec.NonfiniteWeights, spec.NoSupervisedTokens, spec.UnmovedWeights, spec.MissingSteps, spec.NotResumed)
 	// What follows the command's first word is the script's, also without a --.
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().IntVar(&script.Steps, "steps", 4, "stop the script after `N` optimiser steps")

@@ -17,7 +17,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 )
 
-//go:embed python/*.py python/trainspec_observer/*.py
+//go:embed python/*.py python/trainspec_observer/*.py python/trainspec_observer/*/*.py
 var python embed.FS
 
 const (

@@ -32,7 +32,7 @@ type Floats []float32
 
 // MarshalJSON encodes them.
 func (f Floats) MarshalJSON() ([]byte, error) {
-	var raw []byte
+	raw := []byte{}
 	for _, x := range f {
 		raw = binary.LittleEndian.AppendUint32(raw, math.Float32bits(x))
 	}
@@ -42,7 +42,7 @@ func (f Floats) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON decodes them.
 func (f *Floats) UnmarshalJSON(text []byte) error {
 	var raw []byte
-	if err := json.Unmarshal(text, &raw); err != nil {
+	if err := json.Unmarshal(text, &raw); err != nil || raw == nil {
 		return err
 	}
 	if len(raw)%4 != 0 {

@@ -1,10 +1,17 @@
 package record
 
-import "github.com/trainspec/trainspec/runtime/job"
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
 
 // Pass is one backward pass, with the forward pass that it follows.
 type Pass struct {
-	Event
+	Event `json:"-"`
+	At    *job.SourceLine `json:"at"`
 	// Loss is the number that was differentiated, which LossScale, fp16's, has multiplied.
 	Loss      *Number `json:"loss"`
 	LossScale *Number `json:"loss_scale"`
@@ -14,16 +21,34 @@ type Pass struct {
 	Labelled bool `json:"labelled"`
 	// ReachesInputs is set if it also differentiates in the input, as an adversarial attack does.
 	ReachesInputs bool `json:"reaches_inputs"`
-	// Rows has a digest of each row that the model was called with.
-	Rows []int64 `json:"rows"`
 	// Calls counts the outermost modules that were seen to be called, the first of them at CalledAt.
 	Calls    int             `json:"calls"`
 	CalledAt *job.SourceLine `json:"called_at"`
 	// DTypes are those that the model has been seen to compute in.
-	DTypes      []string       `json:"dtypes"`
-	Tokens      []*Tokens      `json:"tokens"`
-	SwitchedOff []SwitchedOff  `json:"switched_off"`
-	Gradients   []Contribution `json:"gradients"`
+	DTypes []string `json:"dtypes"`
+	// Reached lists the weights that got a gradient.
+	Reached []int `json:"reached"`
+
+	// Rows has a digest of each row that the model was called with.
+	Rows        []int64        `json:"rows" by:"calls"`
+	Tokens      []*Tokens      `json:"tokens" by:"tokens"`
+	SwitchedOff []SwitchedOff  `json:"switched_off" by:"modes"`
+	Gradients   []Contribution `json:"gradients" by:"gradients"`
+}
+
+func (pass *Pass) addTo(p *Process) error {
+	p.Passes, pass.Event = append(p.Passes, pass), p.nextEvent()
+	err := p.lists(pass.Reached...)
+	for _, c := range pass.Gradients {
+		err = cmp.Or(err, p.fits(c.Weight, c.Added))
+	}
+	for _, off := range pass.SwitchedOff {
+		err = cmp.Or(err, p.lists(off.Weight))
+	}
+	for _, tokens := range pass.Tokens {
+		err = cmp.Or(err, tokens.check())
+	}
+	return err
 }
 
 // Contribution is what a pass adds to one weight's gradient. A norm is nil where there is no gradient.
@@ -50,12 +75,36 @@ type Tokens struct {
 	// ShareOfLoss is the weighted cross entropy over the pass's loss.
 	ShareOfLoss *Number `json:"share_of_loss"`
 	// Padding is nil if the script gives no attention mask.
-	Padding []int `json:"padding"`
+	Padding []int `json:"padding" null:""`
 	// Starts are where a packed row's later samples begin, as the argument MarkedBy shows.
 	Starts   []int  `json:"starts"`
 	MarkedBy string `json:"marked_by"`
 	// PositionsRunOn is set if a learned table of positions is read straight through the starts.
 	PositionsRunOn bool `json:"positions_run_on"`
+}
+
+func (t *Tokens) check() error {
+	if t.Length < 1 || len(t.IDs) == 0 || len(t.IDs)%t.Length != 0 || len(t.Targets) != len(t.IDs) || len(t.Weights) != len(t.IDs) || len(t.Residuals) != len(t.IDs) {
+		return errors.New("a micro-batch's rows are not whole")
+	}
+	outside := func(position int) bool { return !within(position, t.IDs) }
+	return require(!slices.ContainsFunc(t.Padding, outside) && !slices.ContainsFunc(t.Starts, outside) && slices.IsSorted(t.Starts), "a position lies outside its micro-batch")
+}
+
+// LateTokens are those of a compiled pass, which are read once the script has trained.
+type LateTokens struct {
+	PassNumber int      `json:"pass_number"`
+	Tokens     Tokens   `json:"tokens"`
+	DTypes     []string `json:"dtypes"`
+}
+
+func (late *LateTokens) addTo(p *Process) error {
+	if !within(late.PassNumber, p.Passes) {
+		return errors.New("tokens belong to no pass")
+	}
+	pass := p.Passes[late.PassNumber]
+	pass.Tokens, pass.DTypes = append(pass.Tokens, &late.Tokens), append(pass.DTypes, late.DTypes...)
+	return late.Tokens.check()
 }
 
 // SwitchedOff is a module in eval mode, whose Effect is "dropout" or "batch norm".
@@ -72,11 +121,23 @@ type SwitchedOff struct {
 
 // Clip is a call of one of PyTorch's functions that clip gradients.
 type Clip struct {
-	Event
-	ByValue bool `json:"by_value"`
-	Norms   []struct {
-		Weight int    `json:"weight"`
-		Before Number `json:"before"`
-		After  Number `json:"after"`
-	} `json:"norms"`
+	Event   `json:"-"`
+	At      *job.SourceLine `json:"at"`
+	ByValue bool            `json:"by_value"`
+	Norms   []ClippedNorm   `json:"norms"`
+}
+
+func (c *Clip) addTo(p *Process) (err error) {
+	p.Clips, c.Event = append(p.Clips, c), p.nextEvent()
+	for _, norm := range c.Norms {
+		err = cmp.Or(err, p.lists(norm.Weight))
+	}
+	return err
+}
+
+// ClippedNorm is that of one weight's gradient.
+type ClippedNorm struct {
+	Weight int    `json:"weight"`
+	Before Number `json:"before"`
+	After  Number `json:"after"`
 }

@@ -1,15 +1,19 @@
 package record
 
-import "github.com/trainspec/trainspec/runtime/job"
+import (
+	"cmp"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
 
 // Leak is what changing some tokens of a row did at positions that should not see them.
 type Leak struct {
-	// Unchecked says why there is no answer.
-	Unchecked string `json:"unchecked"`
-	IDs       []int  `json:"ids"`
-	// Changed is the start and end of the tokens that were changed.
-	Changed     [2]int `json:"changed"`
-	LastWatched int    `json:"last_watched"`
+	// Probe is OfFuture or OfNeighbours.
+	Probe Collector `json:"probe"`
+	IDs   []int     `json:"ids"`
+	// The tokens from Start to End were changed.
+	Start int `json:"start"`
+	End   int `json:"end"`
 	// MarkedBy is the argument that shows where a sample starts. It is empty if only an end token does.
 	MarkedBy string `json:"marked_by"`
 	// Distance is the largest relative change of the model's output at a watched position.
@@ -18,6 +22,11 @@ type Leak struct {
 	Moved []Movement `json:"moved"`
 	// ByGradient is set if the distances are the shares of a gradient that reached those tokens.
 	ByGradient bool `json:"by_gradient"`
+}
+
+func (l *Leak) addTo(p *Process) error {
+	p.Leaks[l.Probe] = l
+	return require(0 <= l.Start && l.Start <= l.End && l.End <= len(l.IDs) && len(l.IDs) > 0, "a probe's positions lie outside its row")
 }
 
 // Movement is the change of one module's output.
@@ -30,8 +39,15 @@ type Movement struct {
 
 // GradientChecks is what finite differences made of the model and of its custom autograd functions.
 type GradientChecks struct {
-	Checks  []GradientCheck `json:"checks"`
-	Starved []Starved       `json:"starved"`
+	Checks []GradientCheck `json:"checks"`
+}
+
+func (g *GradientChecks) addTo(p *Process) (err error) {
+	p.GradientChecks = g
+	for _, c := range g.Checks {
+		err = cmp.Or(err, require(len(c.Trials) > 0 || c.StandsIn || c.Unchecked != "", "a check of gradients has neither trials nor a reason"))
+	}
+	return err
 }
 
 // GradientCheck is about one model or function.
@@ -50,6 +66,19 @@ type Trial struct {
 	Subject   string   `json:"subject"`
 	Claimed   Number   `json:"claimed"`
 	Estimates []Number `json:"estimates"`
+}
+
+// Influence says of each starved weight whether the loss depends on it.
+type Influence struct {
+	Starved []Starved `json:"starved"`
+}
+
+func (i *Influence) addTo(p *Process) (err error) {
+	p.Influence = i
+	for _, starved := range i.Starved {
+		err = cmp.Or(err, p.lists(starved.Weight))
+	}
+	return err
 }
 
 // Starved is a trainable weight that no pass reached.

@@ -2,7 +2,7 @@ package record
 
 import (
 	"bufio"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -80,12 +80,8 @@ func (r *Reader) readFile(name string, size int64) error {
 		if errors.Is(err, io.EOF) {
 			return nil // the rest is still being written, or its process was killed
 		}
-		var l line
 		if err == nil {
-			err = json.Unmarshal(text, &l)
-		}
-		if err == nil {
-			err = r.take(name, &l)
+			err = r.take(name, text)
 		}
 		if err != nil {
 			return fmt.Errorf("at byte %d: %w", r.offsets[name], err)
@@ -94,15 +90,15 @@ func (r *Reader) readFile(name string, size int64) error {
 	}
 }
 
-func (r *Reader) take(name string, l *line) error {
-	switch p := r.processes[name]; {
-	case p != nil:
-		return p.add(l)
-	case l.Process == nil:
-		return errors.New("it does not start with its format version")
-	case l.Process.FormatVersion != FormatVersion:
-		return fmt.Errorf("its format version is %d, and this trainspec reads %d", l.Process.FormatVersion, FormatVersion)
+func (r *Reader) take(name string, text []byte) error {
+	p, known := r.processes[name]
+	if !known {
+		p = newProcess()
+		r.processes[name] = p
 	}
-	r.processes[name] = &Process{PID: l.Process.PID, Pieces: map[int][]byte{}, Setting: Setting{WorldSize: 1}}
-	return nil
+	record, err := p.decode(text)
+	if _, isHeader := record.(*Header); err != nil || isHeader == known {
+		return cmp.Or(err, errors.New("its header must come first, and only there"))
+	}
+	return record.addTo(p)
 }

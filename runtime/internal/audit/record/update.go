@@ -1,44 +1,74 @@
 package record
 
-import "github.com/trainspec/trainspec/runtime/job"
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
 
 // Update is one step of one optimiser.
 type Update struct {
-	Event
+	Event `json:"-"`
+	At    *job.SourceLine `json:"at"`
 	// Step counts, from 1, the steps of the optimisers that have held these weights.
 	Step int `json:"step"`
-	// Optimizer is its class, and Family the stock class that it derives from or is named after, if any.
+	// Optimizer is its class.
 	Optimizer string `json:"optimizer"`
-	Family    string `json:"family"`
-	// Customised is set unless its step is PyTorch's own, without hooks.
-	Customised bool            `json:"customised"`
-	DefinedAt  *job.SourceLine `json:"defined_at"`
-	// Groups holds the numeric settings of each parameter group.
-	Groups []map[string]Number `json:"groups"`
+	Weights   []int  `json:"weights"`
 	// GradientScale is what a fused optimiser divides the gradients by.
 	GradientScale *Number `json:"gradient_scale"`
 	// Skipped is set if fp16's loss scaling found a gradient that was not finite.
 	Skipped      bool `json:"skipped"`
 	ClosureCalls int  `json:"closure_calls"`
 	// InsidePass is set if the step was taken from within a backward pass.
-	InsidePass bool             `json:"inside_pass"`
-	Tensors    []*UpdatedTensor `json:"tensors"`
+	InsidePass bool `json:"inside_pass"`
+
+	Change   `json:"change" by:"updates"`
+	Schedule `json:"schedule" by:"schedule"`
+}
+
+func (u *Update) addTo(p *Process) error {
+	p.Updates, u.Event = append(p.Updates, u), p.nextEvent()
+	isWhole := len(u.Tensors) == len(u.Weights) || p.Gaps[OfUpdates] != ""
+	err := cmp.Or(require(len(u.Weights) > 0 && isWhole && u.Step > 0, "an update lacks its weights, or its step"), p.lists(u.Weights...), p.lists(slices.Collect(maps.Keys(u.Others))...))
+	for _, t := range u.Tensors {
+		samples := slices.Concat([]Floats{t.Before.Values, t.After.Values}, slices.Collect(maps.Values(t.Before.Moments)), slices.Collect(maps.Values(t.After.Moments)))
+		if t.Gradient != nil {
+			samples = append(samples, t.Gradient)
+		}
+		err = cmp.Or(err, p.fits(t.Weight, samples...), require(within(t.Group, u.Groups), "a weight is in no parameter group"),
+			require((t.Gradient == nil) == (t.GradientNorm == nil), "a gradient lacks its norm"))
+	}
+	return err
+}
+
+// Change is what an update found, and what it left.
+type Change struct {
+	// Family is the stock class that the optimiser derives from or is named after. It is empty if there is none.
+	Family string `json:"family"`
+	// Customised is set unless its step is PyTorch's own, without hooks.
+	Customised bool            `json:"customised"`
+	DefinedAt  *job.SourceLine `json:"defined_at"`
+	// Groups holds the numeric settings of each parameter group.
+	Groups  []map[string]Number `json:"groups"`
+	Tensors []*UpdatedTensor    `json:"tensors"`
 	// Others has the digests of the weights outside this optimiser, if it was the first to step.
 	Others map[int]int64 `json:"others"`
+}
 
+// Schedule is what is meant to set an optimiser's rate.
+type Schedule struct {
 	Scheduler *Scheduler `json:"scheduler"`
 	Trainer   *Trainer   `json:"trainer"`
-	// StepsRead and StepsLoaded are the step counts of the optimiser state that the script has
-	// read from a file, and given to an optimiser.
-	StepsRead   int `json:"steps_read"`
-	StepsLoaded int `json:"steps_loaded"`
 }
 
 // UpdatedTensor is one weight's part in an update. Gradient is nil if it had none.
 type UpdatedTensor struct {
 	Weight       int     `json:"weight"`
 	Group        int     `json:"group"`
-	Gradient     Floats  `json:"gradient"`
+	Gradient     Floats  `json:"gradient" null:""`
 	GradientNorm *Number `json:"gradient_norm"`
 	Before       State   `json:"before"`
 	After        State   `json:"after"`
@@ -65,7 +95,7 @@ type Scheduler struct {
 
 // Trainer is the schedule that the arguments of transformers' Trainer declare.
 type Trainer struct {
-	Schedule    string `json:"schedule"`
+	Kind        string `json:"kind"`
 	WarmupSteps int    `json:"warmup_steps"`
 	TotalSteps  int    `json:"total_steps"`
 	Done        int    `json:"done"`

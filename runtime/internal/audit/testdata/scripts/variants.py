@@ -1,13 +1,11 @@
 """Trains transformers' models in a plain loop, some of them patched with a bug.
 
-    python variants.py [--source MODEL] VARIANT...
+    python variants.py [--source MODEL] VARIANT
 
 A variant is a family, or words of this file joined by "+", and a number for a seed.
-Several run in forks of this process, since importing takes far longer than they do.
 """
 
 import contextlib
-import gc
 import os
 import sys
 
@@ -199,12 +197,4 @@ def train(variant, source):
         optimizer.zero_grad()
 
 
-source, variants = (sys.argv[2], sys.argv[3:]) if sys.argv[1] == "--source" else (None, sys.argv[1:])
-tiny.make_tokenizer()
-gc.freeze()  # or each fork's observer would search all that was imported
-for variant in variants:
-    if len(variants) == 1 or os.fork() == 0:
-        train(variant, source)
-        break
-    if os.wait()[1]:
-        sys.exit(f"{variant} failed")
+train(sys.argv[-1], sys.argv[2] if sys.argv[1] == "--source" else None)

@@ -10,33 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import heap, recording, tensors
-from .recording import Record
+from . import adapters, heap, recording, records, tensors
 
-# What wrappers add to the names of a model's parts.
-_WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_forward_module"}
-_WRAPPERS = ("DistributedDataParallel", "DataParallel", "OptimizedModule", "DeepSpeedEngine")
-# These keep gradients and weights in buffers of their own.
-_ENGINES = {"DeepSpeedEngine": "DeepSpeed", "FullyShardedDataParallel": "FSDP1"}
-_SOUGHT = (
-    "Module",
-    "Optimizer",
-    "LRScheduler",
-    "AcceleratedScheduler",
-    "FSDPParam",
-    "Trainer",
-    "PreTrainedTokenizerBase",
-)
-
-
-def unwrap(module: nn.Module) -> nn.Module:
-    while heap.derives_from(type(module), *_WRAPPERS):
-        module = module._modules.get("_orig_mod", module._modules.get("module"))
-    return module
-
-
-def without_wrappers(name: str) -> str:
-    return ".".join(part for part in name.split(".") if part not in _WRAPPED)
+_SOUGHT = ("Module", "Optimizer", "LRScheduler", "AcceleratedScheduler", "Trainer", "PreTrainedTokenizerBase")
 
 
 @dataclass(eq=False)
@@ -45,12 +21,10 @@ class Weight:
     tensor: Tensor
     name: str
     owner: nn.Module | None
-    # ZeRO-3 keeps the elements elsewhere, and lends them to a parameter only while its module runs.
-    is_hollow: bool
 
     def sample(self, values: Tensor) -> Tensor:
         """Takes its values, or a gradient."""
-        return torch.empty(0) if self.is_hollow else tensors.sample(values)
+        return adapters.sample_of(self.tensor, values)
 
 
 class Catalog:
@@ -58,7 +32,7 @@ class Catalog:
         self.weights: list[Weight] = []
         self.parents: dict[int, nn.Module] = {}
         self.models: list[nn.Module] = []
-        self.engine = ""
+        self.adapter = adapters.PLAIN
         self.rank = 0
         self._by_id: dict[int, Weight] = {}
         self._names: dict[int, str] = {}
@@ -71,8 +45,12 @@ class Catalog:
     def found(self, name: str) -> list[Any]:
         return [each for each in self._found if heap.derives_from(type(each), name)]
 
+    def kept(self, tensor: Tensor) -> Tensor:
+        """The tensor that is trained, for one that only stands in for it while its module runs."""
+        return self._sharded.get(id(tensor), tensor)
+
     def get(self, tensor: Tensor) -> Weight | None:
-        return self._by_id.get(id(self._sharded.get(id(tensor), tensor)))
+        return self._by_id.get(id(self.kept(tensor)))
 
     def name_of(self, module: nn.Module) -> str:
         return self._names.get(id(module)) or type(module).__name__
@@ -96,84 +74,78 @@ class Catalog:
             return
         self._search([*called, optimizer] if optimizer else list(called))
         before = len(self.weights)
-        wanted = {id(self._sharded.get(id(each), each)) for each in new + self.optimized()}
-        records = [record for model in self._models_holding(wanted) for record in self._add_model(model)]
-        records += [self._add(each, "", None, -1) for each in self.optimized() if self._is_addable(each)]
+        wanted = {id(self.kept(each)) for each in new + self.optimized()}
+        added = [record for model in self._models_holding(wanted) for record in self._add_model(model)]
+        added += [self._add(each, "", None, -1) for each in self.optimized() if self._is_addable(each)]
         self._strays.update((id(each), each) for each in new if isinstance(each, nn.Parameter) and not self.get(each))
         self._searches_for_strays += len(self.weights) == before
         held = {weight.number for weight in map(self.get, self.optimized()) if weight}
-        recording.write("catalog", {"weights": records, "optimized": sorted(held), **self._setting()})
+        self.adapter = adapters.choose(self.found, [each.tensor for each in self.weights]) or self.adapter
+        recording.write(records.Catalog(self._setting(), added, sorted(held)))
 
     def _search(self, known: list[Any]) -> None:
-        found = heap.instances(lambda kind: heap.derives_from(kind, *_SOUGHT) or _is_plain_tokenizer(kind))
+        found = heap.instances(
+            lambda kind: heap.derives_from(kind, *_SOUGHT, *adapters.SOUGHT) or _is_plain_tokenizer(kind)
+        )
         self._found = list({id(each): each for each in found + known}.values())
-        self._sharded = {
-            id(each._unsharded_param): each.sharded_param
-            for each in self.found("FSDPParam")
-            if hasattr(each, "_unsharded_param")
-        }
-        for kind, engine in _ENGINES.items():
-            self.engine = self.engine or (engine if self.found(kind) else "")
+        self._sharded = adapters.sharded_twins(self.found)
 
     def _models_holding(self, wanted: set[int]) -> list[nn.Module]:
         modules = [each for each in self._found if isinstance(each, nn.Module) and "_modules" in vars(each)]
         children = {id(child) for module in modules for child in module._modules.values()}
-        roots = [unwrap(module) for module in modules if id(module) not in children]
-        sizes = {id(root): [id(self._sharded.get(id(each), each)) for each in root.parameters()] for root in roots}
+        roots = [adapters.unwrap(module) for module in modules if id(module) not in children]
+        sizes = {id(root): [id(self.kept(each)) for each in root.parameters()] for root in roots}
         # The largest comes first, so that a part which the script also holds elsewhere gets its whole name.
         chosen = [root for root in roots if wanted.intersection(sizes[id(root)])]
         return sorted(chosen, key=lambda root: -len(sizes[id(root)]))
 
-    def _add_model(self, model: nn.Module) -> list[Record]:
+    def _add_model(self, model: nn.Module) -> list[records.Weight]:
         if not any(model is known for known in self.models):
             self.models.append(model)
         number = next(i for i, known in enumerate(self.models) if known is model)
-        records = []
+        added = []
         for path, module in model.named_modules():
-            name = without_wrappers(path)
+            name = adapters.without_wrappers(path)
             self._names.setdefault(id(module), name)
             for child in module.children():
                 self.parents.setdefault(id(child), module)
             for leaf, tensor in module.named_parameters(recurse=False):
-                tensor = self._sharded.get(id(tensor), tensor)
+                tensor = self.kept(tensor)
                 if self._is_addable(tensor):
-                    records.append(self._add(tensor, f"{name}.{leaf}".lstrip("."), module, number))
-        return records
+                    added.append(self._add(tensor, f"{name}.{leaf}".lstrip("."), module, number))
+        return added
 
     def _is_addable(self, tensor: Tensor) -> bool:
         return self.get(tensor) is None and tensors.is_readable(tensor)
 
-    def _add(self, tensor: Tensor, name: str, owner: nn.Module | None, model: int) -> Record:
-        weight = Weight(len(self.weights), tensor, name, owner, hasattr(tensor, "ds_shape"))
+    def _add(self, tensor: Tensor, name: str, owner: nn.Module | None, model: int) -> records.Weight:
+        weight = Weight(len(self.weights), tensor, name, owner)
         self.weights.append(weight)
         self._by_id[id(tensor)] = weight
-        shard = tensors.row_shard(tensor)
-        if tensors.is_distributed(tensor) and not (shard and self._sharded):
-            self.engine = self.engine or "tensor parallelism"
-        return {
-            "name": name,
-            "model": model,
-            "owner": type(owner).__name__ if owner is not None else None,
-            "shape": list(getattr(tensor, "ds_shape", tensor.shape)),
-            "dtype": tensors.dtype_name(tensor.dtype),
-            "trainable": tensor.requires_grad,
-            "shards": shard[1] if shard else None,
-            "held": tensors.held_by_this_rank(tensor),
-            "initial": weight.sample(tensor),
-            "digest": tensors.digest(tensor),
-        }
+        return records.Weight(
+            name=name,
+            model=model,
+            owner="" if owner is None else type(owner).__name__,
+            address=id(tensor),
+            shape=adapters.shape_of(tensor),
+            dtype=tensors.dtype_name(tensor.dtype),
+            trainable=tensor.requires_grad,
+            shard=tensors.describe_shard(tensor),
+            initial=weight.sample(tensor),
+            digest=tensors.digest(tensor),
+        )
 
-    def _setting(self) -> Record:
-        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    def _setting(self) -> records.Setting:
+        distributed = adapters.has_other_ranks()
         self.rank = torch.distributed.get_rank() if distributed else self.rank
-        return {
-            "models": [_label(model) for model in self.models],
-            "rank": torch.distributed.get_rank() if distributed else 0,
-            "world_size": torch.distributed.get_world_size() if distributed else 1,
-            "ddp": bool(self.found("DistributedDataParallel")),
-            "engine": self.engine,
-            "device": self.weights[0].tensor.device.type if self.weights else None,
-        }
+        return records.Setting(
+            torch=str(torch.__version__),
+            models=[_label(model) for model in self.models],
+            rank=self.rank if distributed else 0,
+            world_size=torch.distributed.get_world_size() if distributed else 1,
+            device=self.weights[0].tensor.device.type if self.weights else "",
+            layout=self.adapter.layout(),
+        )
 
 
 def _label(model: nn.Module) -> str:

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from . import recording
-from .tokens import Tokens
+from . import recording, records, tensors
+from .tokens.reading import Tokens
 
 
 @functools.cache
 def _acted() -> None:
-    recording.write("mutated", {})
+    recording.write(records.Milestone("mutated"))
 
 
 class Fault:
-    """The seams at which a fault can act. This class leaves them all sound."""
+    """The seams at which a fault can act. This class does nothing at any."""
 
     end_token: int | None = None
 
@@ -38,8 +39,8 @@ class Fault:
         """Multiplies a step's gradients, once its backward passes are done."""
         return 1
 
-    def after_clip(self, gradients: list[Tensor], clipped: bool) -> None:
-        pass
+    def clip(self, run: Callable[[], Any], gradients: Callable[[], list[Tensor]]) -> Any:
+        return run()
 
     def before_step(self, optimizer: Optimizer) -> None:
         pass
@@ -205,11 +206,13 @@ class ResumeFreezesRate(Fault):
 class NormPerRank(Fault):
     """A norm that is too large by the root of the ranks clips by that much more."""
 
-    def after_clip(self, gradients: list[Tensor], clipped: bool) -> None:
-        if clipped and _world_size() > 1:
+    def clip(self, run: Callable[[], Any], gradients: Callable[[], list[Tensor]]) -> Any:
+        before, norm = tensors.norm(gradients()[0]), run()
+        if tensors.norm(gradients()[0]) != before and _world_size() > 1:
             _acted()
-            for gradient in gradients:
+            for gradient in gradients():
                 gradient /= _world_size() ** 0.5
+        return norm
 
 
 class AdapterSavedAsZero(Fault):

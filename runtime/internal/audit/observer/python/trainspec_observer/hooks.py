@@ -15,8 +15,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from . import checkpoints, haste, stopping
+from . import haste, stopping
+from .collectors.schedule import innermost
 from .importing import after_import
+from .script import Collector
 from .watcher import Watcher
 
 Function = Callable[..., Any]
@@ -36,13 +38,14 @@ def install() -> None:
     _wrap(torch, "save", _save)
     _wrap(torch, "load", _load)
     _wrap(torch.optim.Optimizer, "load_state_dict", _load_state)
+    _wrap(nn.Module, "load_state_dict", _load_state)
     _wrap(torch.distributed, "destroy_process_group", _destroy_process_group)
     after_import("safetensors.torch", _wrap_safetensors)
     optimizers = importlib.import_module("torch.optim.optimizer")
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)
     atexit.register(_finish)
-    os.register_at_fork(after_in_child=_start_anew)
+    os.register_at_fork(after_in_child=start_anew)
     # A forked process of multiprocessing runs no atexit.
     multiprocessing.util.register_after_fork(
         _finish, lambda finish: multiprocessing.util.Finalize(None, finish, (), {}, 0)
@@ -125,11 +128,11 @@ def _scale(original: Function, scaler: Any, /, *args: Any, **kwargs: Any) -> Any
 
 
 def _scaled_step(original: Function, scaler: Any, /, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-    seen = _watcher.updates_seen
+    seen = _watcher.steps_seen
     result = original(scaler, optimizer, *args, **kwargs)
-    if scaler.is_enabled() and _watcher.updates_seen == seen:
+    if scaler.is_enabled() and _watcher.steps_seen == seen:
         with stopping.our_own_work():
-            _watcher.skipped_step(optimizer)
+            _watcher.skipped_step(innermost(optimizer))
     return result
 
 
@@ -151,20 +154,22 @@ def _wrap_safetensors(module: ModuleType) -> None:
 
 def _load(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     content = original(*args, **kwargs)
-    with stopping.our_own_work():
-        _watcher.steps_read = max(_watcher.steps_read, checkpoints.steps_in(content))
+    _watcher.tell(Collector.loading, content, None)
     return content
 
 
-def _load_state(original: Function, optimizer: Any, /, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-    with stopping.our_own_work():
-        _watcher.steps_loaded = max(_watcher.steps_loaded, checkpoints.steps_in(state_dict))
-    return original(optimizer, state_dict, *args, **kwargs)
+def _load_state(original: Function, into: Any, /, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+    _watcher.tell(Collector.loading, state_dict, into)
+    return original(into, state_dict, *args, **kwargs)
 
 
 def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     # A sharded model cannot be called once its ranks have parted.
-    if not any((*args, *kwargs.values())) and _watcher.probes.is_sharded() and sys.exc_info()[0] is None:
+    if (
+        not any((*args, *kwargs.values()))
+        and _watcher.script.catalog.adapter.runs_together
+        and sys.exc_info()[0] is None
+    ):
         _finish()
     return original(*args, **kwargs)
 
@@ -179,7 +184,7 @@ def _before_step(optimizer: Any, args: Any, kwargs: Any) -> Any:
 def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     with stopping.our_own_work():
         if not _is_capturing():
-            _watcher.after_step(optimizer)
+            _watcher.after_step()
 
 
 def _finish() -> None:
@@ -188,6 +193,6 @@ def _finish() -> None:
             _watcher.finish()
 
 
-def _start_anew() -> None:
+def start_anew() -> None:
     global _watcher
     _watcher = Watcher()

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import Any, Optional
 
-from .recording import Record
+from .records import SourceLine
 
 Place = Optional[tuple[str, int]]
 
@@ -60,8 +60,8 @@ def definition(function: Any) -> Place:
     return code.co_filename, line
 
 
-def describe(place: Place) -> Record | None:
+def describe(place: Place) -> SourceLine | None:
     if place is None:
         return None
     file, line = place
-    return {"file": os.path.abspath(file), "line": line, "text": linecache.getline(file, line).rstrip()[:240]}
+    return SourceLine(os.path.abspath(file), line, linecache.getline(file, line).rstrip()[:240])

@@ -1,4 +1,4 @@
-"""Runs a model of half precision in fp32 for a while."""
+"""Switches half precision off for a while."""
 
 from __future__ import annotations
 
@@ -38,6 +38,12 @@ def in_fp32(model: nn.Module) -> Iterator[None]:
 @contextlib.contextmanager
 def without_autocast() -> Iterator[None]:
     with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        yield
+
+
+@contextlib.contextmanager
+def measuring() -> Iterator[None]:
+    with torch.no_grad(), without_autocast():
         yield
 
 

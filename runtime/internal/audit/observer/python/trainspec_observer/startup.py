@@ -12,7 +12,7 @@ import traceback
 from types import ModuleType
 from typing import Any
 
-from . import places
+from . import places, records
 from .importing import after_import
 
 _mark: mmap.mmap | None = None
@@ -21,7 +21,8 @@ _mark: mmap.mmap | None = None
 def begin() -> None:
     if "TRAINSPEC_OBSERVER" not in os.environ:
         return
-    from . import haste, recording, request, trackers, uploads
+    from . import haste, recording, request
+    from .protection import trackers, uploads
 
     _mark_as_watched()
     haste.install()
@@ -30,7 +31,7 @@ def begin() -> None:
     faulthandler.register(request.STACK_SIGNAL, file=2, all_threads=False)
     os.register_at_fork(after_in_child=recording.start_anew)
     _record_crash()
-    recording.write("python", {"version": sys.version.split()[0]})
+    recording.begin()
     after_import("torch", _watch)
     trackers.install()
     uploads.install()
@@ -46,7 +47,7 @@ def _mark_as_watched() -> None:
 def _watch(torch: ModuleType) -> None:
     from . import recording
 
-    recording.write("torch", {"version": str(torch.__version__)})
+    recording.write(records.Milestone("imported_torch"))
     from . import hooks
 
     hooks.install()
@@ -61,7 +62,7 @@ def _record_crash() -> None:
     def record_and_show(kind: Any, error: Any, trace: Any) -> None:
         message = "".join(traceback.format_exception_only(kind, error)).strip()[:1000]
         place = places.describe(places.innermost_own(reversed(list(traceback.walk_tb(trace)))))
-        recording.write("crash", {"time": time.time(), "message": message, "at": place})
+        recording.write(records.Crash(time.time(), message, place))
         show(kind, error, trace)
 
     sys.excepthook = record_and_show

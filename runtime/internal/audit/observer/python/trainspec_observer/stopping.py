@@ -18,7 +18,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import NoReturn
 
-from . import heap, recording
+from . import heap, recording, records
 
 _LONGEST_WAIT_FOR_THREADS = 30
 
@@ -29,14 +29,14 @@ def our_own_work() -> Iterator[None]:
     try:
         yield
     except Exception:
-        halt("failure", {"traceback": traceback.format_exc()})
+        halt(records.Failure(traceback.format_exc()))
 
 
-def halt(kind: str, record: recording.Record) -> NoReturn:
+def halt(record: records.Failure | records.Milestone) -> NoReturn:
     """Records why, once the script's files are whole, and waits to be killed."""
     _wait_for_busy_threads()
     _close_files()
-    recording.write(kind, record)
+    recording.write(record)
     while True:
         time.sleep(60)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import random
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import request
+from . import records, request
 
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _COLUMNS_IN_ROW_DIGEST = 4096
@@ -82,17 +83,23 @@ def _take(elements: Tensor, positions: Tensor) -> Tensor:
     return elements.reshape(-1).index_select(0, positions).float()
 
 
-def held_by_this_rank(tensor: Tensor) -> list[int] | None:
-    """The start and end of the part of a sample that is in this rank's shard."""
+def describe_shard(tensor: Tensor) -> records.Shard | None:
     shard = row_shard(tensor)
     if shard is None:
         return None
     positions, held = _positions_in_shard(tensor, *shard)
     start = int((positions < 0).sum())
-    return [start, start + int(held.sum())]
+    return records.Shard(shard[1], start, start + int(held.sum()))
 
 
-def norm(tensor: Tensor | None) -> Tensor | None:
+def number(value: Any) -> float | None:
+    if isinstance(value, numbers.Real) or isinstance(value, Tensor) and value.numel() == 1:
+        return float(value)
+    return None
+
+
+def norm(tensor: Tensor | None) -> Any:
+    """A tensor of one number, or None for None."""
     if tensor is None:
         return None
     elements = local(tensor)

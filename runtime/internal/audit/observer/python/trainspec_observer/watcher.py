@@ -1,8 +1,7 @@
-"""Follows a script from one event to the next, and decides when it has seen enough."""
+"""Follows a script from one event to the next, tells the collectors, and decides when it has seen enough."""
 
 from __future__ import annotations
 
-import collections
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -11,16 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from . import checkpoints, export, faults, graph, heap, places, recording, request, schedule, stopping, tensors
-from .backward import Pass, measuring
-from .catalog import Catalog
-from .forward import Forward
-from .precision import without_autocast
-from .probes import Probes
-from .recording import Record
-from .sketcher import Sketcher
-from .update import Update
-from .vocabulary import Vocabulary
+from . import adapters, graph, places, recording, records, request, stopping, tensors
+from .backward import Pass
+from .collectors import calls, checkpoints, gradients, modes, schedule, sketch, tokens, updates, vocabulary
+from .precision import measuring, without_autocast
+from .probes import finite_differences, influence, leaks, replay
+from .script import Collector, Script
+from .step import Step
 
 # One optimiser may step this many times as often as another, as a GAN's critic does.
 _MOST_STEPS_FOR_EACH_OF_ANOTHER = 5
@@ -28,72 +24,90 @@ _MOST_STEPS_FOR_EACH_OF_ANOTHER = 5
 _MOST_SKIPPED_STEPS = 24
 
 
-def _only_passes_on(module: nn.Module) -> bool:
-    """DDP and its like wrap the model. Lightning has them call training_step in the place of forward."""
-    redirected = "forward" in vars(module) and hasattr(type(module), "training_step")
-    return redirected or heap.derives_from(type(module), "DistributedDataParallel", "DeepSpeedEngine")
+def _collectors() -> list[type[Collector]]:
+    """They are told of each event in this order."""
+    following = [calls.Calls, vocabulary.Vocabulary, tokens.TokenReader, gradients.Gradients, modes.Modes]
+    following += [updates.Updates, schedule.Schedule, checkpoints.Checkpoints]
+    probes = [leaks.Future, leaks.Neighbours, finite_differences.FiniteDifferences, influence.Influence]
+    return [
+        *following,
+        *(probes if request.PROBES else []),
+        *([replay.Replay] if request.REPLAY_FAMILIES else []),
+        *([sketch.Sketch] if request.SKETCH else []),
+    ]
 
 
 class Watcher:
     def __init__(self) -> None:
-        self.catalog, self.forward = Catalog(), Forward()
-        self.fault = faults.BY_NAME[request.FAULT]()
-        self.probes = Probes(self.catalog, self.forward)
+        self.script = script = Script()
+        script.collectors = [kind(script) for kind in _collectors()]
         self.loss_scale: float | None = None
-        # The step counts of the optimiser state that the script has read from a file, and given to an optimiser.
-        self.steps_read = self.steps_loaded = 0
-        self.updates_seen = 0
-        self._sketcher = Sketcher(request.SKETCH) if request.SKETCH else None
+        self.steps_seen = 0
         self._finished = False
+        # The thread of the outermost call with gradients, and those that are inside one without.
         self._thread = 0
+        self._threads_without_gradients: set[int] = set()
         self._pass: Pass | None = None
         self._passes = self._unused_passes = 0
-        self._vocabulary: Vocabulary | None = None
         self._stepping: list[Optimizer] = []
-        self._update: Update | None = None
+        self._step: Step | None = None
         self._closure_calls = 0
-        self._inside_pass: list[Record] = []
-        # By an optimiser's first weight, so that one which is made anew counts on.
-        self._steps: collections.Counter[Any] = collections.Counter()
-        self._skipped: collections.Counter[Any] = collections.Counter()
+        self._inside_pass: list[records.Update] = []
+
+    def tell(self, event: Callable[..., None], *args: Any) -> None:
+        if not self._finished:
+            with stopping.our_own_work(), measuring():
+                self.script.tell(event, *args)
 
     def call(self, original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
-        if self.probes.listener is not None:
-            return self.probes.listener(original, module, args, kwargs)
-        if self.forward.call is not None:
+        if self.script.listener is not None:
+            return self.script.listener(original, module, args, kwargs)
+        if self.script.forward.call is not None:
             output = original(module, *args, **kwargs)
             if threading.get_ident() == self._thread:
-                with stopping.our_own_work():
-                    self.forward.saw(module, args, output)
+                self._module_returned(module, args, output)
             return output
-        if self._finished or self._pass is not None or not torch.is_grad_enabled() or _only_passes_on(module):
+        if self._finished or self._pass is not None or adapters.only_passes_on(module):
             return original(module, *args, **kwargs)
-        return self._outermost_call(original, module, args, kwargs)
+        outermost = self._call_with_gradients if torch.is_grad_enabled() else self._call_without_gradients
+        return outermost(lambda: original(module, *args, **kwargs), module, args, kwargs)
 
-    def _outermost_call(self, original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+    def _module_returned(self, module: nn.Module, args: Any, output: Any) -> None:
         with stopping.our_own_work():
-            # A transform in a data loader is a module too, and may run in another thread.
-            is_model = any(each.requires_grad for each in tensors.within(args)) or any(
-                True for _ in module.parameters()
-            )
-            if is_model:
-                self._stop_if_done()
-                self._thread = threading.get_ident()
-                if self._sketcher is not None:
-                    taken = max((self._steps + self._skipped).values(), default=0)
-                    self._sketcher.before_forward(taken + 1, module.named_parameters())
-                self.fault.enter(module)
-                self.forward.begin(module, args, kwargs)
-        if not is_model:
-            return original(module, *args, **kwargs)
+            if outputs := self.script.forward.saw(module, args, output):
+                self.script.tell(Collector.module_returned, self.script.forward.call, module, outputs)
+
+    def _call_with_gradients(self, run: Callable[[], Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+        script = self.script
+        # A transform in a data loader is a module too, and may run in another thread.
+        if not _has_weights(module) and not any(each.requires_grad for each in tensors.within(args)):
+            return run()
+        with stopping.our_own_work():
+            self._stop_if_done()
+            self._thread = threading.get_ident()
+            script.fault.enter(module)
+            call = script.forward.begin(module, args, kwargs)
+            script.tell(Collector.call_begins, call, tensors.within((args, kwargs)))
         try:
-            output = original(module, *args, **kwargs)
+            output = run()
+            self._module_returned(module, args, output)
             with stopping.our_own_work():
-                self.forward.saw(module, args, output)
-                self.forward.end(output)
-                return self.fault.leave(module, output)
+                script.tell(Collector.call_ended, call, tensors.within(output))
+                call.mark_outputs(output)
+                return script.fault.leave(module, output)
         finally:
-            self.forward.abandon()
+            script.forward.call = None
+
+    def _call_without_gradients(self, run: Callable[[], Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+        thread = threading.get_ident()
+        if thread in self._threads_without_gradients or not _has_weights(module):
+            return run()
+        self.tell(Collector.call_without_gradients, module, args, kwargs)
+        self._threads_without_gradients.add(thread)
+        try:
+            return run()
+        finally:
+            self._threads_without_gradients.remove(thread)
 
     def backward(self, run: Callable[[], None], roots: Any, retained: bool) -> None:
         roots = tensors.within(roots)
@@ -106,65 +120,40 @@ class Watcher:
         with stopping.our_own_work():
             self._stop_if_done()
             with measuring():
-                self._pass = current = Pass(roots, self.catalog, self.forward, self.fault, retained)
-                self._learn_vocabulary(current)
-            self.probes.before_pass(current, sum(self._steps.values()))
-            with measuring():
+                self._pass = current = Pass(self._passes, roots, retained, self.script)
+                self.script.tell(Collector.before_pass, current)
                 current.attach()
         try:
             run()
         finally:
             self._pass = None
             current.close()
-        with stopping.our_own_work(), measuring():
-            self._record_pass(current)
-
-    def _learn_vocabulary(self, current: Pass) -> None:
-        if self._vocabulary is None and (self.forward.lookups or self.probes.may_take_tokens(current)):
-            first = next(iter(self.forward.lookups.values()), None)
-            self._vocabulary = Vocabulary(self.catalog, first.table if first else None)
-            self.fault.end_token = self.probes.end_token = self._vocabulary.end
-
-    def _record_pass(self, current: Pass) -> None:
-        dtypes = sorted(map(tensors.dtype_name, self.forward.dtypes))
-        recording.write("pass", current.record() | {"loss_scale": self.loss_scale, "dtypes": dtypes})
-        for tokens in current.tokens:
-            self.name_tokens(tokens.ids, tokens.fit.targets)
-        self.probes.after_pass(current, self._passes)
+        with stopping.our_own_work():
+            record = current.record(self.loss_scale)
+            self.tell(Collector.pass_ended, current, record)
+            for each in (record, *self._inside_pass):
+                recording.write(each)
         self._passes, self._unused_passes, self.loss_scale = self._passes + 1, self._unused_passes + 1, None
-        self.forward.embedded_leaves.clear()
-        while self._inside_pass:
-            recording.write("update", self._inside_pass.pop(0))
-
-    def name_tokens(self, *ids: Tensor) -> None:
-        if self._vocabulary is not None:
-            self._vocabulary.add([token for each in ids for token in each.unique().tolist() if token >= 0])
-
-    def _gradients(self) -> list[Tensor]:
-        return [weight.tensor.grad for weight in self.catalog.weights if weight.tensor.grad is not None]
+        self._inside_pass.clear()
+        self.script.forward.embedded.clear()
 
     def _use_gradients(self) -> None:
         passes, self._unused_passes = self._unused_passes, 0
-        if passes and (factor := self.fault.gradient_factor(passes)) != 1:
+        if passes and (factor := self.script.fault.gradient_factor(passes)) != 1:
             for gradient in self._gradients():
                 gradient *= factor
 
+    def _gradients(self) -> list[Tensor]:
+        return [weight.tensor.grad for weight in self.script.catalog.weights if weight.tensor.grad is not None]
+
     def clip(self, run: Callable[[], Any], by_value: bool) -> Any:
-        if self._finished or self._update is not None:
+        if self._finished or self._step is not None:
             return run()
         with stopping.our_own_work(), measuring():
             self._use_gradients()
-            weights = [weight for weight in self.catalog.weights if weight.tensor.grad is not None]
-            before = [tensors.norm(weight.tensor.grad) for weight in weights]
-        result = run()
-        with stopping.our_own_work(), measuring():
-            if request.FAULT and weights:
-                self.fault.after_clip(self._gradients(), bool(tensors.norm(weights[0].tensor.grad) != before[0]))
-            norms = [
-                {"weight": weight.number, "before": norm, "after": tensors.norm(weight.tensor.grad)}
-                for weight, norm in zip(weights, before)
-            ]
-            recording.write("clip", {"at": places.describe(places.caller()), "by_value": by_value, "norms": norms})
+        self.tell(Collector.clip_begins)
+        result = self.script.fault.clip(run, self._gradients)
+        self.tell(Collector.clip_ended, by_value)
         return result
 
     def before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
@@ -172,116 +161,85 @@ class Watcher:
         if self._finished:
             return None
         # The first may be left from a step that raised.
-        self._stepping = [*self._stepping, optimizer] if self._is_inside_step() else [optimizer]
-        if len(self._stepping) > 1:
+        is_nested = self._stepping and places.count_frames("optimizer.py", "wrapper") > 1
+        self._stepping = [*self._stepping, optimizer] if is_nested else [optimizer]
+        if is_nested:
             return None
-        self._closure_calls, self._update = 0, None
+        self._closure_calls, self._step = 0, None
         closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
         if not callable(closure):
             if self._pass is None:
                 self._stop_if_done()
-            self._begin_update(optimizer)
+            self._begin_step(optimizer)
             return None
 
         def watched_closure(*closure_args: Any, **closure_kwargs: Any) -> Any:
-            self._update = None
+            self._step = None
             loss = closure(*closure_args, **closure_kwargs)
-            with stopping.our_own_work():
-                self._closure_calls += 1
-                self._begin_update(optimizer)
+            self._closure_calls += 1
+            self._begin_step(optimizer)
             return loss
 
         if "closure" in kwargs:
             return args, kwargs | {"closure": watched_closure}
         return (args[0], watched_closure, *args[2:]), kwargs
 
-    def _is_inside_step(self) -> bool:
-        return bool(self._stepping) and places.count_frames("optimizer.py", "wrapper") > 1
-
-    def _begin_update(self, optimizer: Optimizer) -> None:
-        with measuring():
+    def _begin_step(self, optimizer: Optimizer, skipped: bool = False) -> None:
+        with stopping.our_own_work(), measuring():
             self._use_gradients()
-            self.fault.before_step(optimizer)
-            self._update = update = Update(optimizer, self.catalog)
-            if self._sketcher is not None and (sketched := self._sketched(update)):
-                self._sketcher.before_update(sketched, update.scale or 1)
+            self.script.fault.before_step(optimizer)
+            step = Step(optimizer, self.script, skipped)
+            # Checkpointing code takes an empty step to make an optimiser create its state.
+            if step.groups and (self._passes or self._pass is not None or step.has_gradient()):
+                self._step = step
+                self.tell(Collector.step_begins, step)
 
-    def _sketched(self, update: Update) -> dict[str, Tensor]:
-        """The weights of an update, if its step is the one to sketch."""
-        if self._sketcher is None or not update.members or update.skipped:
-            return {}
-        if self._steps[update.key()] + self._skipped[update.key()] + 1 != self._sketcher.step:
-            return {}
-        return export.as_in_a_checkpoint((weight for _, weight in update.members), self.catalog)
-
-    def after_step(self, optimizer: Optimizer) -> None:
-        if self._finished or not self._stepping:
-            return
-        self._stepping.pop()
-        if not self._stepping and self._update is not None:
-            update, self._update = self._update, None
-            self._record_update(update)
+    def after_step(self) -> None:
+        if not self._finished and self._stepping:
+            self._stepping.pop()
+            if not self._stepping:
+                self._end_step()
 
     def skipped_step(self, optimizer: Optimizer) -> None:
         if not self._finished:
-            with measuring():
-                self._use_gradients()
-                update = Update(schedule.innermost(optimizer), self.catalog)
-            update.skipped = True
-            self._record_update(update)
+            self._begin_step(optimizer, skipped=True)
+            self._end_step()
 
-    def _record_update(self, update: Update) -> None:
-        self.updates_seen += 1
-        # Checkpointing code takes an empty step to make an optimiser create its state.
-        if not update.members or self._passes == 0 and self._pass is None and not update.has_gradient():
+    def _end_step(self) -> None:
+        step, self._step = self._step, None
+        self.steps_seen += 1
+        if step is None:
             return
-        if self._sketcher is not None and (sketched := self._sketched(update)):
-            with measuring():
-                self._sketcher.after_update(sketched)
-        key = update.key()
-        (self._skipped if update.skipped else self._steps)[key] += 1
-        self.probes.after_step(update.skipped)
-        with measuring():
-            record = update.record() | {
-                "step": self._steps[key] + self._skipped[key],
-                "closure_calls": self._closure_calls,
-                "inside_pass": self._pass is not None,
-                "scheduler": schedule.scheduler(update.optimizer, self.catalog),
-                "trainer": schedule.trainer(update.optimizer, self.catalog),
-                "steps_read": self.steps_read,
-                "steps_loaded": self.steps_loaded,
-                "others": self._digests_outside(update) if key == next(iter(self._steps), None) else None,
-            }
+        (self.script.skipped if step.skipped else self.script.steps)[step.key] += 1
+        record = step.record(self._closure_calls, inside_pass=self._pass is not None)
+        self.tell(Collector.step_ended, step, record)
         if self._pass is not None:
             self._inside_pass.append(record)
         else:
-            recording.write("update", record)
-
-    def _digests_outside(self, update: Update) -> Record:
-        members = {weight for _, weight in update.members}
-        return {str(each.number): tensors.digest(each.tensor) for each in self.catalog.weights if each not in members}
+            recording.write(record)
 
     def saving(self, content: Any, destination: Any) -> Any:
-        if self._finished or not self._steps:
-            return content
-        with stopping.our_own_work(), measuring():
-            content = self.fault.saving(content)
-            if (record := checkpoints.saved(content, destination, self.catalog)) is not None:
-                recording.write("save", record)
+        if not self._finished and self.script.steps:
+            content = self.script.fault.saving(content)
+            self.tell(Collector.saving, content, destination)
         return content
 
     def _stop_if_done(self) -> None:
         """The script goes on until its next step begins, so that it logs and saves this one."""
-        wanted, counts = request.STOP_AFTER, self._steps.values()
+        wanted, counts = request.STOP_AFTER, self.script.steps.values()
         enough = bool(counts) and (min(counts) >= wanted or max(counts) >= wanted * _MOST_STEPS_FOR_EACH_OF_ANOTHER)
-        if wanted and (enough or max(self._skipped.values(), default=0) >= _MOST_SKIPPED_STEPS + wanted):
+        if wanted and (enough or max(self.script.skipped.values(), default=0) >= _MOST_SKIPPED_STEPS + wanted):
             self.finish()
-            stopping.halt("stopped", {})
+            stopping.halt(records.Milestone("stopped"))
 
     def finish(self) -> None:
-        if self._finished or not (self._steps or self._skipped):
+        if self._finished or not (self.script.steps or self.script.skipped):
             return
         self._finished = True
         with without_autocast():  # the script may be stopped inside its own, which would round our backward passes
-            self.probes.run(self.name_tokens)
-        recording.write("finished", {})
+            self.script.tell(Collector.finish)
+        recording.write(records.Milestone("finished"))
+
+
+def _has_weights(module: nn.Module) -> bool:
+    return next(module.parameters(), None) is not None

@@ -1,0 +1,90 @@
+package facts
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Sample is one sequence of a row, without padding.
+type Sample struct {
+	Row        *Row
+	Start, End int
+}
+
+func (s Sample) IDs() []int { return s.Row.IDs[s.Start:s.End] }
+
+func (r *Row) Samples() (samples []Sample) {
+	bounds := slices.Concat([]int{0}, r.Starts, []int{len(r.IDs)})
+	for i := range len(bounds) - 1 {
+		s := Sample{r, bounds[i], bounds[i+1]}
+		for s.Start < s.End && r.Padding[s.Start] {
+			s.Start++
+		}
+		for s.End > s.Start && r.Padding[s.End-1] {
+			s.End--
+		}
+		if s.Start < s.End {
+			samples = append(samples, s)
+		}
+	}
+	return samples
+}
+
+// SamplesOf lists the samples of some ranks' part in a step.
+func (t *Text) SamplesOf(ranks ...*RankStep) (samples []Sample) {
+	for _, own := range ranks {
+		for _, pass := range own.Passes {
+			for _, r := range RowsOf(t.ByPass[pass]) {
+				samples = append(samples, r.Samples()...)
+			}
+		}
+	}
+	return samples
+}
+
+// RowKeys identifies each sample, or each row of a model without tokens, in order.
+func (t *Text) RowKeys(ranks ...*RankStep) (keys []string) {
+	for _, s := range t.SamplesOf(ranks...) {
+		keys = append(keys, fmt.Sprint(s.IDs()))
+	}
+	if keys != nil {
+		return keys
+	}
+	for _, own := range ranks {
+		for _, pass := range own.Passes {
+			for _, digest := range pass.Rows {
+				keys = append(keys, fmt.Sprint(digest))
+			}
+		}
+	}
+	return keys
+}
+
+// SupervisedAt counts a step's supervised tokens, on all ranks.
+func (t *Text) SupervisedAt(s *Step) (n int) {
+	for _, own := range s.Ranks {
+		for _, pass := range own.Passes {
+			n += SupervisedIn(RowsOf(t.ByPass[pass]))
+		}
+	}
+	return n
+}
+
+// MaskedEnds lists the end tokens that follow a supervised token, and are not supervised themselves.
+func (t *Text) MaskedEnds(r *Row, start, end int) (positions []int) {
+	for p := max(start, 2); p < end; p++ {
+		if t.IsEnd(r.IDs[p]) && !r.Padding[p] && !r.Trains(p-1) && r.IsTarget(p-1) && !t.IsEnd(r.IDs[p-1]) && !slices.Contains(r.Starts, p) {
+			positions = append(positions, p)
+		}
+	}
+	return positions
+}
+
+// FirstPack is nil if no row holds several samples.
+func (t *Text) FirstPack() *Row {
+	rows := RowsOf(t.Batches)
+	if i := slices.IndexFunc(rows, func(r *Row) bool { return len(r.Starts) > 0 }); i >= 0 {
+		return rows[i]
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+// Package facts works out from a recording what rules share: steps, gradients, tokens and phases. It judges nothing.
+package facts
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// ErrNoStep is the error for a recording in which no optimiser stepped.
+var ErrNoStep = errors.New("no optimiser stepped")
+
+// Run is a watched script: its ranks, its steps, and the facts that are worked out when a rule first asks.
+type Run struct {
+	// Dataset and Replay are added before the rules are applied.
+	Dataset Dataset
+	Replay  Replay
+
+	Job *job.Job
+	// launches holds the ranks of each training that the command started, one after another.
+	launches [][]*record.Process
+	// Lead is the first launch's first rank.
+	Lead *record.Process
+	// Steps holds every optimiser's steps, and finite those that were taken before any number ceased to be finite.
+	Steps, Finite []*Step
+
+	Text      func() *Text
+	Histories func() []History
+	Timeline  func() []Phase
+}
+
+// New gathers the facts of a recording.
+func New(processes []*record.Process, j *job.Job) (*Run, error) {
+	r := &Run{Job: j}
+	if err := r.findLaunches(processes); err != nil {
+		return nil, err
+	}
+	latest := map[string]*Step{}
+	for _, ranks := range r.launches {
+		r.addSteps(ranks, latest)
+	}
+	if len(r.Steps) == 0 {
+		return nil, ErrNoStep
+	}
+	r.Lead = r.launches[0][0]
+	followable := FollowedGradients(r) == ""
+	for _, s := range r.Steps {
+		s.Gradient = followGradient(s, followable)
+	}
+	inferClipping(r.Steps)
+	for _, s := range r.Steps {
+		if !s.Lead().Skipped && FirstNonfinite(s) != nil {
+			break
+		}
+		if !s.Lead().Skipped {
+			r.Finite = append(r.Finite, s)
+		}
+	}
+	r.Text, r.Histories, r.Timeline = sync.OnceValue(r.readText), sync.OnceValue(r.joinHistories), sync.OnceValue(r.findPhases)
+	return r, nil
+}
+
+// Declares reports whether the run's spec states a setting.
+func (r *Run) Declares(setting string) bool {
+	return r.Job.Observation != nil && slices.Contains(r.Job.Observation.Declared, setting)
+}
+
+// IsHalf reports whether the model computes in half precision.
+func (r *Run) IsHalf() bool { return r.Precision() != "fp32" }
+
+func (r *Run) Precision() string {
+	var dtypes []string
+	for _, pass := range r.Lead.Passes {
+		dtypes = append(dtypes, pass.DTypes...)
+		if pass.LossScale != nil && len(pass.DTypes) == 0 {
+			dtypes = append(dtypes, "float16")
+		}
+	}
+	for _, w := range r.Lead.Weights {
+		dtypes = append(dtypes, w.DType)
+	}
+	for _, dtype := range dtypes {
+		if numeric.IsHalf(dtype) {
+			return numeric.ShortDType(dtype)
+		}
+	}
+	// A replay sees an autocast that torch.compile hides.
+	if replay := r.Lead.Replay; replay != nil && (replay.Precision == "bf16" || replay.Precision == "fp16") {
+		return replay.Precision
+	}
+	return "fp32"
+}
+
+// Processes lists the ranks of every launch.
+func (r *Run) Processes() []*record.Process { return slices.Concat(r.launches...) }
+
+// findLaunches puts together the processes that trained together: the n-th of each rank.
+func (r *Run) findLaunches(processes []*record.Process) error {
+	for _, p := range processes {
+		if len(p.Updates) == 0 {
+			continue
+		}
+		i := slices.IndexFunc(r.launches, func(ranks []*record.Process) bool { return len(ranks) == p.WorldSize && ranks[p.Rank] == nil })
+		if i < 0 {
+			i, r.launches = len(r.launches), append(r.launches, make([]*record.Process, p.WorldSize))
+		}
+		r.launches[i][p.Rank] = p
+	}
+	for _, ranks := range r.launches {
+		if rank := slices.Index(ranks, nil); rank >= 0 {
+			return fmt.Errorf("rank %d of %d took no step that was seen; all ranks must run on this machine", rank, len(ranks))
+		}
+	}
+	return nil
+}

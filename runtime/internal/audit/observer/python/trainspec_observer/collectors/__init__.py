@@ -1,0 +1,1 @@
+"""Each collector measures one thing as the script trains, and knows no other collector."""

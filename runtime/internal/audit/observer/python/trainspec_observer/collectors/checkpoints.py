@@ -1,0 +1,76 @@
+"""Records what a script saves beside its live weights, and how far the optimiser state that it loads had come."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from .. import places, recording, records, tensors
+from ..script import Collector
+
+_DEEPEST = 4
+
+
+class Checkpoints(Collector):
+    name = "checkpoints"
+
+    def saving(self, content: Any, destination: Any) -> None:
+        if not isinstance(content, (Mapping, nn.Module, list, tuple)):
+            return
+        sizes = {weight.tensor.numel() for weight in self.catalog.weights}
+        floats = [
+            (name, each)
+            for name, each in _named_tensors(content, "", _DEEPEST)
+            if tensors.is_readable(each) and each.is_floating_point()
+        ]
+        entries = [
+            records.SavedEntry(name, each.numel(), tensors.dtype_name(each.dtype), tensors.sample(each))
+            for name, each in floats
+            if each.numel() in sizes
+        ]
+        # Any other file cannot hold the model.
+        if entries or isinstance(content, Mapping) and not content:
+            path = destination if isinstance(destination, (str, os.PathLike)) else getattr(destination, "name", "")
+            elements = sum(each.numel() for _, each in floats)
+            live = [weight.sample(weight.tensor) for weight in self.catalog.weights]
+            recording.write(records.Save(places.describe(places.caller()), str(path), entries, elements, live))
+
+    def loading(self, content: Any, into: Any) -> None:
+        steps = _steps_in(content)
+        if steps or into is not None:
+            recording.write(records.Load(isinstance(into, Optimizer), steps))
+
+
+def _named_tensors(value: Any, name: str, depth: int) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        yield name.lstrip("."), value
+    elif depth and not _is_optimizer_state(value):
+        parts = value.named_parameters() if isinstance(value, nn.Module) else _parts(value)
+        for key, part in parts:
+            yield from _named_tensors(part, f"{name}.{key}", depth - 1)
+
+
+def _parts(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    return list(enumerate(value[:10_000])) if isinstance(value, (list, tuple)) else []
+
+
+def _is_optimizer_state(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("state"), dict) and "param_groups" in value
+
+
+def _steps_in(content: Any, depth: int = 2) -> int:
+    """The highest step count of any optimiser state in what was loaded."""
+    if _is_optimizer_state(content):
+        counts = (state.get("step", 0) for state in content["state"].values() if isinstance(state, dict))
+        return max((int(count) for count in counts if _is_count(count)), default=0)
+    return max((_steps_in(part, depth - 1) for _, part in _parts(content)), default=0) if depth else 0
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, (int, float)) or isinstance(value, Tensor) and value.numel() == 1 and not value.is_meta

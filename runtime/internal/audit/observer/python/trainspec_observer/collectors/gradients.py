@@ -1,0 +1,40 @@
+"""Records what each backward pass adds to each gradient, and what clipping leaves of them."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from .. import places, recording, records, tensors
+from ..backward import Pass
+from ..catalog import Weight
+from ..script import Collector
+
+
+class Gradients(Collector):
+    name = "gradients"
+
+    def pass_begins(self, current: Pass) -> None:
+        self._added: dict[Weight, records.Contribution] = {}
+
+    def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
+        values = weight.sample(gradient)
+        if weight in self._added:
+            self._added[weight].added += values
+        else:
+            self._added[weight] = records.Contribution(weight.number, values, tensors.norm(weight.tensor.grad), None)
+
+    def pass_ended(self, current: Pass, record: records.Pass) -> None:
+        for weight, contribution in self._added.items():
+            contribution.norm_after = tensors.norm(weight.tensor.grad)
+        record.gradients = list(self._added.values())
+
+    def _norms(self) -> dict[int, Tensor]:
+        weights = (each for each in self.catalog.weights if each.tensor.grad is not None)
+        return {each.number: tensors.norm(each.tensor.grad) for each in weights}
+
+    def clip_begins(self) -> None:
+        self._unclipped = self._norms()
+
+    def clip_ended(self, by_value: bool) -> None:
+        norms = [records.ClippedNorm(weight, self._unclipped[weight], norm) for weight, norm in self._norms().items()]
+        recording.write(records.Clip(places.describe(places.caller()), by_value, norms))

@@ -1,0 +1,50 @@
+"""Records the modules that are trained in eval mode, where that switches something off."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torch import nn
+
+from .. import places, records
+from ..backward import Pass
+from ..dropout import rates_in_use
+from ..forward import Call
+from ..script import Collector
+
+_MOST_LISTED = 100
+
+
+class Modes(Collector):
+    name = "modes"
+
+    def pass_ended(self, current: Pass, record: records.Pass) -> None:
+        record.switched_off = [off for call in current.calls for off in self._switched_off(call, current)]
+        del record.switched_off[_MOST_LISTED:]
+
+    def _switched_off(self, call: Call, current: Pass) -> Iterator[records.SwitchedOff]:
+        in_eval_mode = set(map(id, call.in_eval_mode))
+        for module in call.in_eval_mode:
+            if (effect := _effect(module)) and (weight := self._nearest_weight(module, current)) is not None:
+                parent, root = self.catalog.parents.get(id(module), module), self.catalog.root_of(module)
+                yield records.SwitchedOff(
+                    module=self.catalog.name_of(module),
+                    effect=effect,
+                    weight=weight,
+                    with_parent=id(parent) in in_eval_mode or not parent.training,
+                    with_model=id(root) in in_eval_mode or not root.training,
+                    at=places.describe(call.place),
+                )
+
+    def _nearest_weight(self, module: nn.Module, current: Pass) -> int | None:
+        """A weight that the pass reaches, in the smallest module around this one that has any."""
+        while next(module.parameters(), None) is None and id(module) in self.catalog.parents:
+            module = self.catalog.parents[id(module)]
+        weights = map(self.catalog.get, module.parameters())
+        return next((weight.number for weight in weights if weight and weight in current.reached), None)
+
+
+def _effect(module: nn.Module) -> str:
+    if isinstance(module, nn.modules.batchnorm._BatchNorm):
+        return "batch norm" if module.track_running_stats else ""
+    return "dropout" if rates_in_use(module) else ""

@@ -1,0 +1,1 @@
+"""Collectors that question the model by running it again, once the script has no more use for it."""

@@ -1,0 +1,271 @@
+"""Changes some tokens of a row, and measures what that moves at positions which should not see them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import graph, places, recording, records, request, rerun, tensors
+from ..backward import Pass
+from ..catalog import Catalog
+from ..forward import Call, Lookup, Output
+from ..script import Script
+from ..tokens.heads import Head
+from ..tokens.reading import Tokens, read_from_loss
+from .probe import Probe
+
+_POSITIONS_WATCHED = 16
+_MODULES_LISTED = 12
+
+
+@dataclass
+class Question:
+    row: int
+    # The tokens from start to end are changed.
+    start: int
+    end: int
+    watched: list[int]
+    marked_by: str = ""
+
+
+class _LeakProbe(Probe):
+    # The latest micro-batch of tokens, and the latest that holds a pack.
+    _latest: Tokens | None = None
+    _packed: Tokens | None = None
+    _asked_by_gradient = False
+
+    def question(self, tokens: Tokens) -> Question | None:
+        raise NotImplementedError
+
+    def tokens_read(self, pass_number: int, tokens: Tokens, loss: Tensor | None) -> None:
+        if self._latest is None or tokens.supervised.any():
+            self._latest = tokens
+        is_better = self._packed is None or tokens.layout.marked_by or not self._packed.layout.marked_by
+        if is_better and about_neighbours(tokens, self.script.end_token) is not None:
+            self._packed = tokens
+
+    def before_pass(self, current: Pass) -> None:
+        """Where no one call makes the logits, the script's own graph must answer, while it exists."""
+        if self._latest is None or self._latest.in_one_call or self._asked_by_gradient:
+            return
+        if not self.script.steps and request.STOP_AFTER != 1:
+            return  # a layer that starts at zero would hide a leak
+        self._asked_by_gradient, problem = True, "no one module takes the ids and gives the logits"
+        if not self.catalog.adapter.whole:
+            raise rerun.CannotProbe(problem + ", and the weights are sharded")
+        if (tokens := read_from_loss(current.roots[0], current.graph, self.catalog, self.script.forward)) is None:
+            raise rerun.CannotProbe(problem)
+        if question := self.question(tokens):
+            self._record(tokens, question, *_by_gradient(tokens, question, current.graph, self.catalog))
+
+    def examine(self) -> None:
+        if not self.together and not self.catalog.adapter.runs_alone:
+            raise rerun.CannotProbe("the sharded model cannot be run again")
+        if self._latest is None or not self._latest.in_one_call:
+            return
+        tokens = self._packed if self._packed and about_the_future(self._packed) else self._latest
+        prober = _Prober(tokens, self.script, whole_batch=self.together)
+        if question := self.question(tokens):
+            self._record(tokens, question, *prober.answer(question))
+        elif self.together:
+            prober.answer(Question(0, 0, 0, [0]))
+
+    def _record(self, tokens: Tokens, asked: Question, distance: float, moved: list[records.Movement]) -> None:
+        ids, by_gradient = tokens.ids[asked.row], not tokens.in_one_call
+        leak = records.Leak(self.name, ids, asked.start, asked.end, asked.marked_by, distance, moved, by_gradient)
+        recording.write(leak)
+
+
+class Future(_LeakProbe):
+    name = "future"
+
+    def question(self, tokens: Tokens) -> Question | None:
+        return about_the_future(tokens)
+
+
+class Neighbours(_LeakProbe):
+    name = "neighbours"
+
+    def question(self, tokens: Tokens) -> Question | None:
+        return about_neighbours(tokens, self.script.end_token)
+
+
+def _spread(positions: list[int]) -> list[int]:
+    """Both ends count most, since a mask that is off by one shows only there."""
+    stride = math.ceil(len(positions) / _POSITIONS_WATCHED)
+    return sorted({*positions[:2], *positions[::stride], *positions[-2:]})
+
+
+def about_the_future(tokens: Tokens) -> Question | None:
+    supervised = tokens.supervised[:, :-1]
+    if not supervised.any():
+        return None
+    row = int(supervised.sum(1).argmax())
+    positions = supervised[row].nonzero()[:, 0].tolist()
+    starts = tokens.layout.starts
+    inside = [each for each in positions if starts is None or not starts[row, each + 1]] or positions
+    cut = inside[(len(inside) - 1) // 2]
+    return Question(row, cut + 1, tokens.ids.shape[1], _spread([each for each in positions if each <= cut]))
+
+
+def about_neighbours(tokens: Tokens, end_token: int | None) -> Question | None:
+    """Where the script marks no samples, end tokens stand in."""
+    starts = tokens.layout.starts
+    if starts is None and end_token is not None:
+        is_end = tokens.ids == end_token
+        starts = is_end.roll(1, 1) & ~is_end
+        starts[:, :2] = False
+        if tokens.layout.real is not None:
+            starts &= tokens.layout.real & tokens.layout.real.roll(1, 1)
+    for row, start in [] if starts is None else starts.nonzero().tolist():
+        later = (tokens.supervised[row, start:].nonzero()[:, 0] + start).tolist()
+        is_padding = (tokens.ids[row, start:] == tokens.ids[row, -1]).all()
+        if later and not is_padding:
+            # An end token may belong to the sample after it.
+            end = start if tokens.layout.marked_by else start - 1
+            return Question(row, 0, end, _spread(later), tokens.layout.marked_by)
+    return None
+
+
+class _Prober:
+    """Answers a question by running the call again, without gradients."""
+
+    def __init__(self, tokens: Tokens, script: Script, whole_batch: bool) -> None:
+        self.tokens, self.script = tokens, script
+        self.whole_batch = whole_batch or tokens.time_first or tokens.lookup.ids.dim() != 2
+
+    def answer(self, question: Question) -> tuple[float, list[records.Movement]]:
+        try:
+            before = self._trace(question, changed=False)
+        except Exception:
+            if self.whole_batch:
+                raise
+            self.whole_batch = True  # the model does not take one row of its arguments
+            before = self._trace(question, changed=False)
+        after = self._trace(question, changed=True)
+        last = [
+            [values for _, _, values in trace if values.shape[1] == self.tokens.width][-1:] for trace in (before, after)
+        ]
+        if not all(last):
+            raise rerun.CannotProbe("the model gave other outputs when it was run again")
+        moved = []
+        for (module, place, old), (other, _, new) in zip(before, after):
+            if module is not other or old.shape != new.shape:
+                break
+            if (distance := _distance(old, new)) != 0:
+                name, kind = self.script.catalog.name_of(module), type(module).__name__
+                moved.append(records.Movement(name, kind, places.describe(place), distance))
+        return _distance(last[0][0], last[1][0]), moved[:_MODULES_LISTED]
+
+    def _trace(self, question: Question, changed: bool) -> list[Any]:
+        """Each module's output at the watched positions."""
+        lookup = self.tokens.lookup
+        call, ids, row = lookup.call, lookup.ids, question.row
+        if not self.whole_batch:
+            call, ids, row = rerun.with_rows(call, slice(row, row + 1), len(ids)), ids[row : row + 1], 0
+        edited = self._edit(ids, row, question) if changed else ids
+        if lookup.table is None:
+            call = _with_ids(call, ids, edited)
+        trace: list[Any] = []
+        looked_up = lookup.table is None
+
+        def listener(original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+            nonlocal looked_up
+            if module is lookup.table and args and _same(args[0], ids):
+                args, looked_up = (edited, *args[1:]), True
+            output = original(module, *args, **kwargs)
+            for each in tensors.within(output, depth=1):
+                if (values := self._at(each, ids, row, question.watched)) is not None:
+                    trace.append((module, places.caller(), values))
+            return output
+
+        with torch.no_grad(), self.script.listen(listener):
+            rerun.run(call)
+        if not looked_up:
+            raise rerun.CannotProbe("the model took other ids when it was run again")
+        return trace
+
+    def _edit(self, ids: Tensor, row: int, question: Question) -> Tensor:
+        edited = ids.clone(memory_format=torch.contiguous_format)
+        rows = edited.view(-1, ids.shape[-1])
+        span = (rows.T if self.tokens.time_first else rows)[row, question.start : question.end]
+        # A lower id is in any table, and 1 stands in for 0.
+        span.copy_((span - 1).abs())
+        return edited
+
+    def _at(self, output: Tensor, ids: Tensor, row: int, watched: list[int]) -> Tensor | None:
+        if not output.is_floating_point() or tensors.is_distributed(output) or output.dim() < 2:
+            return None
+        shape = (ids.numel() // ids.shape[-1], ids.shape[-1])
+        if output.shape[:-1].numel() != ids.numel():
+            return None
+        if output.dim() == 3 and output.shape[:2] != shape:
+            if output.shape[:2] != shape[::-1]:
+                return None
+            output = output.transpose(0, 1)
+        by_position = output.reshape(*shape, -1)
+        return (by_position[watched, row] if self.tokens.time_first else by_position[row, watched]).float()
+
+
+def _same(a: Any, b: Tensor) -> bool:
+    return isinstance(a, Tensor) and a.shape == b.shape and a.dtype == b.dtype and torch.equal(a.to(b.device), b)
+
+
+def _with_ids(call: Call, ids: Tensor, edited: Tensor) -> Call:
+    """Only the first tensor that equals the ids changes, since labels may be a copy."""
+    pending = [edited]
+    return rerun.with_arguments(call, lambda each: pending.pop() if pending and _same(each, ids) else each)
+
+
+def _distance(old: Tensor, new: Tensor) -> float:
+    """The largest relative change of any position. Masked logits are left out."""
+    old, new = (each.nan_to_num(torch.nan, 0, 0) for each in (old, new))
+    return float(((new - old).norm(dim=1) / old.norm(dim=1).clamp(min=1e-30)).max())
+
+
+def _by_gradient(
+    tokens: Tokens, question: Question, found: graph.Graph, catalog: Catalog
+) -> tuple[float, list[records.Movement]]:
+    """Answers where no one call can be made again: does the gradient of watched logits reach the other tokens?"""
+    ids = tokens.lookup.ids
+    heads = [each for each in found.marked(Head) if tokens.lookup in each[2].lookups]
+    embedded = [each for each in found.marked(Lookup) if each[2] is tokens.lookup]
+    if not heads or not embedded:
+        raise rerun.CannotProbe("no one module takes the ids and gives the logits, and the embedding is frozen")
+    node, slot, head = max(heads, key=lambda each: each[2].order)
+    places_of = tokens.as_rows(torch.arange(ids.numel(), device=head.values.device))[question.row]
+    direction = torch.zeros_like(head.values).flatten(0, -2)
+    noise = torch.randn(direction.shape[1], generator=torch.Generator().manual_seed(0), device="cpu")
+    direction[places_of[question.watched]] = noise.to(direction)
+    between = [each for each in found.marked(Output) if each[2].shape[:-1] == ids.shape and each[2].order < head.order]
+    between.sort(key=lambda each: each[2].order)
+    edge = torch.autograd.graph.GradientEdge
+    gradients = torch.autograd.grad(
+        [edge(node, slot)],
+        [edge(each[0], each[1]) for each in embedded[:1] + between],
+        [direction.view(head.values.shape)],
+        retain_graph=True,
+        allow_unused=True,
+    )
+
+    def share_leaked(gradient: Tensor | None) -> float:
+        if gradient is None:
+            return 0
+        by_position = gradient.flatten(0, -2).float()[places_of].norm(dim=1)
+        return float(by_position[question.start : question.end].norm() / by_position.norm().clamp(min=1e-30))
+
+    distance, *shares = map(share_leaked, gradients)
+    # The gradient has leaked at every output before the culprit's, and at none from there on.
+    first_clean = next((i + 1 for i in reversed(range(len(shares))) if shares[i] > distance / 100), 0)
+    calls = [output.call for _, _, output in between[first_clean : first_clean + 1]]
+    return distance, [
+        records.Movement(
+            catalog.name_of(call.module), type(call.module).__name__, places.describe(call.place), distance
+        )
+        for call in calls
+    ]

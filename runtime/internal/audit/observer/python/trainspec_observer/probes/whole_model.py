@@ -1,0 +1,184 @@
+"""Holds a whole model's gradients against finite differences."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from .. import places, records, rerun, tensors
+from ..adapters import unwrap
+from ..catalog import Catalog, Weight
+from ..forward import Call, ids_among_arguments
+from ..precision import in_fp32, is_half
+from .functions import AGREEMENT
+
+# How far a nudge moves the outputs' projection, as a share of their norm.
+_STEPS = (1e-2, 2e-3, 4e-4)
+_MOST_PARAMETERS = 600_000_000
+_MOST_GROUPS = 24
+_ROWS, _TOKENS = 4, 16
+
+
+def by_kind(weights: list[Weight]) -> dict[str, list[Weight]]:
+    """Like layers' weights go together, as in layers.*.mlp.weight."""
+    groups: dict[str, list[Weight]] = {}
+    for weight in weights:
+        groups.setdefault(re.sub(r"(?<=\.)\d+(?=\..*\.)", "*", weight.name), []).append(weight)
+    if len(groups) > _MOST_GROUPS:
+        return _merged(groups)
+    return {group[0].name if len(group) == 1 else name: group for name, group in groups.items()}
+
+
+def _merged(groups: dict[str, list[Weight]]) -> dict[str, list[Weight]]:
+    names, size = list(groups), -(-len(groups) // _MOST_GROUPS)
+    runs = [names[i : i + size] for i in range(0, len(names), size)]
+    return {f"{run[0]} to {run[-1]}": [each for name in run for each in groups[name]] for run in runs}
+
+
+def _smaller_versions(call: Call) -> list[Call]:
+    """The call on less of its batch, smallest first. Not every model takes that."""
+    inputs = tensors.within((call.args, call.kwargs))
+    if not inputs or inputs[0].dim() == 0:
+        return [call]
+    ids = ids_among_arguments(call)
+    if ids is None:
+        return [rerun.with_rows(call, slice(_ROWS), len(inputs[0])), call]
+    one_row = rerun.with_rows(call, slice(1), len(ids))
+
+    def crop(tensor: Tensor) -> Tensor:
+        return tensor[tuple(slice(_TOKENS if size == ids.shape[1] else None) for size in tensor.shape)]
+
+    cropped = rerun.with_arguments(one_row, crop)
+    labels = cropped.kwargs.get("labels")
+    # A row's first tokens are often a masked prompt.
+    if isinstance(labels, Tensor) and labels.shape == crop(ids[:1]).shape:
+        cropped.kwargs["labels"] = crop(ids[:1]).to(labels)
+    return [cropped, one_row, call]
+
+
+class _Projection:
+    """A call's outputs along a fixed random direction: one number that depends on all of them."""
+
+    def __init__(self, call: Call, model: nn.Module) -> None:
+        self.call, self.model = call, model
+        self._chosen: list[int] = []
+        with torch.enable_grad():
+            self._outputs = self._run()
+        generator = torch.Generator().manual_seed(0)
+        self._directions: list[Tensor] = [
+            torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in self._outputs
+        ]
+        self.size: float = sum(float(each.detach().square().sum()) for each in self._outputs) ** 0.5
+        if not self.size > 0:
+            raise rerun.CannotProbe("its outputs are zero or not finite")
+
+    @classmethod
+    def smallest(cls, call: Call, model: nn.Module) -> _Projection:
+        *smaller, whole = _smaller_versions(call)
+        for each in smaller:
+            with contextlib.suppress(Exception):
+                return cls(each, model)
+        return cls(whole, model)
+
+    def _run(self) -> list[Tensor]:
+        outputs = tensors.within(rerun.run(self.call), depth=1)
+        if not self._chosen:
+            differentiable = [i for i, each in enumerate(outputs) if each.requires_grad]
+            # A loss over a few cropped tokens may have no target.
+            self._chosen = [i for i in differentiable if outputs[i].numel() > 1] or differentiable
+        if not self._chosen:
+            raise rerun.CannotProbe("the model gave nothing to differentiate when it was run again")
+        return [outputs[i].nan_to_num(torch.nan, 0, 0) for i in self._chosen]
+
+    def value(self) -> float:
+        with torch.no_grad():
+            return sum(float((each * d).sum(dtype=torch.float64)) for each, d in zip(self._run(), self._directions))
+
+    def gradients(self, weights: list[Weight]) -> dict[Weight, Tensor]:
+        """Through backward, because reentrant checkpointing refuses autograd.grad."""
+        kept = [(each, each.grad) for each in self.model.parameters()]
+        try:
+            for each, _ in kept:
+                each.grad = None
+            torch.autograd.backward(self._outputs, self._directions)
+            found = {each: each.tensor.grad for each in weights if each.tensor.grad is not None}
+            return {each: tensors.local(gradient) for each, gradient in found.items()}
+        finally:
+            self._outputs = []
+            for each, gradient in kept:
+                if gradient is None or gradient.dtype == each.dtype:
+                    each.grad = gradient
+
+
+def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
+    """It is None for a call that has no weight to train."""
+    model = unwrap(call.module)
+    weights = [weight for each in model.parameters() if each.requires_grad and (weight := catalog.get(each))]
+    if not weights:
+        return None
+    name, at = catalog.name_of(model), places.describe(call.place)
+    record = records.GradientCheck(name, at, is_model=True, unchecked="", stands_in=False, trials=[])
+    try:
+        if sum(each.numel() for each in model.parameters()) > _MOST_PARAMETERS:
+            raise rerun.CannotProbe(f"it has over {_MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
+        if any(not each.is_floating_point() for each in model.parameters()):
+            raise rerun.CannotProbe("its weights are quantised or complex")
+        call = rerun.with_arguments(replace(call, autocast={}), lambda each: each.float() if is_half(each) else each)
+        with in_fp32(model):
+            record.trials = _trials(_Projection.smallest(call, model), weights)
+    except Exception as error:
+        record.unchecked = rerun.reason(error)
+    return record
+
+
+def _trials(projection: _Projection, weights: list[Weight]) -> list[records.Trial]:
+    """All groups are nudged at once, each for an equal share. Only if that disagrees is each tried alone."""
+    gradients = projection.gradients(weights)
+    groups = by_kind(list(gradients))
+    norms = {weight: float(tensors.norm(gradient) or 0) for weight, gradient in gradients.items()}
+    squares = {name: sum(norms[each] ** 2 for each in group) for name, group in groups.items()}
+    # The gradient of a bias before a norm is only rounding.
+    names = [name for name in groups if squares[name] > 1e-8 * max(squares.values())]
+    if not names:
+        raise rerun.CannotProbe("its gradients are zero or not finite")
+
+    def trial(subject: str, chosen: list[str], agreement: float) -> records.Trial:
+        estimates: list[float] = []
+        for step in _STEPS:
+            change = step * projection.size / len(chosen)
+            rates = {each: change / squares[name] for name in chosen for each in groups[name]}
+            estimates.append(_measured_over_claimed(projection, gradients, rates))
+            if abs(estimates[-1] - 1) <= agreement:
+                break
+        return records.Trial(subject, 1.0, estimates)
+
+    agreement = min(AGREEMENT, 0.02 / len(names))
+    together = trial("all weights", names, agreement)
+    if abs(together.estimates[-1] - 1) <= agreement or len(names) == 1:
+        return [together]
+    return [trial(name, [name], AGREEMENT) for name in names]
+
+
+def _measured_over_claimed(
+    projection: _Projection, gradients: dict[Weight, Tensor], rates: dict[Weight, float]
+) -> float:
+    """The claim is for the nudge as it was stored, since most of its elements are near the weights' last bit."""
+    originals = {each: each.tensor.data for each in rates}
+    nudged = {each: torch.empty_like(original) for each, original in originals.items()}
+    measured = claimed = 0.0
+    try:
+        for sign in (1, -1):
+            for each, rate in rates.items():
+                each.tensor.data = torch.add(originals[each], gradients[each], alpha=sign * rate, out=nudged[each])
+            measured += sign * projection.value()
+            claimed += sign * sum(
+                float(nudged[each].sub_(originals[each]).mul_(gradients[each]).sum()) for each in rates
+            )
+    finally:
+        for each, original in originals.items():
+            each.tensor.data = original
+    return measured / claimed if claimed else float("nan")

@@ -1,0 +1,1 @@
+"""Keeps a watched script from changing anything on a server."""

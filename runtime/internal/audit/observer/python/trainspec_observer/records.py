@@ -1,0 +1,401 @@
+# Code generated from Go's package record, which says what each field means. DO NOT EDIT.
+"""What the observer can record. A number, or a list of numbers, may be given as a tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Header:
+    format_version: int
+    pid: int
+
+
+@dataclass
+class Milestone:
+    name: str
+
+
+@dataclass
+class Gap:
+    collector: str
+    reason: str
+    traceback: str
+
+
+@dataclass
+class SourceLine:
+    file: str
+    line: int
+    text: str
+
+
+@dataclass
+class Crash:
+    time: float
+    message: str
+    at: SourceLine | None
+
+
+@dataclass
+class Failure:
+    traceback: str
+
+
+@dataclass
+class Layout:
+    name: str
+    data_parallel: bool
+    shares_rows: bool
+    flat_buffers: bool
+    hides_passes: bool
+    hides_gradients: bool
+
+
+@dataclass
+class Setting:
+    torch: str
+    models: list[str]
+    rank: int
+    world_size: int
+    device: str
+    layout: Layout
+
+
+@dataclass
+class Shard:
+    count: int
+    start: int
+    end: int
+
+
+@dataclass
+class Weight:
+    name: str
+    model: int
+    owner: str
+    address: int
+    shape: list[int]
+    dtype: str
+    trainable: bool
+    shard: Shard | None
+    initial: list[float]
+    digest: int
+
+
+@dataclass
+class Catalog:
+    setting: Setting
+    weights: list[Weight]
+    optimized: list[int]
+
+
+@dataclass
+class Vocabulary:
+    eos: int | None
+    pad: int | None
+    bos: int | None
+    user_turn: str
+
+
+@dataclass
+class Pieces:
+    text: dict[int, bytes]
+
+
+@dataclass
+class Calls:
+    at: SourceLine | None
+    module: str
+    first_weight: int
+    gradients: bool
+    training: bool
+    count: int
+    continued: int
+    rows: list[int]
+
+
+@dataclass
+class Tokens:
+    length: int
+    ids: list[int]
+    targets: list[int]
+    weights: list[float]
+    residuals: list[float]
+    share_of_loss: float | None
+    padding: list[int] | None
+    starts: list[int]
+    marked_by: str
+    positions_run_on: bool
+
+
+@dataclass
+class SwitchedOff:
+    module: str
+    effect: str
+    weight: int
+    with_parent: bool
+    with_model: bool
+    at: SourceLine | None
+
+
+@dataclass
+class Contribution:
+    weight: int
+    added: list[float]
+    norm_before: float | None
+    norm_after: float | None
+
+
+@dataclass
+class Pass:
+    at: SourceLine | None
+    loss: float | None
+    loss_scale: float | None
+    mean_weight: float | None
+    labelled: bool
+    reaches_inputs: bool
+    calls: int
+    called_at: SourceLine | None
+    dtypes: list[str]
+    reached: list[int]
+    rows: list[int] | None = None  # for the collector "calls" to fill
+    tokens: list[Tokens] | None = None  # for the collector "tokens" to fill
+    switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
+    gradients: list[Contribution] | None = None  # for the collector "gradients" to fill
+
+
+@dataclass
+class ClippedNorm:
+    weight: int
+    before: float
+    after: float
+
+
+@dataclass
+class Clip:
+    at: SourceLine | None
+    by_value: bool
+    norms: list[ClippedNorm]
+
+
+@dataclass
+class State:
+    values: list[float]
+    count: float | None
+    moments: dict[str, list[float]]
+
+
+@dataclass
+class UpdatedTensor:
+    weight: int
+    group: int
+    gradient: list[float] | None
+    gradient_norm: float | None
+    before: State
+    after: State
+    digest: int
+    norm: float
+
+
+@dataclass
+class Change:
+    family: str
+    customised: bool
+    defined_at: SourceLine | None
+    groups: list[dict[str, float]]
+    tensors: list[UpdatedTensor]
+    others: dict[int, int]
+
+
+@dataclass
+class Scheduler:
+    name: str
+    position: float
+    rate: float
+    by_accelerate: bool
+
+
+@dataclass
+class Trainer:
+    kind: str
+    warmup_steps: int
+    total_steps: int
+    done: int
+    made_scheduler: bool
+    has_options: bool
+    customised: bool
+
+
+@dataclass
+class Schedule:
+    scheduler: Scheduler | None
+    trainer: Trainer | None
+
+
+@dataclass
+class Update:
+    at: SourceLine | None
+    step: int
+    optimizer: str
+    weights: list[int]
+    gradient_scale: float | None
+    skipped: bool
+    closure_calls: int
+    inside_pass: bool
+    change: Change | None = None  # for the collector "updates" to fill
+    schedule: Schedule | None = None  # for the collector "schedule" to fill
+
+
+@dataclass
+class SavedEntry:
+    name: str
+    size: int
+    dtype: str
+    values: list[float]
+
+
+@dataclass
+class Save:
+    at: SourceLine | None
+    path: str
+    entries: list[SavedEntry]
+    elements: int
+    live: list[list[float]]
+
+
+@dataclass
+class Load:
+    into_optimizer: bool
+    steps: int
+
+
+@dataclass
+class LateTokens:
+    pass_number: int
+    tokens: Tokens
+    dtypes: list[str]
+
+
+@dataclass
+class Movement:
+    module: str
+    kind: str
+    at: SourceLine | None
+    distance: float
+
+
+@dataclass
+class Leak:
+    probe: str
+    ids: list[int]
+    start: int
+    end: int
+    marked_by: str
+    distance: float
+    moved: list[Movement]
+    by_gradient: bool
+
+
+@dataclass
+class Trial:
+    subject: str
+    claimed: float
+    estimates: list[float]
+
+
+@dataclass
+class GradientCheck:
+    name: str
+    at: SourceLine | None
+    is_model: bool
+    unchecked: str
+    stands_in: bool
+    trials: list[Trial]
+
+
+@dataclass
+class GradientChecks:
+    checks: list[GradientCheck]
+
+
+@dataclass
+class Starved:
+    weight: int
+    called: bool
+    matters: bool | None
+
+
+@dataclass
+class Influence:
+    starved: list[Starved]
+
+
+@dataclass
+class LoRA:
+    r: int
+    alpha: float
+    target_modules: list[str]
+    modules_to_save: list[str]
+
+
+@dataclass
+class ReplayRow:
+    ids: list[int]
+    positions: list[int]
+    samples: list[int]
+    targets: list[int]
+    weights: list[float]
+
+
+@dataclass
+class Replay:
+    at: SourceLine | None
+    pass_number: int
+    precision: str
+    also_in_fp32: bool
+    attention: str
+    uncompiled: bool
+    own_mask: bool
+    last_position: int
+    lora: LoRA | None
+    rows: list[ReplayRow]
+
+
+@dataclass
+class Upload:
+    action: str
+    repository: str
+    what: list[str]
+
+
+@dataclass
+class Offline:
+    tracker: str
+
+
+# The key under which each record is written.
+KINDS: dict[type, str] = {
+    Header: "header",
+    Milestone: "milestone",
+    Gap: "gap",
+    Crash: "crash",
+    Failure: "failure",
+    Catalog: "catalog",
+    Vocabulary: "vocabulary",
+    Pieces: "pieces",
+    Calls: "calls",
+    Pass: "pass",
+    Clip: "clip",
+    Update: "update",
+    Save: "save",
+    Load: "load",
+    LateTokens: "late_tokens",
+    Leak: "leak",
+    GradientChecks: "gradient_checks",
+    Influence: "influence",
+    Replay: "replay",
+    Upload: "upload",
+    Offline: "offline",
+}

@@ -1,0 +1,115 @@
+"""Makes one of the script's calls again, once it has trained, and leaves the model as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from .adapters import has_other_ranks, unwrap
+from .forward import Call
+from .script import summarise
+
+
+class CannotProbe(Exception):
+    """Its message says why, for the report."""
+
+
+def reason(error: Exception) -> str:
+    if isinstance(error, CannotProbe):
+        return str(error)
+    return f"running the model again raised {summarise(error)}"
+
+
+def with_arguments(call: Call, change: Callable[[Tensor], Tensor]) -> Call:
+    args, kwargs = tree_map_only(Tensor, change, (call.args, call.kwargs))
+    return replace(call, args=args, kwargs=kwargs)
+
+
+def with_rows(call: Call, rows: slice, of: int) -> Call:
+    return with_arguments(call, lambda each: each[rows] if each.dim() and len(each) == of else each)
+
+
+def run(call: Call) -> Any:
+    """Each run draws the same dropout masks."""
+    module = unwrap(call.module)
+    fresh = with_arguments(call, torch.clone)
+    with as_at_the_time(module, call.in_eval_mode), same_random_state(), autocast_of(call):
+        return module(*fresh.args, **fresh.kwargs)
+
+
+@contextlib.contextmanager
+def autocast_of(call: Call) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for device in ("cpu", "cuda") if torch.cuda.is_initialized() else ("cpu",):
+            dtype = call.autocast.get(device)
+            stack.enter_context(torch.autocast(device, dtype, enabled=dtype is not None, cache_enabled=False))
+        yield
+
+
+@contextlib.contextmanager
+def as_at_the_time(model: nn.Module, in_eval_mode: list[nn.Module]) -> Iterator[None]:
+    """Restores the modes. Afterwards it puts back the buffers and attributes that a call changes."""
+    off = set(map(id, in_eval_mode))
+    attributes = [(module, dict(vars(module)), dict(module._buffers)) for module in model.modules()]
+    # Large buffers are tables and masks, which no call writes to.
+    buffers = [(each, each.clone()) for each in model.buffers() if each.numel() <= 1 << 20]
+    for module in model.modules():
+        module.training = id(module) not in off
+    try:
+        yield
+    finally:
+        for module, saved, saved_buffers in attributes:
+            vars(module).update(saved)
+            module._buffers.update(saved_buffers)
+        for buffer, value in buffers:
+            if not torch.equal(buffer, value):
+                buffer.data.copy_(value)  # through .data, so that the graph does not count it as a change
+
+
+@contextlib.contextmanager
+def same_random_state() -> Iterator[None]:
+    numpy = sys.modules.get("numpy.random")
+    python_state, numpy_state = random.getstate(), numpy.get_state() if numpy else None
+    try:
+        with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+            yield
+    finally:
+        random.setstate(python_state)
+        if numpy:
+            numpy.set_state(numpy_state)
+
+
+def has_compiled() -> bool:
+    utils = sys.modules.get("torch._dynamo.utils")
+    return bool(utils and utils.counters["stats"]["unique_graphs"])
+
+
+def without_compiler() -> contextlib.AbstractContextManager[Any]:
+    stance = getattr(torch.compiler, "set_stance", None)
+    return stance("force_eager") if stance else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def on_this_rank() -> Iterator[None]:
+    with without_compiler(), _WithoutOtherRanks() if has_other_ranks() else contextlib.nullcontext():
+        yield
+
+
+class _WithoutOtherRanks(TorchDispatchMode):
+    """Refuses to talk to other ranks, which are not making the same call and would never answer."""
+
+    supports_higher_order_operators = True
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if "c10d" in getattr(function, "namespace", ""):
+            raise CannotProbe("the model talks to other ranks as it computes")
+        return function(*args, **(kwargs or {}))

@@ -1,0 +1,118 @@
+"""What collectors share: what is known of the script, and the events that they can be told of."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import traceback
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor, nn
+
+from . import faults, recording, records, request
+from .catalog import Catalog, Weight
+from .forward import Call, Forward
+
+if TYPE_CHECKING:
+    from .backward import Pass
+    from .step import Step
+    from .tokens.reading import Tokens
+
+# It is given the original __call__, the module and the arguments, and makes the call.
+Listener = Callable[[Callable[..., Any], nn.Module, Any, Any], Any]
+
+
+class Script:
+    def __init__(self) -> None:
+        self.catalog, self.forward = Catalog(), Forward()
+        self.fault = faults.BY_NAME[request.FAULT]()
+        self.end_token: int | None = None
+        # The steps taken and skipped, by an optimiser's first weight, so that one which is made anew counts on.
+        self.steps: collections.Counter[Any] = collections.Counter()
+        self.skipped: collections.Counter[Any] = collections.Counter()
+        # While this is set, it takes every module's call.
+        self.listener: Listener | None = None
+        self.collectors: list[Collector] = []
+
+    def tell(self, event: Callable[..., None], *args: Any) -> None:
+        """event is a method of Collector."""
+        for collector in self.collectors:
+            if (method := getattr(type(collector), event.__name__)) is not event:
+                collector.attempt(method, collector, *args)
+
+    @contextlib.contextmanager
+    def listen(self, listener: Listener) -> Iterator[None]:
+        self.listener = listener
+        try:
+            yield
+        finally:
+            self.listener = None
+
+
+class Collector:
+    """Overrides the events that it needs. One that raises is told no more, and costs only the rules that need it."""
+
+    # Its name among Go's record.Collector. One without a name is not for the audit, and its failure ends the run.
+    name = ""
+
+    def __init__(self, script: Script) -> None:
+        self.script, self.catalog = script, script.catalog
+        self._has_stopped = False
+
+    def attempt(self, work: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return None if self._has_stopped else work(*args)
+        except Exception as error:
+            if not self.name:
+                raise
+            self._has_stopped = True
+            recording.write(records.Gap(self.name, self.explain(error), traceback.format_exc()))
+
+    def explain(self, error: Exception) -> str:
+        return f"trainspec failed to record the {self.name}, which is its own bug: {summarise(error)}"
+
+    def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
+        """Comes for an outermost call with gradients. Its own tensors are detached, and inputs are not."""
+
+    def module_returned(self, call: Call, module: nn.Module, outputs: list[Tensor]) -> None:
+        """Comes for each module within such a call, and for its own."""
+
+    def call_ended(self, call: Call, outputs: list[Tensor]) -> None: ...
+
+    def call_without_gradients(self, module: nn.Module, args: Any, kwargs: Any) -> None:
+        """Comes before an outermost one."""
+
+    def before_pass(self, current: Pass) -> None:
+        """Comes while the graph has none of our hooks, so that it can be differentiated unnoticed."""
+
+    def pass_begins(self, current: Pass) -> None: ...
+
+    def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
+        """Comes before a pass adds it to the weight's gradient."""
+
+    def pass_ended(self, current: Pass, record: records.Pass) -> None: ...
+
+    def tokens_read(self, pass_number: int, tokens: Tokens, loss: Tensor | None) -> None: ...
+
+    def clip_begins(self) -> None: ...
+
+    def clip_ended(self, by_value: bool) -> None: ...
+
+    def step_begins(self, step: Step) -> None:
+        """Comes again after each call of a closure."""
+
+    def step_ended(self, step: Step, record: records.Update) -> None: ...
+
+    def saving(self, content: Any, destination: Any) -> None: ...
+
+    def loading(self, content: Any, into: Any) -> None:
+        """into is a model or an optimiser, or None for what was read from a file."""
+
+    def finish(self) -> None:
+        """Comes once the script has no more use for its model."""
+
+
+def summarise(error: Exception) -> str:
+    first_line = (str(error).strip().splitlines() or [""])[0]
+    return f"{type(error).__name__}: {first_line[:160]}"

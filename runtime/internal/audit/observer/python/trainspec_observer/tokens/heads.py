@@ -1,0 +1,82 @@
+"""Finds the tensors of a call that may be its logits, or the last hidden state before a fused loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from .. import graph, tensors
+from ..forward import Call, Forward, Lookup, ids_among_arguments, mark, next_order
+
+# A head is often padded to a round number of rows.
+_VOCABULARY_PADDING = 128
+# Logits may pass through a cap and a log-softmax, and a model may have a second head.
+_HEADS_TRIED = 3
+
+
+@dataclass(eq=False)
+class Head:
+    values: Tensor
+    is_logits: bool
+    lookups: list[Lookup]
+    call: Call
+    order: int
+    autocast: dict[str, torch.dtype]
+
+
+class HeadFinder:
+    def __init__(self, call: Call, forward: Forward) -> None:
+        self._call, self._forward = call, forward
+        self._logits: list[tuple[Tensor, list[Lookup]]] = []
+        self._hidden: list[tuple[Tensor, list[Lookup]]] = []
+
+    def saw(self, module: nn.Module, outputs: list[Tensor]) -> None:
+        if id(module) not in self._forward.lookups:
+            self._consider(outputs, list(self._forward.lookups.values()))
+
+    def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:
+        for i, output in enumerate(outputs):
+            if not output.requires_grad or output.dim() < 2 or tensors.is_distributed(output):
+                continue
+            alike = [each for each in lookups if each.ids.numel() == output.shape[:-1].numel() > 1]
+            of_vocabulary = [each for each in alike if _may_be_vocabulary(output.shape[-1], each)]
+            if of_vocabulary and not any(output is known for known, _ in self._logits):
+                self._logits = [*self._logits[-1:], (output, of_vocabulary)]
+            if alike and i == 0 and (not of_vocabulary or _is_as_wide_as_embedding(output, alike)):
+                self._hidden = [(output, alike)]
+
+    def mark(self, outputs: list[Tensor]) -> None:
+        """Takes the call's own outputs, when it has ended."""
+        call = self._call
+        if not call.looks_up_tokens and (ids := ids_among_arguments(call)) is not None:
+            self._consider(outputs, [Lookup(ids, None, call)])
+        autocast = call.inner_autocast | call.autocast
+        for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
+            for values, lookups in candidates:
+                mark(values, Head(values.detach(), is_logits, lookups, call, next_order(), autocast))
+        self._logits, self._hidden = [], []
+
+
+def heads_to_try(found: graph.Graph) -> list[tuple[graph.Node, int, Head]]:
+    """The last few that follow from each lookup. Logits are cheaper to read than a hidden state."""
+    by_lookup: dict[Lookup, list[tuple[graph.Node, int, Head]]] = {}
+    for each in sorted(found.marked(Head), key=lambda each: -each[2].order):
+        by_lookup.setdefault(each[2].lookups[0], []).append(each)
+    chosen = []
+    for heads in by_lookup.values():
+        logits = [each for each in heads if each[2].is_logits]
+        chosen += logits[:_HEADS_TRIED] + [each for each in heads if not each[2].is_logits][:1]
+    return chosen
+
+
+def _may_be_vocabulary(width: int, lookup: Lookup) -> bool:
+    if lookup.table is None:
+        return width > int(lookup.ids.max())
+    rows = lookup.table.num_embeddings
+    return width == rows or abs(width - rows) <= min(_VOCABULARY_PADDING, rows // 8)
+
+
+def _is_as_wide_as_embedding(output: Tensor, lookups: list[Lookup]) -> bool:
+    return any(each.table is None or each.table.embedding_dim == output.shape[-1] for each in lookups)

@@ -1,0 +1,151 @@
+"""Puts a micro-batch's ids together with the targets and weights that its gradient shows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from .. import graph, records, tensors
+from ..catalog import Catalog
+from ..forward import Forward, Lookup
+from ..precision import measuring
+from . import packs, targets
+from .heads import Head, heads_to_try
+
+_LARGEST_VOCABULARY = 1 << 19
+_POSITIONS_ON_TRIAL = 16
+
+
+@dataclass(eq=False)
+class Tokens:
+    lookup: Lookup
+    fit: targets.Fit
+    # Whether the ids' first axis is time, as for a recurrent model.
+    time_first: bool
+    width: int
+    # Whether one call took the ids and made the logits, so that it can be made again.
+    in_one_call: bool
+    layout: packs.Layout
+
+    def as_rows(self, values: Tensor) -> Tensor:
+        """Lays out anything that has one value for each id."""
+        values = values.reshape(-1, self.lookup.ids.shape[-1])
+        return values.T if self.time_first else values
+
+    @property
+    def ids(self) -> Tensor:
+        return self.as_rows(self.lookup.ids).to(self.fit.targets.device)
+
+    @property
+    def supervised(self) -> Tensor:
+        return self.as_rows(self.fit.targets) != targets.NO_TARGET
+
+    def share_predicting(self, ahead: int) -> float:
+        wanted = self.as_rows(self.fit.targets)[:, :-ahead]
+        hits = (wanted == self.ids[:, ahead:])[wanted != targets.NO_TARGET]
+        return float(hits.float().mean()) if len(hits) else 0.0
+
+    def merit(self) -> tuple[bool, bool, float]:
+        ahead = max(self.share_predicting(1), 0.99 * self.share_predicting(2))
+        return self.fit.share_explained() > 0.9, self.share_predicting(1) > 0.9, ahead if ahead > 0.5 else 0
+
+    def record(self, loss: Tensor | None) -> records.Tokens:
+        fit, layout = self.fit, self.layout
+        weighted = (fit.weights.nan_to_num(0) * fit.cross_entropy).sum()
+        return records.Tokens(
+            length=self.ids.shape[1],
+            ids=self.ids,
+            targets=self.as_rows(fit.targets),
+            weights=self.as_rows(fit.weights),
+            residuals=self.as_rows(fit.residuals),
+            share_of_loss=None if loss is None else weighted / loss.to(weighted.device),
+            padding=None if layout.real is None else (~layout.real).flatten().nonzero()[:, 0],
+            starts=[] if layout.starts is None else layout.starts.flatten().nonzero()[:, 0],
+            marked_by=layout.marked_by,
+            positions_run_on=layout.positions_run_on,
+        )
+
+
+@dataclass
+class Projection:
+    """The head that a fused loss multiplies by, without calling it."""
+
+    weight: Tensor
+    bias: Tensor | None
+    lookups: list[Lookup]
+
+
+def find_projection(head: Head, catalog: Catalog) -> Projection | None:
+    """Every rank must ask, because a sharded head is gathered."""
+    modules = [module for model in catalog.models for module in model.modules()]
+    width = head.values.shape[-1]
+    for tied in (False, True):
+        for lookup in head.lookups:
+            tables = [lookup.table] if lookup.table else [each for each in modules if isinstance(each, nn.Embedding)]
+            for table in tables:
+                shape = (table.num_embeddings, width)
+                matrices = [table] if tied else [each for each in reversed(modules) if isinstance(each, nn.Linear)]
+                found = next((each for each in matrices if each.weight.shape == shape), None)
+                if found is not None and shape[0] <= _LARGEST_VOCABULARY and found.weight.is_floating_point():
+                    bias = getattr(found, "bias", None)
+                    return Projection(_whole(found.weight), None if bias is None else _whole(bias), [lookup])
+    return None
+
+
+def _whole(weight: Tensor) -> Tensor:
+    return weight.detach().full_tensor() if tensors.is_distributed(weight) else weight.detach()
+
+
+def read(head: Head, projection: Projection | None, gradient: Tensor, others: list[Lookup]) -> Tokens | None:
+    """It is None for a hidden state that no cross entropy follows."""
+    fit = (
+        _fit_hidden(head, projection, gradient)
+        if projection
+        else targets.from_logits(head.values, gradient.reshape(head.values.shape))
+    )
+    if fit is None:
+        return None
+    readings = [
+        Tokens(lookup, fit, time_first, head.values.shape[-1], lookup.call is head.call, packs.Layout())
+        for lookup in (projection or head).lookups
+        for time_first in (False, True)[: lookup.ids.dim()]
+    ]
+    tokens = max(readings, key=Tokens.merit)
+    named = head.call.named_tensors() | tokens.lookup.call.named_tensors()
+    for other in others:
+        named |= other.call.named_tensors()
+    positions = [each.ids.to(gradient.device) for each in others if each.table is not tokens.lookup.table]
+    tokens.layout = packs.find(tokens.ids, named, positions, tokens.as_rows)
+    return tokens
+
+
+def read_from_loss(loss: Tensor, found: graph.Graph, catalog: Catalog, forward: Forward) -> Tokens | None:
+    """Reads tokens outside a backward pass, by differentiating only as far as the logits."""
+    for node, slot, head in heads_to_try(found):
+        (gradient,) = torch.autograd.grad(loss, [torch.autograd.graph.GradientEdge(node, slot)], retain_graph=True)
+        with measuring():
+            projection = None if head.is_logits else find_projection(head, catalog)
+            if head.is_logits or projection:
+                tokens = read(head, projection, gradient, list(forward.lookups.values()))
+                if tokens is not None and tokens.merit()[0]:
+                    return tokens
+    return None
+
+
+def _fit_hidden(head: Head, projection: Projection, gradient: Tensor) -> targets.Fit | None:
+    device = projection.weight.device
+    hidden, gradient = head.values.flatten(0, -2).to(device), gradient.flatten(0, -2).to(device)
+    guesses = projection.lookups[0].ids.flatten().roll(-1).to(device, torch.int64)
+
+    def fit(rows: Tensor | slice, dtype: torch.dtype) -> targets.Fit:
+        weight, bias = projection.weight, projection.bias
+        return targets.from_hidden(hidden[rows], gradient[rows], weight, bias, guesses[rows], dtype)
+
+    # A few positions show whether all of them are worth their products with the head.
+    trial = gradient.ne(0).any(1).nonzero()[:_POSITIONS_ON_TRIAL, 0]
+    # They also show whether the loss follows autocast. Rounding large logits, such as GPT-2's, changes their softmax.
+    trials = {dtype: fit(trial, dtype) for dtype in dict.fromkeys([projection.weight.dtype, *head.autocast.values()])}
+    best = min(trials, key=lambda dtype: float(trials[dtype].residuals.sum()))
+    return fit(slice(None), best) if trials[best].share_explained() > 0.5 else None

@@ -1,0 +1,133 @@
+package record
+
+import (
+	"cmp"
+	"maps"
+)
+
+const maxWorldSize = 1 << 16
+
+// Catalog adds weights, and lists all that optimisers hold.
+type Catalog struct {
+	Setting   Setting   `json:"setting"`
+	Weights   []*Weight `json:"weights"`
+	Optimized []int     `json:"optimized"`
+}
+
+func (c *Catalog) addTo(p *Process) error {
+	s := c.Setting
+	err := require(s.Rank >= 0 && s.Rank < s.WorldSize && s.WorldSize <= maxWorldSize && len(s.Models) >= len(p.Models), "the rank or the list of models is impossible")
+	for _, w := range c.Weights {
+		shard := w.Shard
+		err = cmp.Or(err, require(w.Model == -1 || within(w.Model, s.Models), "a weight belongs to no listed model"),
+			require(shard == nil || shard.Count > 0 && 0 <= shard.Start && shard.Start <= shard.End && shard.End <= len(w.Initial), "a shard lies outside its weight"))
+	}
+	// A script may leave its process group before its last search.
+	if s.WorldSize < p.WorldSize {
+		s.Rank, s.WorldSize = p.Rank, p.WorldSize
+	}
+	p.Setting, p.Weights = s, append(p.Weights, c.Weights...)
+	if err = cmp.Or(err, p.lists(c.Optimized...)); err != nil {
+		return err
+	}
+	for _, number := range c.Optimized {
+		p.Weights[number].Optimized = true
+	}
+	return nil
+}
+
+// Setting is what surrounds the weights.
+type Setting struct {
+	// Torch is PyTorch's version.
+	Torch string `json:"torch"`
+	// Models holds the class of each outermost module that has a weight of interest.
+	Models    []string `json:"models"`
+	Rank      int      `json:"rank"`
+	WorldSize int      `json:"world_size"`
+	Device    string   `json:"device"`
+	Layout    Layout   `json:"layout"`
+}
+
+// Layout is what an adapter says of the way in which a library spreads a model over ranks.
+type Layout struct {
+	// Name is only for messages.
+	Name string `json:"name"`
+	// DataParallel is set if the ranks train one model on rows of their own, and SharesRows if they rightly take the same.
+	DataParallel bool `json:"data_parallel"`
+	SharesRows   bool `json:"shares_rows"`
+	// FlatBuffers is set if the optimiser holds the library's buffers, in the place of the model's weights.
+	FlatBuffers bool `json:"flat_buffers"`
+	// HidesPasses is set if backward passes do not show which weights they reach.
+	HidesPasses bool `json:"hides_passes"`
+	// HidesGradients is set if gradients cannot be followed from the passes to the optimiser.
+	HidesGradients bool `json:"hides_gradients"`
+}
+
+// Weight is a parameter tensor, as it was when it was first seen.
+type Weight struct {
+	Name string `json:"name"`
+	// Model indexes Setting.Models. It is -1, and Name is empty, for a tensor that only an optimiser holds.
+	Model int `json:"model"`
+	// Owner is the class of the module that it belongs to.
+	Owner string `json:"owner"`
+	// Address is the tensor's id in Python, by which Calls refer to it.
+	Address   int64  `json:"address"`
+	Shape     []int  `json:"shape"`
+	DType     string `json:"dtype"`
+	Trainable bool   `json:"trainable"`
+	// Shard is nil if this rank holds all of it.
+	Shard *Shard `json:"shard"`
+	// Initial is a sample of its elements. Every sample of a tensor of this size is from the same places.
+	Initial Floats `json:"initial"`
+	Digest  int64  `json:"digest"`
+	// Optimized is set if some optimiser holds it.
+	Optimized bool `json:"-"`
+}
+
+// Size is the number of elements.
+func (w *Weight) Size() int {
+	size := 1
+	for _, length := range w.Shape {
+		size *= length
+	}
+	return size
+}
+
+// Held is the part of a sample that this rank has measured.
+func (w *Weight) Held(sample Floats) Floats {
+	if w.Shard == nil {
+		return sample
+	}
+	return sample[w.Shard.Start:w.Shard.End]
+}
+
+// Shard is one of Count parts of a weight. Each sample is 0 but from Start to End.
+type Shard struct {
+	Count int `json:"count"`
+	Start int `json:"start"`
+	End   int `json:"end"`
+}
+
+// Vocabulary holds the special tokens that the script is known to use.
+type Vocabulary struct {
+	EOS *int `json:"eos"`
+	Pad *int `json:"pad"`
+	BOS *int `json:"bos"`
+	// UserTurn is what the chat template puts between an answer and the next question. It is empty without one.
+	UserTurn string `json:"user_turn"`
+}
+
+func (v *Vocabulary) addTo(p *Process) error {
+	p.Vocabulary = *v
+	return nil
+}
+
+// Pieces adds the text of some tokens.
+type Pieces struct {
+	Text map[int][]byte `json:"text"`
+}
+
+func (added *Pieces) addTo(p *Process) error {
+	maps.Copy(p.Pieces, added.Text)
+	return nil
+}

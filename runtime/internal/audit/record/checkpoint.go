@@ -1,0 +1,48 @@
+package record
+
+import (
+	"cmp"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// Save is a call that writes tensors to a file.
+type Save struct {
+	Event   `json:"-"`
+	At      *job.SourceLine `json:"at"`
+	Path    string          `json:"path"`
+	Entries []SavedEntry    `json:"entries"`
+	// Elements counts those of all its float tensors, whatever their size.
+	Elements int `json:"elements"`
+	// Live has a sample of each weight at that moment.
+	Live []Floats `json:"live"`
+}
+
+func (s *Save) addTo(p *Process) (err error) {
+	p.Saves, s.Event = append(p.Saves, s), p.nextEvent()
+	for weight, live := range s.Live {
+		err = cmp.Or(err, p.fits(weight, live))
+	}
+	return err
+}
+
+// SavedEntry is a saved tensor that has the size of some weight.
+type SavedEntry struct {
+	Name   string `json:"name"`
+	Size   int    `json:"size"`
+	DType  string `json:"dtype"`
+	Values Floats `json:"values"`
+}
+
+// Load is the reading of an optimiser's state from a file, or the giving of a state to a model or an optimiser.
+type Load struct {
+	Event         `json:"-"`
+	IntoOptimizer bool `json:"into_optimizer"`
+	// Steps is the highest step count of any optimiser's state in it, or 0.
+	Steps int `json:"steps"`
+}
+
+func (l *Load) addTo(p *Process) error {
+	p.Loads, l.Event = append(p.Loads, l), p.nextEvent()
+	return nil
+}

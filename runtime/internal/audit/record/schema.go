@@ -1,0 +1,153 @@
+// Package record is the schema of what the observer records inside a script, and its reader.
+//
+// A recording has a file for each Python process, with one record of JSON on each line. The structs of this package
+// define the records for both sides: a test writes the observer's records.py from them.
+//
+// Every field must be present. It may be null if it is a pointer, if it has the tag `null:""`, or if the collector
+// that its tag `by` names has reported a Gap. So a value that was not measured never reads as a zero.
+package record
+
+import (
+	"fmt"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// FormatVersion changes when a record changes its meaning.
+const FormatVersion = 2
+
+// Collector is a part of the observer that measures one thing, and can fail without the others.
+type Collector string
+
+// These follow the script as it trains.
+const (
+	OfCalls       Collector = "calls"
+	OfTokens      Collector = "tokens"
+	OfVocabulary  Collector = "vocabulary"
+	OfGradients   Collector = "gradients"
+	OfModes       Collector = "modes"
+	OfUpdates     Collector = "updates"
+	OfSchedule    Collector = "schedule"
+	OfCheckpoints Collector = "checkpoints"
+)
+
+// These are probes: they run the model again, once the script has taken its steps.
+const (
+	OfFuture            Collector = "future"
+	OfNeighbours        Collector = "neighbours"
+	OfFiniteDifferences Collector = "finite_differences"
+	OfInfluence         Collector = "influence"
+	OfReplay            Collector = "replay"
+)
+
+// line has exactly one of its fields. Each kind of record adds itself to its process.
+type line struct {
+	Header     *Header     `json:"header"`
+	Milestone  *Milestone  `json:"milestone"`
+	Gap        *Gap        `json:"gap"`
+	Crash      *Crash      `json:"crash"`
+	Failure    *Failure    `json:"failure"`
+	Catalog    *Catalog    `json:"catalog"`
+	Vocabulary *Vocabulary `json:"vocabulary"`
+	Pieces     *Pieces     `json:"pieces"`
+
+	Calls  *Calls  `json:"calls"`
+	Pass   *Pass   `json:"pass"`
+	Clip   *Clip   `json:"clip"`
+	Update *Update `json:"update"`
+	Save   *Save   `json:"save"`
+	Load   *Load   `json:"load"`
+
+	LateTokens     *LateTokens     `json:"late_tokens"`
+	Leak           *Leak           `json:"leak"`
+	GradientChecks *GradientChecks `json:"gradient_checks"`
+	Influence      *Influence      `json:"influence"`
+	Replay         *Replay         `json:"replay"`
+
+	Upload  *Upload  `json:"upload"`
+	Offline *Offline `json:"offline"`
+}
+
+// kind is what every record is. A script can write anything into a recording, so addTo checks what rules rely on.
+type kind interface{ addTo(*Process) error }
+
+// Header is the first record of a file.
+type Header struct {
+	FormatVersion int `json:"format_version"`
+	PID           int `json:"pid"`
+}
+
+func (h *Header) addTo(p *Process) error {
+	if p.PID = h.PID; h.FormatVersion != FormatVersion {
+		return fmt.Errorf("its format version is %d, and this trainspec reads %d", h.FormatVersion, FormatVersion)
+	}
+	return nil
+}
+
+// Milestone names one of the flags of Process.
+type Milestone struct {
+	Name string `json:"name"`
+}
+
+func (m *Milestone) addTo(p *Process) error {
+	flag := map[string]*bool{"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped}[m.Name]
+	if flag == nil {
+		return fmt.Errorf("there is no milestone %q", m.Name)
+	}
+	*flag = true
+	return nil
+}
+
+// Gap says why a collector has no answer, or has stopped.
+type Gap struct {
+	Collector Collector `json:"collector"`
+	Reason    string    `json:"reason"`
+	// Traceback is for whoever reports a failure.
+	Traceback string `json:"traceback"`
+}
+
+func (g *Gap) addTo(p *Process) error {
+	p.Gaps[g.Collector] = g.Reason
+	return require(g.Reason != "", "a gap has no reason")
+}
+
+// Crash is an exception that nothing caught.
+type Crash struct {
+	// Time is in seconds since 1970.
+	Time    float64         `json:"time"`
+	Message string          `json:"message"`
+	At      *job.SourceLine `json:"at"`
+}
+
+func (c *Crash) addTo(p *Process) error {
+	p.Crash = c
+	return nil
+}
+
+// Failure is an error in a part of the observer that the audit cannot do without.
+type Failure struct {
+	Traceback string `json:"traceback"`
+}
+
+func (f *Failure) addTo(p *Process) error {
+	p.Failure = f.Traceback
+	return nil
+}
+
+// Upload was held back.
+type Upload job.Upload
+
+func (u *Upload) addTo(p *Process) error {
+	p.Uploads = append(p.Uploads, job.Upload(*u))
+	return nil
+}
+
+// Offline names an experiment tracker that was kept from its server.
+type Offline struct {
+	Tracker string `json:"tracker"`
+}
+
+func (o *Offline) addTo(p *Process) error {
+	p.Offline = append(p.Offline, o.Tracker)
+	return nil
+}

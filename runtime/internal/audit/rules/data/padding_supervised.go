@@ -1,0 +1,43 @@
+package data
+
+import (
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+)
+
+func init() {
+	rule.Register(rule.Rule{Name: "padding_supervised", Area: rule.Data, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised})
+}
+
+func paddingSupervised(r *facts.Run) rule.Verdict {
+	t := r.Text()
+	var example *facts.Row
+	var position, padded int
+	rows := facts.RowsOf(t.Batches)
+	for _, each := range rows {
+		for p := 1; p < len(each.IDs); p++ {
+			// The first pad may serve as the end token.
+			endsSample := !each.Padding[p-1] && (t.IsEnd(each.IDs[p]) || t.EOS == nil && t.Pad == nil)
+			if each.Padding[p] && each.IsTarget(p) && !endsSample {
+				if padded++; example == nil {
+					example, position = each, p
+				}
+			}
+		}
+	}
+	if example == nil {
+		if !slices.ContainsFunc(rows, func(each *facts.Row) bool { return slices.Contains(each.Padding, true) }) {
+			return rule.Unchecked("no row is padded")
+		}
+		return rule.Held
+	}
+	isCertain := !t.PadGuessed || len(example.Batch.Padding) > 0
+	return rule.Found(rule.ErrorIf(isCertain), example.Batch.Pass.CalledAt, "Padding is a target",
+		"%d of the %s are the pad token, %s. They are easy to predict, so the loss looks lower than it is.\n%s\n"+
+			"Set the labels of padding to -100, or to the loss's ignore_index.",
+		padded, words.Count(facts.SupervisedIn(rows), "supervised token"), t.Quote(example.IDs[position]), t.Show(example, position)).During(example.Batch.Step, example.Batch.Rank)
+}

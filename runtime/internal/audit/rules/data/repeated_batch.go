@@ -1,0 +1,48 @@
+package data
+
+import (
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+func init() {
+	rule.Register(rule.Rule{Name: "repeated_batch", Area: rule.Data, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: repeatedBatch})
+}
+
+func repeatedBatch(r *facts.Run) rule.Verdict {
+	worst, compared := rule.Held, 0
+	latest := map[string]*facts.Step{}
+	for _, s := range r.Finite {
+		keys := r.Text().RowKeys(s.Ranks...)
+		if !s.Primary || keys == nil {
+			continue
+		}
+		key := strings.Join(words.Sorted(keys), "")
+		earlier := latest[key]
+		latest[key], compared = s, compared+1
+		if earlier == nil {
+			continue
+		}
+		at, rows := s.LastPass().CalledAt, words.Count(len(keys), "row")
+		if earlier.Number == s.Number-1 {
+			worst = rule.Join(worst, rule.Found(job.Warning, at, "Steps get the same rows",
+				"Steps %d and %d take the same %s.%s\nUnless one batch is meant to be fitted, look for an iterator that is made anew at each step, or a seed that is set again.",
+				earlier.Number, s.Number, rows, r.Text().FirstRow(s.Lead())).During(earlier).During(s))
+		} else {
+			worst = rule.Join(worst, rule.Found(job.Note, at, "A batch comes round again",
+				"Steps %d and %d take the same %s. If an epoch lies between them, the rows are not shuffled anew.", earlier.Number, s.Number, rows).During(earlier).During(s))
+		}
+	}
+	switch compared {
+	case 0:
+		return rule.Unchecked(facts.NoRowsSeen)
+	case 1:
+		return rule.Unchecked(facts.OneStep)
+	}
+	return worst
+}

@@ -1,0 +1,50 @@
+package data
+
+import (
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+func init() {
+	rule.Register(rule.Rule{Name: "wrong_target", Area: rule.Data, Requires: []facts.Need{facts.Targets}, Check: wrongTarget})
+}
+
+func wrongTarget(r *facts.Run) rule.Verdict {
+	t := r.Text()
+	if t.Ahead == 1 {
+		return rule.Held
+	}
+	example, position := firstWrongTarget(t)
+	if example == nil {
+		return rule.Held
+	}
+	severity, summary := job.Error, "Each position is trained on the token after next"
+	fix := "The labels are shifted twice, usually by the script and again by the model. transformers' models shift for themselves: give them labels equal to input_ids."
+	if t.Ahead == 0 {
+		summary = "Each position is trained on its own token"
+		fix = "The model learns to copy its input. Shift the labels: compare logits[:, :-1] with ids[:, 1:]."
+		// An autoencoder reads both ways, and is rightly trained on its input.
+		if leak, _ := r.JudgeLeak(record.OfFuture); leak != facts.NoLeak {
+			severity = job.Warning
+		}
+	}
+	return rule.Found(severity, example.Batch.Pass.CalledAt, summary,
+		"That holds for %.0f%% of the supervised positions.\n%s\nThere the model reads %s and is trained to give %s, not %s.\n%s",
+		100*t.Share, t.Show(example, position+1), t.Quote(example.IDs[position]), t.Quote(example.Targets[position]), t.Quote(example.IDs[position+1]), fix).During(example.Batch.Step, example.Batch.Rank)
+}
+
+// firstWrongTarget prefers a position with some text before it.
+func firstWrongTarget(t *facts.Text) (example *facts.Row, position int) {
+	for _, r := range facts.RowsOf(t.Batches) {
+		for p := range len(r.IDs) - 1 {
+			if r.Trains(p) && !r.IsTarget(p+1) {
+				if example, position = r, p; p >= 3 {
+					return example, position
+				}
+			}
+		}
+	}
+	return example, position
+}

@@ -1,0 +1,99 @@
+package distributed
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// differentGradients allows for a reduction whose order differs between ranks.
+func differentGradients(s *facts.Step) []facts.Replica {
+	return facts.Differing(s, func(a, b *record.UpdatedTensor) bool {
+		first, other := numeric.Vector{}, numeric.Vector{}
+		first.Add(0, a.Gradient, 1)
+		other.Add(0, b.Gradient, 1)
+		_, residual := first.Fit(other)
+		return residual > 1e-3 || !numeric.Near(a.GradientNorm.Or(0), b.GradientNorm.Or(0), 1e-3)
+	})
+}
+
+func init() {
+	rule.Register(rule.Rule{Name: "ranks_diverge", Area: rule.Distributed, Requires: []facts.Need{facts.SeveralRanks, facts.FollowedGradients}, Check: ranksDiverge})
+}
+
+func ranksDiverge(r *facts.Run) rule.Verdict {
+	first := r.Finite[0]
+	if facts.Replicas(first) == nil {
+		return rule.Unchecked("each rank holds other weights, or other shards of them")
+	}
+	if atStart := facts.DifferentAtStart(first); len(atStart) > 0 {
+		// Ranks that share neither weights nor gradients may hold different parts of one model.
+		return rule.Found(rule.ErrorIf(r.DeclaresDataParallel() || len(differentGradients(first)) == 0), first.Lead().At, "Ranks start from different weights",
+			"Before the first step, %s\nSeed every rank alike, or broadcast rank 0's weights, and change none after wrapping the model in DDP.", describeTwins(first, atStart)).Of(subjectsOf(first, atStart))
+	}
+	for i, s := range r.Finite {
+		gradients := differentGradients(s)
+		weights := facts.Differing(s, func(a, b *record.UpdatedTensor) bool { return a.Digest != b.Digest })
+		if len(gradients) == 0 && len(weights) == 0 {
+			continue
+		}
+		rejoins := func(later *facts.Step) bool {
+			return later.Primary == s.Primary && len(facts.DifferentAtStart(later)) == 0 && later.Previous != nil && later.Previous.Rate() != 0
+		}
+		switch {
+		case slices.ContainsFunc(r.Finite[i+1:], rejoins):
+			return rule.Found(job.Note, s.Lead().At, "Ranks step apart and are joined again", "At step %d, %s Later they agree, as under local SGD.", s.Number, describeTwins(s, slices.Concat(gradients, weights))).
+				Of(subjectsOf(s, slices.Concat(gradients, weights)))
+		case len(gradients) > 0:
+			t := gradients[0]
+			return rule.Found(job.Error, callLine(s), "Ranks hold different gradients",
+				"At step %d, %s The first has a norm of %.4g on rank 0, and %.4g on rank %d. Each rank trains a model of its own.\n"+
+					"Call the DDP wrapper and not its module, and leave no_sync before the last micro-batch.",
+				s.Number, describeTwins(s, gradients), t.First.GradientNorm.Or(0), t.Other.GradientNorm.Or(0), t.Rank).Of(subjectsOf(s, gradients))
+		case len(facts.Differing(s, updatesDiffer)) > 0:
+			return rule.Found(job.Error, s.Lead().At, "Ranks hold different weights",
+				"After step %d, %s Their gradients agree.\nGive every rank the same rate, schedule and optimiser state.", s.Number, describeTwins(s, weights)).Of(subjectsOf(s, weights))
+		}
+	}
+	return rule.Held
+}
+
+// updatesDiffer passes over differences in the last bits.
+func updatesDiffer(a, b *record.UpdatedTensor) bool {
+	change, gap := numeric.Vector{}, numeric.Vector{}
+	change.Add(0, a.After.Values, 1)
+	change.Add(0, a.Before.Values, -1)
+	gap.Add(0, a.After.Values, 1)
+	gap.Add(0, b.After.Values, -1)
+	return gap.Dot(gap) > 1e-4*change.Dot(change)
+}
+
+func callLine(s *facts.Step) *job.SourceLine {
+	if len(s.Lead().Passes) > 0 && s.LastPass().CalledAt != nil {
+		return s.LastPass().CalledAt
+	}
+	return s.Lead().At
+}
+
+func describeTwins(s *facts.Step, all []facts.Replica) string {
+	var weights []int
+	for _, t := range all {
+		if t.Rank == all[0].Rank && !slices.Contains(weights, t.First.Weight) {
+			weights = append(weights, t.First.Weight)
+		}
+	}
+	return fmt.Sprintf("ranks 0 and %d differ in %s.", all[0].Rank, facts.WeightNames(s.Lead().Process, weights))
+}
+
+func subjectsOf(s *facts.Step, all []facts.Replica) job.Subjects {
+	subjects := job.Subjects{Steps: []int{s.Number}, Ranks: []int{0}}
+	for _, t := range all {
+		subjects.Tensors, subjects.Ranks = append(subjects.Tensors, facts.WeightName(s.Lead().Process, t.First.Weight)), append(subjects.Ranks, t.Rank)
+	}
+	return subjects
+}

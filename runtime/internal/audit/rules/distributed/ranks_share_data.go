@@ -1,0 +1,57 @@
+package distributed
+
+import (
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+)
+
+func init() {
+	rule.Register(rule.Rule{Name: "ranks_share_data", Area: rule.Distributed, Requires: []facts.Need{facts.OwnRows, facts.Recorded(record.OfCalls)}, Check: ranksShareData})
+}
+
+func ranksShareData(r *facts.Run) rule.Verdict {
+	first := r.Finite[0]
+	if r.Text().RowKeys(first.Lead()) == nil {
+		return rule.Unchecked(facts.NoRowsSeen)
+	}
+	for rank := 1; rank < len(first.Ranks); rank++ {
+		for other := range rank {
+			if shareRows(r, other, rank) {
+				return describeSharing(r, other, rank)
+			}
+		}
+	}
+	return rule.Held
+}
+
+// shareRows holds if two ranks take the same rows at every step, and the data has more than one.
+func shareRows(r *facts.Run, a, b int) bool {
+	var all []string
+	for _, s := range r.Finite {
+		if b >= len(s.Ranks) {
+			continue
+		}
+		keys := words.Sorted(r.Text().RowKeys(s.Ranks[a]))
+		if !slices.Equal(keys, words.Sorted(r.Text().RowKeys(s.Ranks[b]))) {
+			return false
+		}
+		all = append(all, keys...)
+	}
+	return len(slices.Compact(words.Sorted(all))) > 1
+}
+
+func describeSharing(r *facts.Run, a, b int) rule.Verdict {
+	s := r.Finite[0]
+	// Ranks that hold other parts of a model, or train on other targets of one input, are not data-parallel.
+	isDataParallel := r.DeclaresDataParallel() || facts.Recorded(record.OfUpdates)(r) == "" && len(facts.DifferentAtStart(s)) == 0
+	sameTargets := len(s.Ranks[a].Passes) == len(s.Ranks[b].Passes) && slices.EqualFunc(r.Text().SamplesOf(s.Ranks[a]), r.Text().SamplesOf(s.Ranks[b]),
+		func(x, y facts.Sample) bool { return x.Row.Supervised() == y.Row.Supervised() })
+	return rule.Found(rule.ErrorIf(isDataParallel && sameTargets), s.LastPass().CalledAt, "Ranks get the same rows",
+		"Ranks %d and %d take the same %s at step %d, and at every other, so the second adds nothing.%s\n"+
+			"Give the loader a DistributedSampler, or seed the sampling with the rank.",
+		a, b, words.Count(len(r.Text().RowKeys(s.Ranks[a])), "row"), s.Number, r.Text().FirstRow(s.Ranks[a])).During(s, a, b)
+}

@@ -1,0 +1,102 @@
+package gradient
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// trialOutcome is what finite differences say of a slope.
+type trialOutcome int
+
+const (
+	inconclusive trialOutcome = iota
+	agrees
+	disagrees
+)
+
+// judgeTrial believes finite differences only if those of several sizes agree with each other.
+func judgeTrial(t record.Trial) (outcome trialOutcome, estimate float64) {
+	var estimates []float64
+	for _, e := range t.Estimates {
+		if numeric.Near(float64(t.Claimed), float64(e), facts.GradientTolerance) {
+			return agrees, float64(e)
+		}
+		estimates = append(estimates, float64(e))
+	}
+	if estimate = numeric.Median(estimates); len(estimates) >= 3 && slices.Max(estimates)-slices.Min(estimates) < math.Abs(estimate-float64(t.Claimed))/4 {
+		return disagrees, estimate
+	}
+	return inconclusive, estimate
+}
+
+func init() {
+	rule.Register(rule.Rule{Name: "wrong_gradient", Area: rule.Gradient, Check: wrongGradient})
+}
+
+func wrongGradient(r *facts.Run) rule.Verdict {
+	if r.Lead.GradientChecks == nil {
+		return rule.Unchecked("%s", cmp.Or(r.Lead.Gaps[record.OfFiniteDifferences], facts.NotProbed))
+	}
+	checks := r.Lead.GradientChecks.Checks
+	standIn := slices.IndexFunc(checks, func(c record.GradientCheck) bool { return c.StandsIn })
+	worst := rule.Held
+	for _, check := range checks {
+		switch v := judgeGradientCheck(check); {
+		case check.StandsIn:
+		case check.IsModel && v.Findings != nil && standIn >= 0:
+			worst = rule.Join(worst, rule.Unchecked("the backward of %s stands in for a gradient, on purpose", checks[standIn].Name))
+		case check.IsModel && facts.Replayed(r) == "" && facts.IsBackwardOnly(r.Replay.Decisive):
+			worst = rule.Join(worst, v.ExplainedBy("no_gradient", "differs_from_reference"))
+		case check.IsModel:
+			worst = rule.Join(worst, v.ExplainedBy("no_gradient"))
+		default:
+			worst = rule.Join(worst, v)
+		}
+	}
+	if worst.Holds() && !slices.ContainsFunc(checks, func(c record.GradientCheck) bool { return c.IsModel }) {
+		return rule.Unchecked("the model cannot be run again in fp32 on one rank; %s agreed with finite differences", words.Count(len(checks), "custom autograd function"))
+	}
+	return worst
+}
+
+func judgeGradientCheck(check record.GradientCheck) rule.Verdict {
+	if check.Unchecked != "" {
+		return rule.Unchecked("%s: %s", check.Name, check.Unchecked)
+	}
+	var wrong, subjects []string
+	outcomes := map[string]trialOutcome{}
+	for _, trial := range check.Trials {
+		outcome, estimate := judgeTrial(trial)
+		if outcome == disagrees && outcomes[trial.Subject] != disagrees {
+			subjects = append(subjects, trial.Subject)
+			wrong = append(wrong, fmt.Sprintf("%s (%.3g times)", trial.Subject, float64(trial.Claimed)/estimate))
+		}
+		outcomes[trial.Subject] = max(outcomes[trial.Subject], outcome)
+	}
+	switch {
+	case wrong != nil && check.IsModel:
+		return rule.Found(job.Warning, check.At, "The model's gradient is not that of its outputs",
+			"Against finite differences, the slope that backward gives is off for %s.\n"+
+				"That is right for a straight-through estimator or a stop-gradient. Otherwise look for a detach(), a write to .data, a gradient hook, "+
+				"checkpointing that draws other dropout masks when it recomputes, or a fused attention kernel that loses digits.", words.Listed(wrong)).Of(job.Subjects{Modules: []string{check.Name}, Tensors: subjects})
+	case wrong != nil:
+		return rule.Found(job.Error, check.At, "A backward pass disagrees with its forward pass",
+			"Against finite differences of %s's forward, the slope that its backward gives is off for %s.\nThe loss is right, so nothing else shows this. "+
+				"Mend the backward, and test it with torch.autograd.gradcheck.", check.Name, words.Listed(wrong)).Of(job.Subjects{Modules: []string{check.Name}, Tensors: subjects})
+	}
+	for _, subject := range words.SortedKeys(outcomes) {
+		if outcomes[subject] == inconclusive {
+			return rule.Unchecked("%s: finite differences are too noisy for %s", check.Name, subject)
+		}
+	}
+	return rule.Held
+}

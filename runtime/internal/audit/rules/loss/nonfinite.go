@@ -1,0 +1,32 @@
+package loss
+
+import (
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// mostSkippedSteps is more than fp16's loss scale needs to fall from 2¹⁶ to 1.
+const mostSkippedSteps = 17
+
+func init() {
+	rule.Register(rule.Rule{Name: "nonfinite", Area: rule.Loss, Check: nonfinite, JudgesNonfinite: true})
+}
+
+func nonfinite(r *facts.Run) rule.Verdict {
+	for _, s := range r.Steps {
+		if v := facts.FirstNonfinite(s); v != nil {
+			return rule.Found(job.Error, v.At, "A number is not finite", "%s.\n%s", v.What, v.Cause).During(s, v.Rank).OfTensors(s.Ranks[v.Rank].Process, v.Weights...)
+		}
+	}
+	if last := r.Steps[len(r.Steps)-1]; len(r.Finite) == 0 {
+		if last.Number < mostSkippedSteps {
+			return rule.Unchecked("fp16's loss scaling skipped every step")
+		}
+		return rule.Found(job.Error, last.Lead().At, "The gradient is never finite",
+			"fp16's loss scaling skipped all %d steps, however low its scale fell.\nTry the same steps in fp32 or bf16, under torch.autograd.detect_anomaly().", last.Number).During(last)
+	}
+	// The losses alone can show such a number, but cannot show that there is none.
+	return rule.Verdict{Reason: facts.Recorded(record.OfUpdates)(r)}
+}

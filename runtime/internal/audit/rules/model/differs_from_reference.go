@@ -1,0 +1,88 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+func init() {
+	rule.Register(rule.Rule{Name: "differs_from_reference", Area: rule.Model, Requires: []facts.Need{facts.Replayed}, Check: differsFromReference})
+}
+
+func differsFromReference(r *facts.Run) rule.Verdict {
+	switch c := r.Replay.Decisive; c.Outcome {
+	case job.Differ:
+		return judgeDeparture(r, c).During(r.Replay.Step)
+	case job.Agree:
+		return rule.Held
+	default: // fp32 cannot clear a script that does not train in it
+		return rule.Unchecked("too noisy to judge: %s", c.DescribeNoise())
+	}
+}
+
+func judgeDeparture(r *facts.Run, c *job.TensorComparison) rule.Verdict {
+	step := r.Lead.Replay
+	summary, detail := describeDeparture(c)
+	var subjects job.Subjects
+	if outputs := c.Beyond(job.Activation); outputs != nil {
+		subjects.Modules = []string{outputs[0].Name}
+	}
+	severity, advice := job.Error, "The built-in trainer follows the model's config. Look for a patched layer, a custom kernel, or a setting that was changed after the model was built."
+	switch {
+	case c.Fault != "":
+		advice = c.NameFault()
+	case step.OwnMask:
+		severity, advice = job.Warning, "The script gives the model an attention mask of its own. If that is a causal one, look for a mistake in it."
+	case step.Attention != "" && step.Attention != "eager":
+		advice += fmt.Sprintf(` Attention runs on %q: if attn_implementation="eager" agrees, that kernel is the cause.`, step.Attention)
+	}
+	v := rule.Found(severity, step.At, summary, "From the script's own weights, rows and token weights at step %d, without dropout, %s\n%s", c.Step, detail, advice)
+	for _, d := range c.Beyond(job.Gradient) {
+		subjects.Tensors = append(subjects.Tensors, d.Name)
+	}
+	// A fault that a rule finds too has that rule's name.
+	if v = v.Of(subjects).Of(job.Subjects{Fault: c.Fault}).ExplainedBy(c.Fault); facts.IsBackwardOnly(c) {
+		return v.ExplainedBy("wrong_gradient", "no_gradient")
+	}
+	return v
+}
+
+// describeDeparture follows the step forward through the layers, and then back.
+func describeDeparture(c *job.TensorComparison) (summary, detail string) {
+	forward, backward := c.Beyond(job.Activation, job.LogProbability), c.Beyond(job.Gradient)
+	if forward != nil {
+		place := "the log-probabilities are off"
+		if first := forward[0]; first.Kind == job.Activation {
+			place = "the first output that departs is that of " + first.Name
+		} else if c.UsualFloor(job.Activation) > 0 {
+			place = "every layer's output agrees, but " + place
+		}
+		return "The forward pass differs from the reference", fmt.Sprintf("%s: %s.\n%s", place, forward[0].Describe(), c.Table(job.LogProbability, job.Gradient))
+	}
+	// Every tensor before a wrong backward pass is off too. Those outside the layers may be the embedding's.
+	first := slices.MaxFunc(backward, func(a, b job.TensorDistance) int {
+		return cmp.Or(backwardOrder(a)-backwardOrder(b), cmp.Compare(a.Floors(), b.Floors()))
+	})
+	place := first.Name
+	if first.Layer != nil {
+		place = fmt.Sprintf("layer %d, most of all in %s", *first.Layer, first.Name)
+	}
+	return "The gradients differ from the reference", fmt.Sprintf("the outputs agree within their noise. Going backward, the gradients first depart at %s: %s.\n%s", place, first.Describe(), c.Table(job.Gradient))
+}
+
+// backwardOrder is higher for a tensor that the backward pass reaches sooner.
+func backwardOrder(d job.TensorDistance) int {
+	switch {
+	case d.Layer != nil:
+		return *d.Layer
+	case strings.Contains(d.Name, "embed") || strings.Contains(d.Name, ".wte.") || strings.Contains(d.Name, ".wpe."):
+		return -1
+	}
+	return 1 << 20
+}

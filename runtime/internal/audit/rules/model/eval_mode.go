@@ -1,0 +1,65 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+func init() {
+	rule.Register(rule.Rule{Name: "eval_mode", Area: rule.Model, Requires: []facts.Need{facts.Recorded(record.OfModes)}, Check: evalMode})
+}
+
+func evalMode(r *facts.Run) rule.Verdict {
+	worst, sawCalls := rule.Held, false
+	for _, s := range r.Finite {
+		for rank, own := range s.Ranks {
+			sawCalls = sawCalls || slices.ContainsFunc(own.Passes, func(pass *record.Pass) bool { return pass.Calls > 0 })
+			worst = rule.Join(worst, describeSwitchedOff(s, rank, alwaysSwitchedOff(own)))
+		}
+	}
+	if !sawCalls {
+		return rule.Unchecked("no module was seen to be called")
+	}
+	return worst
+}
+
+// alwaysSwitchedOff lists the modules that are in eval mode in each pass of a step, around weights that it trains.
+func alwaysSwitchedOff(own *facts.RankStep) (modules []record.SwitchedOff) {
+	times := map[string]int{}
+	for _, pass := range own.Passes {
+		seen := map[string]bool{}
+		for _, off := range pass.SwitchedOff {
+			if seen[off.Module] || !own.MayTrain(off.Weight) {
+				continue
+			}
+			seen[off.Module] = true
+			if times[off.Module]++; times[off.Module] == len(own.Passes) {
+				modules = append(modules, off)
+			}
+		}
+	}
+	return modules
+}
+
+func describeSwitchedOff(s *facts.Step, rank int, modules []record.SwitchedOff) rule.Verdict {
+	if len(modules) == 0 {
+		return rule.Held
+	}
+	var names, effects []string
+	// A script may freeze a backbone's batch norms, or switch off single dropouts.
+	isCertain := false
+	for _, off := range modules {
+		names, effects = append(names, off.Module), append(effects, off.Effect)
+		isCertain = isCertain || off.WithModel || off.WithParent && off.Effect == "dropout"
+	}
+	return rule.Found(rule.ErrorIf(isCertain), modules[0].At, "A module is trained in eval mode",
+		"At %s, that switches off %s in %s.\nCall model.train() before training, and again after each evaluation. from_pretrained returns a model in eval mode.",
+		s.When(rank), english.WordSeries(slices.Compact(words.Sorted(effects)), "and"), words.Listed(names)).During(s, rank).Of(job.Subjects{Modules: names})
+}

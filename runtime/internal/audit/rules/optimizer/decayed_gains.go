@@ -1,0 +1,56 @@
+package optimizer
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+var normName = regexp.MustCompile(`(?i)norm|(^|[._])(ln|bn|rms)(\d|[._]|$)|gain|gamma`)
+
+func isGainOrBias(w *record.Weight) bool {
+	isVector := len(w.Shape) == 1 || len(w.Shape) > 1 && slices.Max(w.Shape) == w.Size()
+	startsAtOne := len(w.Initial) > 1 && !slices.ContainsFunc(w.Initial, func(x float32) bool { return x != 1 && x != 0 }) && !numeric.AllZero(w.Initial)
+	return isVector && (strings.HasSuffix(w.Name, "bias") || normName.MatchString(w.Name) || normName.MatchString(w.Owner) || startsAtOne)
+}
+
+func init() {
+	rule.Register(rule.Rule{Name: "decayed_gains", Area: rule.Optimizer, Requires: []facts.Need{facts.OptimizedWeights}, Check: decayedGains})
+}
+
+func decayedGains(r *facts.Run) rule.Verdict {
+	worst := rule.Held
+	for _, s := range r.Finite {
+		own := s.Lead()
+		var decayed, spared []int
+		var decay float64
+		for _, t := range own.Tensors {
+			switch rate := float64(own.Groups[t.Group]["weight_decay"]); {
+			case !isGainOrBias(own.Process.Weights[t.Weight]):
+			case rate > 0:
+				decayed, decay = append(decayed, t.Weight), rate
+			default:
+				spared = append(spared, t.Weight)
+			}
+		}
+		if decayed == nil {
+			continue
+		}
+		severity, why := job.Note, "Most recipes spare them, and PyTorch's default does not."
+		switch {
+		case r.Declares("weight_decay"):
+			severity, why = job.Error, "The run states weight_decay, which skips norms and biases."
+		case spared != nil:
+			severity, why = job.Warning, "The script spares others, such as "+facts.WeightName(own.Process, spared[0])+", so its filter may have missed these."
+		}
+		worst = rule.Join(worst, rule.Found(severity, own.At, "Norm gains or biases get weight decay",
+			"A decay of %g acts on %s. %s\nTo spare them, give the tensors with fewer than 2 dimensions a group with weight_decay=0.", decay, facts.WeightNames(own.Process, decayed), why).OfTensors(own.Process, decayed...))
+	}
+	return worst
+}

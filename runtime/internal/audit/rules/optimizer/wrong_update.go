@@ -1,0 +1,136 @@
+package optimizer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+const noGradientAtStep = "no tensor has a gradient when the optimiser steps"
+
+func init() {
+	rule.Register(rule.Rule{Name: "wrong_update", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: wrongUpdate})
+}
+
+func wrongUpdate(r *facts.Run) rule.Verdict {
+	worst, checked := rule.Held, false
+	for _, s := range r.Finite {
+		worst = rule.Join(worst, undoneUpdate(s))
+		for rank, own := range s.Ranks {
+			if reason := whyNoFormula(own); reason != "" {
+				worst = rule.Join(worst, rule.Unchecked("%s", reason))
+				continue
+			}
+			checked = checked || slices.ContainsFunc(own.Tensors, func(t *record.UpdatedTensor) bool { return t.Gradient != nil })
+			worst = rule.Join(worst, judgeUpdate(s, rank))
+		}
+	}
+	if !checked {
+		return rule.Join(worst, rule.Unchecked(noGradientAtStep))
+	}
+	return worst
+}
+
+// wrongTensors lists the weights whose update a formula does not give.
+func wrongTensors(own *facts.RankStep, f formula) (weights []int, first mismatch) {
+	for _, t := range own.Tensors {
+		if r := recompute(own, t, f); r.isWrong() {
+			weights, first = append(weights, t.Weight), cmp.Or(first, r.first)
+		}
+	}
+	return weights, first
+}
+
+func judgeUpdate(s *facts.Step, rank int) rule.Verdict {
+	own := s.Ranks[rank]
+	weights, first := wrongTensors(own, formulaOf(own.Update))
+	if weights == nil {
+		return rule.Held
+	}
+	// A subclass may add to the rule on purpose. It is an error only if it shows a known slip.
+	severity, cause := job.Error, "Look for code that replaces a part of torch.optim."
+	if slip := knownSlip(own); slip != "" {
+		cause = "The numbers are those of an optimiser that " + slip + "."
+	} else if own.Customised {
+		severity, cause = job.Warning, own.Optimizer+" has a step or hooks of its own, so this may be meant."
+	}
+	return rule.Found(severity, cmp.Or(own.DefinedAt, own.At), "The update is not the one that "+own.Family+"'s settings give",
+		"At %s, that holds for %s. For one element of the first, the %s is %.4g, and should be %.4g.\n%s",
+		s.When(rank), facts.WeightNames(own.Process, weights), first.what, first.got, first.want, cause).During(s, rank).OfTensors(own.Process, weights...)
+}
+
+// knownSlip completes "an optimiser that …", if one explains every tensor's update.
+func knownSlip(own *facts.RankStep) string {
+	right := formulaOf(own.Update)
+	times := func(factor float64) formula {
+		return func(e element) (float64, float64) {
+			change, size := right(e)
+			return factor * change, size
+		}
+	}
+	without := func(f formula, settings ...string) formula {
+		return func(e element) (float64, float64) {
+			e.settings = maps.Clone(e.settings)
+			for _, setting := range settings {
+				delete(e.settings, setting)
+			}
+			return f(e)
+		}
+	}
+	slips := map[string]formula{
+		"leaves the weights as they are": times(0), "climbs the loss": times(-1), "applies its update twice": times(2),
+		"ignores its weight_decay": without(right, "weight_decay"),
+	}
+	if decoupled := own.Family == "AdamW"; decoupled || own.Family == "Adam" {
+		if _, isOptional := own.Groups[0]["correct_bias"]; !isOptional {
+			slips["leaves out Adam's bias correction"] = adam{decoupled: decoupled, noBiasCorrection: true}.change
+		}
+		if decoupled {
+			slips["adds weight decay to the gradient, as Adam does and AdamW must not"] = without(adam{}.change, "decoupled_weight_decay")
+			slips["does not multiply weight decay by the rate"] = adam{decoupled: true, undampedDecay: true}.change
+		}
+	}
+	for _, slip := range words.SortedKeys(slips) {
+		if wrong, _ := wrongTensors(own, slips[slip]); wrong == nil {
+			return slip
+		}
+	}
+	return ""
+}
+
+// undoneUpdate finds weights that are put back after each step. Once may be a rollback, and other changes between
+// steps, such as clamping, are a choice.
+func undoneUpdate(s *facts.Step) rule.Verdict {
+	if s.Previous == nil || s.Previous.Previous == nil {
+		return rule.Held
+	}
+	first := undoneTensors(s.Previous)
+	weights := slices.DeleteFunc(undoneTensors(s), func(weight int) bool { return !slices.Contains(first, weight) })
+	if len(weights) == 0 {
+		return rule.Held
+	}
+	// A script may hold single tensors in place by hand.
+	return rule.Found(rule.ErrorIf(2*len(weights) > len(s.Lead().Tensors)), s.Lead().At, "Updates are undone between steps",
+		"Steps %d and %d find %s as they were before the step before.\nLook for a load_state_dict or a copy_ inside the loop.",
+		s.Previous.Number, s.Number, facts.WeightNames(s.Lead().Process, weights)).During(s.Previous).During(s).OfTensors(s.Lead().Process, weights...)
+}
+
+func undoneTensors(s *facts.Step) (weights []int) {
+	if s.Previous.Lead().Process != s.Lead().Process {
+		return nil
+	}
+	earlier := s.Previous.Lead().Members()
+	for _, t := range s.Lead().Tensors {
+		if e := earlier[t.Weight]; e != nil && numeric.EqualBits(t.Before.Values, e.Before.Values) && !numeric.EqualBits(e.Before.Values, e.After.Values) {
+			weights = append(weights, t.Weight)
+		}
+	}
+	return weights
+}

@@ -1,0 +1,219 @@
+// Package watch follows a running script by its recording, until it has been seen enough, fails or hangs.
+package watch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/host/process"
+	"github.com/trainspec/trainspec/runtime/internal/host/sandbox"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+const (
+	shortestPause = 50 * time.Millisecond
+	// pauseFactor keeps the reading of a long recording to a small share of one core.
+	pauseFactor = 20
+	// A launcher may ask an isolated Python about PyTorch, as for the number of GPUs. One that goes on for this long trains.
+	longestUnwatched = 6 * time.Second
+	// What a launcher has left behind, and is quiet for this long before any step, is taken for a server.
+	longestQuietAlone = 10 * time.Second
+)
+
+// Watch follows one command.
+type Watch struct {
+	Job      *job.Job
+	Command  *sandbox.Process
+	Progress func(job.Event)
+	// Stepped is given the losses so far, after each step. It reports whether to stop the script.
+	Stepped func(losses []float64) bool
+
+	// Processes holds what has been recorded, and Notes what the report should say of the wait.
+	Processes []*record.Process
+	Notes     []string
+	updates   int
+
+	// unwatched explains the last process that was seen to use PyTorch out of our sight, and strays has when each was first seen.
+	unwatched string
+	strays    map[int]time.Time
+	lookedAt  time.Time
+	// waitShown is the length of the quiet wait that was last shown.
+	waitShown time.Duration
+}
+
+// Follow returns when the script ends, waits to be killed, trips the watchdog, hangs or cannot be watched, or when ctx ends.
+func (w *Watch) Follow(ctx context.Context) (err error) {
+	reader := record.NewReader(os.DirFS(observer.RecordingDir(w.Job.OutputDir)))
+	idle := process.NewIdleTimer(w.Command.Family)
+	for pause := shortestPause; ; {
+		select {
+		case <-ctx.Done():
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				w.showStacks()
+			}
+			return fmt.Errorf("the script was stopped %s: %w", w.place(), context.Cause(ctx))
+		case <-w.Command.Exited():
+			w.Processes, err = reader.Read()
+			return cmp.Or(w.whyItFailed(), err)
+		case <-time.After(pause):
+		}
+		started := time.Now()
+		if w.Processes, err = reader.Read(); err != nil {
+			return err
+		}
+		if failure := w.OurFailure(); failure != nil || w.allStopped() {
+			w.Command.Finish(ctx)
+			return failure
+		}
+		if w.stopsAtStep() {
+			return nil
+		}
+		if w.Command.Lingers() && !w.mayTrainOn(idle.Idle()) {
+			w.Command.Finish(ctx)
+		} else if err := cmp.Or(w.findStrays(), w.judgeQuiet(idle.Idle())); err != nil {
+			return err
+		}
+		pause = max(shortestPause, min(time.Second, pauseFactor*time.Since(started)))
+	}
+}
+
+// mayTrainOn is asked once the command has returned, as a launcher does that starts its script with nohup.
+func (w *Watch) mayTrainOn(quiet time.Duration) bool {
+	if w.updates == 0 {
+		return quiet < longestQuietAlone
+	}
+	alive := w.Command.PIDs()
+	return slices.ContainsFunc(w.Processes, func(p *record.Process) bool { return len(p.Updates) > 0 && slices.Contains(alive, p.PID) })
+}
+
+func (w *Watch) whyItFailed() error {
+	switch err := w.Command.Err(); {
+	case err == nil:
+		return nil
+	case w.Command.Outcome.Refusal != "":
+		return fmt.Errorf("the script was refused: %w", err)
+	default:
+		return fmt.Errorf("the script failed %s (%w)%s", w.place(), err, w.firstCrash())
+	}
+}
+
+// findStrays refuses a script that trains out of our sight, while none of its processes is seen to train.
+func (w *Watch) findStrays() error {
+	if time.Since(w.lookedAt) < time.Second/2 || slices.ContainsFunc(w.Processes, func(p *record.Process) bool { return len(p.Passes) > 0 }) {
+		return nil
+	}
+	strays := map[int]time.Time{}
+	for _, pid := range w.Command.PIDs() {
+		if why := observer.WhyUnwatched(pid); why != "" {
+			w.unwatched, strays[pid] = why, cmp.Or(w.strays[pid], time.Now())
+			if time.Since(strays[pid]) > longestUnwatched {
+				return w.cannotBeWatched()
+			}
+		}
+	}
+	w.strays, w.lookedAt = strays, time.Now()
+	return nil
+}
+
+func (w *Watch) cannotBeWatched() error {
+	return errors.New("the script cannot be watched: " + w.unwatched)
+}
+
+// allStopped holds once every rank of a training waits to be killed.
+func (w *Watch) allStopped() bool {
+	stopped := 0
+	for _, p := range w.Processes {
+		if p.Stopped {
+			if stopped++; stopped >= p.WorldSize {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (w *Watch) stopsAtStep() bool {
+	updates := 0
+	for _, p := range w.Processes {
+		updates += len(p.Updates)
+	}
+	if updates == w.updates {
+		return false
+	}
+	w.updates = updates
+	sofar, err := facts.New(w.Processes, w.Job)
+	return err == nil && w.Stepped(audit.Losses(sofar)) // after an error, some rank has yet to step
+}
+
+// place says how far the script had come.
+func (w *Watch) place() string {
+	steps := 0
+	for _, p := range w.Processes {
+		if len(p.Updates) > 0 {
+			steps = max(steps, p.Updates[len(p.Updates)-1].Step)
+		}
+	}
+	if steps == 0 {
+		return "before its first optimiser step"
+	}
+	return fmt.Sprintf("after step %d", steps)
+}
+
+// firstCrash is the likely cause, where one process's end brings down the others, or its output goes elsewhere.
+func (w *Watch) firstCrash() string {
+	crashed := slices.DeleteFunc(slices.Clone(w.Processes), func(p *record.Process) bool { return p.Crash == nil })
+	if len(crashed) == 0 {
+		return ""
+	}
+	crash := slices.MinFunc(crashed, func(a, b *record.Process) int { return cmp.Compare(a.Crash.Time, b.Crash.Time) }).Crash
+	if shown, _ := process.Tail(w.logPath()); len(crashed) == 1 && strings.Contains(shown, crash.Message) {
+		return ""
+	} else if crash.At == nil {
+		return fmt.Sprintf(", first with %q", crash.Message)
+	}
+	return fmt.Sprintf(", first at %s:%d with %q", crash.At.File, crash.At.Line, crash.Message)
+}
+
+func (w *Watch) logPath() string { return filepath.Join(w.Job.OutputDir, job.LogName) }
+
+// OurFailure is an error in a part of the observer that an audit cannot do without.
+func (w *Watch) OurFailure() error {
+	for _, p := range w.Processes {
+		if p.Failure != "" {
+			return fmt.Errorf("trainspec's own hooks failed, under PyTorch %s. That is a bug in trainspec, and says nothing of the script; please report it.\n%s", cmp.Or(p.Torch, "of an unknown version"), p.Failure)
+		}
+	}
+	return nil
+}
+
+// Facts says why there are none, if no optimiser stepped.
+func (w *Watch) Facts() (*facts.Run, error) {
+	watched, err := facts.New(w.Processes, w.Job)
+	has := func(test func(*record.Process) bool) bool { return slices.ContainsFunc(w.Processes, test) }
+	switch {
+	case !errors.Is(err, facts.ErrNoStep):
+		return watched, err
+	case w.unwatched != "":
+		return nil, w.cannotBeWatched()
+	case has(func(p *record.Process) bool { return p.Crash != nil }):
+		return nil, fmt.Errorf("the script failed %s%s", w.place(), w.firstCrash())
+	case len(w.Processes) == 0:
+		return nil, errors.New("no Python process was seen. The command must run Python 3.9 or later on this machine, without -I, -E or -S")
+	case !has(func(p *record.Process) bool { return p.ImportedTorch }):
+		return nil, errors.New("the script never imported torch")
+	case has(func(p *record.Process) bool { return len(p.Passes) > 0 }):
+		return nil, errors.New("the script made backward passes, but never stepped an optimiser of torch.optim")
+	}
+	return nil, errors.New("the script never stepped an optimiser")
+}

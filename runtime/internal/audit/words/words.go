@@ -1,0 +1,42 @@
+// Package words puts counts and lists into the words of a finding.
+package words
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+const NamesListed = 3
+
+func SortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
+
+func Count(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
+
+// Listed names the first few, and counts the rest.
+func Listed(names []string) string {
+	if len(names) > NamesListed+1 {
+		names = append(slices.Clone(names[:NamesListed]), fmt.Sprintf("%d more", len(names)-NamesListed))
+	}
+	return english.WordSeries(names, "and")
+}
+
+func Numbers(values []float64) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = fmt.Sprintf("%.4g", value)
+	}
+	if len(texts) > 6 {
+		texts = append(texts[:6], "…")
+	}
+	return strings.Join(texts, ", ")
+}
+
+func Sorted(keys []string) []string { return slices.Sorted(slices.Values(keys)) }
