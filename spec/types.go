@@ -1,8 +1,6 @@
 package spec
 
 import (
-	"slices"
-
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/eval"
 	"github.com/trainspec/trainspec/spec/internal/schema"
@@ -65,8 +63,8 @@ const (
 	NotResumed         = schema.NotResumed
 )
 
-// AuditRules lists the rules that an audit can be told to allow.
-func AuditRules() []string { return slices.Clone(schema.AuditRules) }
+// Suggest is a sentence that offers the nearest choice, or "".
+func Suggest(given string, choices []string) string { return diag.Suggest(given, choices) }
 
 // Printable makes one line of users' text safe for a terminal.
 func Printable(text string) string { return diag.Printable(text) }

@@ -14,6 +14,8 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
+//go:generate go test -run TestTheManualHasEachRulesPage -update
+
 // Audit applies every rule.
 func Audit(r *facts.Run) *job.Audit {
 	audit := rule.Judge(rule.All(), r)

@@ -8,7 +8,9 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/tliron/glsp"
 	protocol "github.com/tliron/glsp/protocol_3_16"
+	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/docs/rules"
 	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
@@ -40,6 +42,11 @@ func (at *spot) help() (help string, span hcl.Range) {
 	syntax.Visit(at.attr.Expr, func(call *hclsyntax.FunctionCallExpr) {
 		if touches(call.NameRange, at.offset) {
 			help, span = functionHelp(call.Name), call.NameRange
+		}
+	})
+	syntax.Visit(at.attr.Expr, func(text *hclsyntax.LiteralValueExpr) {
+		if at.block.Schema == schema.Audit && text.Val.Type() == cty.String && touches(text.SrcRange, at.offset) {
+			help, span = rules.Text(text.Val.AsString()), text.SrcRange
 		}
 	})
 	return help, span

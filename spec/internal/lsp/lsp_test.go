@@ -144,6 +144,7 @@ func TestHover(t *testing.T) {
 		"locals { a = [\"😀\", var.st‸eps] }":                       "default = 4",
 		"locals { a = sl‸ope([1, 2]) }":                            "`slope(numbers...)`",
 		"test \"t\" {\nassert { condition = run.a.data.ro‸ws }\n}": "Samples trained on",
+		"test \"t\" {\naudit { allow = [\"sees_fu‸ture\"] }\n}":    "## Why it hurts",
 	} {
 		var hover struct{ Contents struct{ Value string } }
 		if e.ask("hover", text, &hover); !strings.Contains(hover.Contents.Value, want) {

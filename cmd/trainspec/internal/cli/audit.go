@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/trainspec/trainspec/docs/rules"
 	"github.com/trainspec/trainspec/interp"
 	"github.com/trainspec/trainspec/runtime"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -30,7 +31,7 @@ func auditCommand(env Env) *cobra.Command {
 		DisableFlagsInUseLine: true,
 	}
 	script := interp.Script{LookupEnv: env.LookupEnv, Environ: env.Environ}
-	waivable := append(spec.AuditRules(),
+	waivable := append(rules.Names(),
 		spec.NonfiniteLoss, spec.NonfiniteGradient, spec.NonfiniteWeights, spec.NoSupervisedTokens, spec.UnmovedWeights, spec.MissingSteps, spec.NotResumed)
 	// What follows the command's first word is the script's, also without a --.
 	cmd.Flags().SetInterspersed(false)

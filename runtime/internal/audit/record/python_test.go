@@ -81,6 +81,6 @@ func TestThePythonSideFollowsTheSchema(t *testing.T) {
 		}
 	}
 	if got, _ := os.ReadFile(pythonFile); string(got) != want {
-		t.Error("records.py is out of date; run: go test ./runtime/internal/audit/record -update")
+		t.Error("records.py is out of date; run: go generate ./...")
 	}
 }

@@ -1,5 +1,7 @@
 package record
 
+//go:generate go test -run TestThePythonSideFollowsTheSchema -update
+
 import (
 	"encoding/json"
 	"errors"

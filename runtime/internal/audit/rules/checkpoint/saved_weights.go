@@ -1,3 +1,35 @@
+/*
+# saved_weights
+
+A checkpoint does not hold the trained weights.
+
+## What it finds
+
+What the script writes with `torch.save` or safetensors is compared with the live model. The rule finds untrained values or zeros in the place of a trained weight, and a trained head that is tied to the embedding again. The script must save within the watched steps; raise `--steps` if it saves later.
+
+## Why it hurts
+
+The run looks perfect, and its result is lost. You find out when you load the file.
+
+## Example
+
+Here `initial_model` is a copy that was made before training.
+
+```python
+torch.save(initial_model.state_dict(), "model.pt")
+```
+
+Instead:
+
+```python
+torch.save(model.state_dict(), "model.pt")
+```
+
+## When it may be a choice
+
+Other values, such as a moving average, are a warning, and so are missing tensors. Weights from an earlier step, as for the best model so far, are a note.
+*/
+
 package checkpoint
 
 import (

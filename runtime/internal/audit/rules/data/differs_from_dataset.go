@@ -1,3 +1,41 @@
+/*
+# differs_from_dataset
+
+The script's samples are not what its dataset should give.
+
+## What it finds
+
+trainspec tokenises and masks the dataset by itself, and looks for each of the script's samples in the result. It shows the first difference as text. The order and packing of the samples do not matter, and rows that the script leaves out go unnoticed.
+
+Name the dataset with `--dataset SOURCE --format FORMAT`, or as the run's [`dataset`](../datasets.md). The tokenizer and chat template are those of `--tokenizer` or the run's `model`, or else the script's own.
+
+| severity | difference |
+|---|---|
+| error | other text; a supervised prompt; a masked answer; a missing end token; two BOS tokens |
+| warning | the same text in other tokens or with other blanks; a BOS added or left out; only the last answer supervised; plain text without an end token |
+| note | truncation; conventions, such as TRL's supervising of the newline after an end token |
+
+## Why it hurts
+
+The model learns a format that it will not be prompted with, or learns to write the user's turns.
+
+## Example
+
+```python
+labels = prompt + answer
+```
+
+Instead:
+
+```python
+labels = [-100] * len(prompt) + answer
+```
+
+## When it may be a choice
+
+Some recipes train on prompts too, or only on the last answer. Say so in the spec, with `train_on_inputs` or `train_on_turns`.
+*/
+
 package data
 
 import (

@@ -1,3 +1,34 @@
+/*
+# eos_unsupervised
+
+The model is never trained to predict the end token.
+
+## What it finds
+
+The end token (EOS) follows supervised text, but never has a label itself. The usual cause is a tokenizer that pads with the end token, and labels that are masked by token id. To know the end token, the rule needs a tokenizer in the script, or a constant such as `EOS`.
+
+## Why it hurts
+
+The model does not learn to stop, so it generates until it reaches the length limit. The loss does not show that.
+
+## Example
+
+```python
+# The pad token is the end token.
+labels = ids.masked_fill(ids == pad_token_id, -100)
+```
+
+Instead:
+
+```python
+labels = ids.masked_fill(attention_mask == 0, -100)
+```
+
+## When it may be a choice
+
+Only if the model is never meant to end a text. Without an attention mask, the first end token may be mere padding, and the finding is then a warning.
+*/
+
 package data
 
 import (

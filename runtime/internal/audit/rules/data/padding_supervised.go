@@ -1,3 +1,33 @@
+/*
+# padding_supervised
+
+The model is trained to predict padding.
+
+## What it finds
+
+Pad tokens, which only fill short rows up, have labels that count in the loss.
+
+## Why it hurts
+
+Padding is easy to predict, so the loss looks lower than it is. The real tokens also get less weight, by an amount that changes with each batch.
+
+## Example
+
+```python
+labels = ids.clone()
+```
+
+Instead:
+
+```python
+labels = ids.masked_fill(attention_mask == 0, -100)
+```
+
+## When it may be a choice
+
+Hardly ever. If the script names no pad token and gives no attention mask, trainspec guesses the token from the ends of the rows, and the finding is a warning.
+*/
+
 package data
 
 import (

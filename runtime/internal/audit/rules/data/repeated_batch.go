@@ -1,3 +1,36 @@
+/*
+# repeated_batch
+
+Step after step gets the same rows.
+
+## What it finds
+
+Two steps in a row train on the same rows. The usual causes are an iterator that is made again at each step, and a seed that is set again. A batch that comes back at a later step is a note.
+
+## Why it hurts
+
+The model memorises one batch. The loss falls quickly, and the rest of the data is never seen.
+
+## Example
+
+```python
+for _ in range(steps):
+    train_step(next(iter(loader)))
+```
+
+Instead:
+
+```python
+batches = iter(loader)
+for _ in range(steps):
+    train_step(next(batches))
+```
+
+## When it may be a choice
+
+Fitting a single batch is a common test of a new model, so this is only a warning.
+*/
+
 package data
 
 import (

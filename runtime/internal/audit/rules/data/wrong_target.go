@@ -1,3 +1,33 @@
+/*
+# wrong_target
+
+Each position is trained to predict the wrong token.
+
+## What it finds
+
+A language model should learn to predict the next token. This rule finds labels that are not shifted, so that each position is trained on its own token, or that are shifted twice. It reads each position's target from the gradient, so it works with any loss code, fused losses included.
+
+## Why it hurts
+
+Without a shift, the model learns to copy its input, and the loss falls to nearly 0. With two shifts, it learns to skip a token. Either way it generates nonsense. Models of transformers shift their `labels` themselves, so do not shift them first.
+
+## Example
+
+```python
+loss = F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+```
+
+Instead:
+
+```python
+loss = F.cross_entropy(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
+```
+
+## When it may be a choice
+
+An autoencoder is meant to reproduce its input. So a model that reads in both directions gets only a warning for that.
+*/
+
 package data
 
 import (

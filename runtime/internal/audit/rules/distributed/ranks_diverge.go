@@ -1,3 +1,35 @@
+/*
+# ranks_diverge
+
+Ranks that should hold the same model do not.
+
+## What it finds
+
+Data-parallel ranks start from different weights, or hold different gradients or weights after a step. The usual cause is a call of the module inside DDP's wrapper, which skips the averaging of gradients.
+
+## Why it hurts
+
+Each rank trains a model of its own, on its share of the data. Only rank 0's is saved.
+
+## Example
+
+Here `model` is a `DistributedDataParallel`.
+
+```python
+logits = model.module(ids)
+```
+
+Instead:
+
+```python
+logits = model(ids)
+```
+
+## When it may be a choice
+
+Under local SGD, ranks step apart and are averaged later. If trainspec sees them agree again, the finding is a note.
+*/
+
 package distributed
 
 import (

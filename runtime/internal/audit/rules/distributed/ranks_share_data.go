@@ -1,3 +1,33 @@
+/*
+# ranks_share_data
+
+Ranks that should split the data all get the same rows.
+
+## What it finds
+
+Two data-parallel ranks take the same rows at every step.
+
+## Why it hurts
+
+Each further GPU repeats the first one's work. The real batch is smaller than you think, and so is the amount of data that the run sees.
+
+## Example
+
+```python
+loader = DataLoader(dataset, batch_size=2)
+```
+
+Instead:
+
+```python
+loader = DataLoader(dataset, batch_size=2, sampler=DistributedSampler(dataset))
+```
+
+## When it may be a choice
+
+Ranks that hold different parts of one model are meant to share rows. Under PyTorch's tensor parallelism the rule is not checked, and where trainspec cannot tell, it gives a warning.
+*/
+
 package distributed
 
 import (

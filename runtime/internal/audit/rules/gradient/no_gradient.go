@@ -1,3 +1,35 @@
+/*
+# no_gradient
+
+A trainable tensor gets no gradient.
+
+## What it finds
+
+No backward pass reaches a tensor that has `requires_grad`, although the model computes with it. Look for a `detach()`, a `no_grad` block, or reentrant gradient checkpointing whose inputs need no gradient. A matrix whose gradient is exactly zero at every step is a warning.
+
+## Why it hurts
+
+That part of the model never learns. The rest still does, so the loss falls.
+
+## Example
+
+Here `x` comes from a frozen embedding, as it does under LoRA.
+
+```python
+return checkpoint(self.body, x, use_reentrant=True)
+```
+
+Instead:
+
+```python
+return checkpoint(self.body, x, use_reentrant=False)
+```
+
+## When it may be a choice
+
+A spare head, or an expert that got no token, does not affect the loss, and is only a note. If a tensor is meant to stay as it is, set its `requires_grad` to `False`.
+*/
+
 package gradient
 
 import (

@@ -1,3 +1,36 @@
+/*
+# wrong_accumulation
+
+The optimiser does not get the sum of the step's backward passes.
+
+## What it finds
+
+trainspec adds up what each backward pass gives, and compares that with the gradient that the optimiser gets. They differ if gradients are never zeroed, are zeroed too early, or are clipped between micro-batches.
+
+## Why it hurts
+
+The step follows old gradients, or only a part of its batch. The loss usually still falls, only more slowly or more noisily.
+
+## Example
+
+```python
+loss.backward()
+optimizer.step()
+```
+
+Instead:
+
+```python
+loss.backward()
+optimizer.step()
+optimizer.zero_grad()
+```
+
+## When it may be a choice
+
+Some methods edit gradients on purpose, with noise, masks or clipping for each tensor. Such edits are a warning.
+*/
+
 package gradient
 
 import (

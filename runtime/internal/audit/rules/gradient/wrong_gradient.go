@@ -1,3 +1,35 @@
+/*
+# wrong_gradient
+
+A backward pass does not match its forward pass.
+
+## What it finds
+
+trainspec nudges the inputs of each custom autograd function or operator, and measures how its output changes. The slope that its `backward` gives must be within 2% of that. The whole model is tried in the same way, in fp32, if it is unsharded and has at most 600 million parameters.
+
+## Why it hurts
+
+The loss is computed correctly, so no log shows the bug. The model just learns worse than it could.
+
+## Example
+
+This is the `backward` of a function whose `forward` returns `x * x.sigmoid()`.
+
+```python
+return upstream * x.sigmoid()
+```
+
+Instead:
+
+```python
+return upstream * x.sigmoid() * (1 + x * (1 - x.sigmoid()))
+```
+
+## When it may be a choice
+
+A stop-gradient or a straight-through estimator is meant to differ. So a difference in the whole model is only a warning, and a function that only rounds its input, or passes it on, is left out.
+*/
+
 package gradient
 
 import (

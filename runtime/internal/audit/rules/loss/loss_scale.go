@@ -1,3 +1,42 @@
+/*
+# loss_scale
+
+The gradient is a wrong multiple of that of the mean loss.
+
+## What it finds
+
+The weights of a step's tokens should add up to 1. The rule finds:
+
+- a total that is too large, or too small, by the number of micro-batches or ranks;
+- a loss that is divided by a count of the labels from before their shift;
+- clipping of fp16's gradients while they are still scaled;
+- clipping that counts each gradient once for every rank.
+
+## Why it hurts
+
+Adam hides a constant factor from the loss curve. But the gradient's norm is wrong, so clipping acts at the wrong size, and results change with the number of accumulation steps or GPUs.
+
+## Example
+
+Here every micro-batch has the same number of tokens.
+
+```python
+for batch in micro_batches:
+    loss_of(batch, reduction="mean").backward()
+```
+
+Instead:
+
+```python
+for batch in micro_batches:
+    (loss_of(batch, reduction="mean") / len(micro_batches)).backward()
+```
+
+## When it may be a choice
+
+A loss that is a sum over tokens is a warning. Any other constant factor, as from label smoothing or a weight on the loss, is a note.
+*/
+
 package loss
 
 import (

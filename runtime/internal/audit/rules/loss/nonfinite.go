@@ -1,3 +1,33 @@
+/*
+# nonfinite
+
+A loss, a gradient or a weight is NaN or infinite.
+
+## What it finds
+
+The first number of a step that is not finite, whatever the log says. The finding tells whether it began in the loss, in the gradient or in the update.
+
+## Why it hurts
+
+One NaN spreads to every weight, and the rest of the run is wasted. Logs can hide it: the Trainer's shows a NaN loss as 0.
+
+## Example
+
+```python
+penalty = model.norm.bias.square().sum().sqrt()  # its slope at 0 is infinite
+```
+
+Instead:
+
+```python
+penalty = (model.norm.bias.square().sum() + 1e-12).sqrt()
+```
+
+## When it may be a choice
+
+Never. Steps that fp16's loss scaling skips are normal, and do not count.
+*/
+
 package loss
 
 import (

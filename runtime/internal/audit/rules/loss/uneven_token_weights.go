@@ -1,3 +1,36 @@
+/*
+# uneven_token_weights
+
+Tokens of one step count unequally, depending on how the batch is split.
+
+## What it finds
+
+Each micro-batch, or each rank, takes the mean over its own tokens, and those means are then averaged. A token in a short micro-batch weighs more than one in a long micro-batch. Preference and distillation losses are not judged.
+
+## Why it hurts
+
+The gradient changes with the number of accumulation steps or GPUs, although the batch is the same. Short samples get too much weight.
+
+## Example
+
+```python
+for batch in micro_batches:
+    (loss_of(batch, reduction="mean") / len(micro_batches)).backward()
+```
+
+Instead:
+
+```python
+tokens = sum((labels[:, 1:] != -100).sum() for _, labels in micro_batches)
+for batch in micro_batches:
+    (loss_of(batch, reduction="sum") / tokens).backward()
+```
+
+## When it may be a choice
+
+Some recipes give each sequence the same weight, which is a warning. Weights that differ from token to token, as under class weights or a focal loss, are a note.
+*/
+
 package loss
 
 import (

@@ -1,3 +1,37 @@
+/*
+# differs_from_reference
+
+The model does not compute what its config describes.
+
+## What it finds
+
+The built-in trainer, which shares no code with PyTorch, replays the script's last step. It takes the script's own weights, rows and token weights, and both sides leave dropout out. The layers' outputs, the log-probabilities and the gradients are then compared. Each may differ by 5 times its [noise floor](../checks.md#tensors), which is how far rounding alone moves it. The finding names the first layer that departs, and any [known fault](../mutate.md#the-faults) that gives the script's numbers.
+
+The rule needs an unsharded transformers model of a [known family](../models.md), with at most 600 million parameters, and plain LoRA if it has an adapter. Of a large step only a part is replayed: at least 64 tokens, and enough to get past a prompt and a sliding window, but no more than 2,048 tokens of a row. A step in half precision or TF32 is repeated in fp32 too. That can reveal a bug which rounding hid, but never makes the rule hold.
+
+## Why it hurts
+
+A wrong RoPE base, attention scale or kernel still trains, and the loss still falls. But the saved weights then fit a different model from the one that will load them.
+
+## Example
+
+```python
+model = AutoModelForCausalLM.from_config(config)
+model.config.rope_parameters["rope_theta"] = 500_000.0  # too late
+```
+
+Instead:
+
+```python
+config.rope_parameters["rope_theta"] = 500_000.0
+model = AutoModelForCausalLM.from_config(config)
+```
+
+## When it may be a choice
+
+You may have changed the architecture on purpose, without a change of the config. A script that passes an attention mask of its own design gets only a warning.
+*/
+
 package model
 
 import (

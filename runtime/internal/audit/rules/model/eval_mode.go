@@ -1,3 +1,36 @@
+/*
+# eval_mode
+
+A module is trained while it is in eval mode.
+
+## What it finds
+
+A module that is being trained has its dropout or batch norm switched off. That happens after an evaluation, and after `from_pretrained`, which returns a model in eval mode.
+
+## Why it hurts
+
+Dropout no longer regularises, and batch norm keeps stale statistics. The training loss looks better than it should.
+
+## Example
+
+```python
+model.eval()
+evaluate(model)
+```
+
+Instead:
+
+```python
+model.eval()
+evaluate(model)
+model.train()
+```
+
+## When it may be a choice
+
+Fine-tuning may freeze a backbone's batch norms, or switch off single dropouts. Those get a warning.
+*/
+
 package model
 
 import (

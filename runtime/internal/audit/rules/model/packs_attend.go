@@ -1,3 +1,33 @@
+/*
+# packs_attend
+
+Samples that are packed into one row can see each other.
+
+## What it finds
+
+trainspec changes the first sample of a packed row, and calls the model again. The predictions for the later samples must not move. It learns where samples start from the position ids, or from a like argument such as `cu_seqlens`. Learned positions that do not restart at each sample are a warning.
+
+## Why it hurts
+
+Each sample is trained with an unrelated context, which it will never have in use. Its loss then depends on how the data happened to be packed.
+
+## Example
+
+```python
+mask = causal
+```
+
+Instead:
+
+```python
+mask = causal & (sample_ids[:, :, None] == sample_ids[:, None, :])
+```
+
+## When it may be a choice
+
+Pretraining often joins documents with end tokens alone, and lets attention cross them. If no argument marks the samples, the finding is only a note.
+*/
+
 package model
 
 import (

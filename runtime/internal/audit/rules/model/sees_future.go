@@ -1,3 +1,33 @@
+/*
+# sees_future
+
+A next-token model can read the tokens that it should predict.
+
+## What it finds
+
+trainspec changes the end of a row, and calls the model again. If the predictions at earlier positions move, information flows backward. The finding names the first module whose output moves.
+
+## Why it hurts
+
+The model reads its answers, so the training loss is excellent. When it generates, there are no later tokens to read, and it fails.
+
+## Example
+
+```python
+return F.scaled_dot_product_attention(q, k, v)
+```
+
+Instead:
+
+```python
+return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+```
+
+## When it may be a choice
+
+Experts with a limited capacity drop tokens depending on the whole batch, so a leak in them is a warning. A masked language model is not trained on next tokens, and is not checked.
+*/
+
 package model
 
 import (

@@ -1,3 +1,33 @@
+/*
+# decayed_gains
+
+Weight decay acts on norms' gains or on biases.
+
+## What it finds
+
+A norm's gain, or a bias, is in a parameter group that has weight decay. It is a warning if the script spares other such tensors, since its filter has then probably missed these. It is an error if the run's spec states `weight_decay`, which is defined to skip them.
+
+## Why it hurts
+
+Decay pulls a gain towards 0, and so shrinks the layer's output. Filters that go by name often miss a norm that is named differently.
+
+## Example
+
+```python
+spared = [p for name, p in model.named_parameters() if "bias" in name or "LayerNorm" in name]
+```
+
+Instead:
+
+```python
+spared = [p for p in model.parameters() if p.dim() < 2]
+```
+
+## When it may be a choice
+
+PyTorch's default decays every tensor, and many recipes keep that. If no tensor is spared, the finding is only a note.
+*/
+
 package optimizer
 
 import (

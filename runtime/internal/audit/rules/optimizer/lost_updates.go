@@ -1,3 +1,33 @@
+/*
+# lost_updates
+
+Updates are too small for the precision of the weights.
+
+## What it finds
+
+Rounding swallows every update of some tensor. In bf16, the next value above 1 is 1.0078, so a norm's gain cannot move by a learning rate of 0.001. Losing most updates, over all tensors, is a warning.
+
+## Why it hurts
+
+Those tensors never learn, and the others learn only from their largest updates.
+
+## Example
+
+```python
+model = model.to(torch.bfloat16)
+```
+
+Instead, keep the weights in fp32, and compute under autocast:
+
+```python
+model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+```
+
+## When it may be a choice
+
+Pure bf16 saves memory, and some accept the loss. An optimiser with Kahan summation or stochastic rounding avoids it.
+*/
+
 package optimizer
 
 import (

@@ -1,3 +1,35 @@
+/*
+# not_in_optimizer
+
+A tensor gets gradients, but no optimiser holds it.
+
+## What it finds
+
+A tensor has a gradient and never changes, because it is in no optimiser. That happens when the optimiser is made before a layer is replaced, or before FSDP wraps the model.
+
+## Why it hurts
+
+That tensor keeps its initial values. Its gradient is also never zeroed, so it grows, and shrinks the other gradients through clipping.
+
+## Example
+
+```python
+optimizer = torch.optim.Adam(model.parameters())
+model.head = nn.Linear(16, 24)
+```
+
+Instead:
+
+```python
+model.head = nn.Linear(16, 24)
+optimizer = torch.optim.Adam(model.parameters())
+```
+
+## When it may be a choice
+
+Leaving most of a model out is one way to train only its head, and is a warning. Setting `requires_grad` to `False` says so clearly, and saves time.
+*/
+
 package optimizer
 
 import (

@@ -1,3 +1,34 @@
+/*
+# optimizer_state
+
+The optimiser loses its state.
+
+## What it finds
+
+The optimiser's moments (its running averages of the gradient) or its step count restart or jump. The usual causes are a resume that loads only the weights, and an optimiser that is made again in each epoch.
+
+## Why it hurts
+
+Without its moments, Adam moves every weight by the full learning rate. The loss spikes, and the run is not the one that you would have had without the break.
+
+## Example
+
+```python
+model.load_state_dict(checkpoint["model"])
+```
+
+Instead:
+
+```python
+model.load_state_dict(checkpoint["model"])
+optimizer.load_state_dict(checkpoint["optimizer"])
+```
+
+## When it may be a choice
+
+A new phase of training may start afresh, and fine-tuning may take only the weights from a checkpoint. Those get a warning.
+*/
+
 package optimizer
 
 import (

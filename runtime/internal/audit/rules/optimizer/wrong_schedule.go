@@ -1,3 +1,39 @@
+/*
+# wrong_schedule
+
+The learning rate does not follow its schedule.
+
+## What it finds
+
+The rate that the optimiser really uses is compared with what was asked for: the Trainer's arguments, or a spec's `learning_rate`, `lr_scheduler` and warmup. The rule also finds a scheduler that does not reach the optimiser, or that steps more often than it.
+
+## Why it hurts
+
+The warmup is cut short, or the rate reaches 0 long before the run ends. Logs often print the scheduler's rate, which is not always the one that is applied.
+
+## Example
+
+```python
+for batch in micro_batches:
+    loss_of(batch).backward()
+    scheduler.step()
+optimizer.step()
+```
+
+Instead:
+
+```python
+for batch in micro_batches:
+    loss_of(batch).backward()
+optimizer.step()
+scheduler.step()
+```
+
+## When it may be a choice
+
+A schedule's length may already allow for the extra steps. So that is a warning until the schedule is seen to run out, and a note under accelerate, which steps a scheduler once for each rank.
+*/
+
 package optimizer
 
 import (

@@ -1,3 +1,35 @@
+/*
+# wrong_update
+
+The new weights are not what the optimiser's formula gives.
+
+## What it finds
+
+trainspec works out each step of Adam, AdamW, SGD or RMSprop again, from the optimiser's own settings, state and gradients. It also finds updates that are undone before the next step. Other optimisers are listed as not checked.
+
+## Why it hurts
+
+A slip in a home-made or patched optimiser changes what the learning rate and the weight decay mean. Training goes on, with settings that you did not choose.
+
+## Example
+
+This step of Adam leaves out the bias correction.
+
+```python
+p -= lr * m / (v.sqrt() + eps)
+```
+
+Instead:
+
+```python
+p -= lr * (m / (1 - beta1**t)) / ((v / (1 - beta2**t)).sqrt() + eps)
+```
+
+## When it may be a choice
+
+A subclass or a hook may add to the formula on purpose. That is a warning, unless the numbers are those of a known slip.
+*/
+
 package optimizer
 
 import (
