@@ -3,6 +3,7 @@ package interp_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -56,6 +57,14 @@ func (f *fakeRuntime) Run(ctx context.Context, j job.Job, _ func(job.Event)) (*j
 		return result, nil
 	}
 	return result, f.alter(ctx, j, result)
+}
+
+func (*fakeRuntime) CompareTensors(context.Context, job.Finished, job.Finished, func(job.Event)) (*job.TensorComparison, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (*fakeRuntime) FindFault(context.Context, job.Job, job.Job, int, func(*job.Result) bool, func(job.Event)) string {
+	return ""
 }
 
 // onSeed alters only the runs that have that seed.

@@ -13,6 +13,10 @@ import (
 type Runtime interface {
 	Device(ctx context.Context, progress func(job.Event)) (job.Device, error)
 	Run(ctx context.Context, j job.Job, progress func(job.Event)) (*job.Result, error)
+	// CompareTensors serves an equivalent block with tensors.
+	CompareTensors(ctx context.Context, baseline, candidate job.Finished, progress func(job.Event)) (*job.TensorComparison, error)
+	// FindFault names the known bug under which a native job's result fits, or returns "".
+	FindFault(ctx context.Context, native, other job.Job, lastStep int, fits func(*job.Result) bool, progress func(job.Event)) string
 }
 
 // Options say which cases to run, and where their output goes.

@@ -19,6 +19,7 @@ import (
 
 // crowd is a runtime that notes which jobs meet. A job takes as many of synctest's seconds as its seed says.
 type crowd struct {
+	fakeRuntime
 	// slowed makes a job take ten times as long if it starts beside another.
 	slowed bool
 

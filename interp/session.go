@@ -15,15 +15,11 @@ func NewSession(plan *spec.Plan, runtime Runtime, options Options) *Session {
 	return &Session{newInvocation(plan, runtime, options)}
 }
 
-// Run carries out one case of the plan, and returns a report of that case alone. The console gets only the progress.
-func (s *Session) Run(ctx context.Context, c *spec.Case) *Report {
+// Run carries out one case of the plan, and returns its verdict. The console gets only the progress.
+func (s *Session) Run(ctx context.Context, c *spec.Case) *report.Case {
 	s.in.mu.Lock()
 	defer s.in.mu.Unlock()
-	verdict := s.in.runCase(ctx, c, "", true, (*trial).followSpec).verdict
-	return &Report{
-		FormatVersion: report.FormatVersion, Device: s.in.device, Seconds: verdict.Seconds,
-		Interrupted: ctx.Err() != nil, Cases: []*report.Case{verdict},
-	}
+	return s.in.runCase(ctx, c, "", true, (*trial).followSpec).verdict
 }
 
 // Close lets another invocation take the output directory.

@@ -9,26 +9,15 @@ import (
 	"github.com/trainspec/trainspec/spec"
 )
 
-// tensorComparer is a Runtime that can serve an equivalent block with tensors.
-type tensorComparer interface {
-	CompareTensors(ctx context.Context, baseline, candidate job.Finished, progress func(job.Event)) (*job.TensorComparison, error)
-}
-
 // compareTensors reports whether it has named a fault.
 func (t *trial) compareTensors(ctx context.Context, check spec.Equivalence, baseline, candidate *finishedRun) (named bool) {
-	const failure = "The tensors could not be compared"
-	comparer, ok := t.runtime.(tensorComparer)
-	if !ok {
-		t.verdict.Add(report.Error, judge.Finding(check.Location, failure, "This runtime has no method CompareTensors."))
-		return false
-	}
 	progress, done := t.follow(t.spec.Name + ", comparing tensors")
 	defer done()
 	var comparison *job.TensorComparison
 	var err error
-	t.aside(func() { comparison, err = comparer.CompareTensors(ctx, baseline.asJob(), candidate.asJob(), progress) })
+	t.aside(func() { comparison, err = t.runtime.CompareTensors(ctx, baseline.asJob(), candidate.asJob(), progress) })
 	if err != nil {
-		t.verdict.Add(report.Error, stopped(ctx, check.Location, failure, err))
+		t.verdict.Add(report.Error, stopped(ctx, check.Location, "The tensors could not be compared", err))
 		return false
 	}
 	t.verdict.Tensors = append(t.verdict.Tensors, report.Tensors{Baseline: baseline.Name, Candidate: candidate.Name, TensorComparison: *comparison})

@@ -10,9 +10,9 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// Inspect decodes the batches of a job's first steps, or of all if it has fewer.
+// decodeBatches decodes the batches of a job's first steps, or of all if it has fewer.
 // It needs no device and downloads no weights. progress may be nil.
-func Inspect(ctx context.Context, j job.Job, steps int, progress func(job.Event)) ([]job.Batch, error) {
+func decodeBatches(ctx context.Context, j job.Job, steps int, progress func(job.Event)) ([]job.Batch, error) {
 	if err := external.CheckTakesOurBatches(&j); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestInspectDecodesPacks(t *testing.T) {
-	got, err := Inspect(t.Context(), job.Job{
+	got, err := decodeBatches(t.Context(), job.Job{
 		Model:       &job.Model{Architecture: "llama", Layers: 1, HiddenSize: 8, IntermediateSize: 8, Heads: 2, KVHeads: 2},
 		Dataset:     &job.Dataset{Format: "text", AppendEOS: true, Rows: []map[string]any{{"text": "ab"}, {"text": "c"}}},
 		SequenceLen: 8, SamplePacking: true, MicroBatchSize: 1, GradientAccumulationSteps: 1, NumEpochs: 1, WeightsPrecision: "fp32",

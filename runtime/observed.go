@@ -11,10 +11,10 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// Inspect is the function Inspect, but runs an observed script on the runner's device.
+// Inspect is decodeBatches, but runs an observed script on the runner's device.
 func (r *Runner) Inspect(ctx context.Context, j job.Job, steps int, progress func(job.Event)) ([]job.Batch, error) {
 	if !j.Trainer.Observe {
-		return Inspect(ctx, j, steps, progress)
+		return decodeBatches(ctx, j, steps, progress)
 	}
 	var err error
 	if j.OutputDir, err = os.MkdirTemp("", "trainspec-inspect"); err != nil {

@@ -29,10 +29,8 @@ type CommandSecret = diag.CommandSecret
 // FindSecrets finds the parts of a command that no spec or report may hold. They are in order.
 func FindSecrets(command []string) []CommandSecret { return diag.FindSecrets(command) }
 
-// ServeEditor speaks the Language Server Protocol until the client leaves or ctx ends.
-func ServeEditor(ctx context.Context, in io.Reader, out io.Writer) { _ = ServeLanguage(ctx, in, out) }
-
-// ServeLanguage is ServeEditor, with an error where the protocol asks for exit status 1.
+// ServeLanguage speaks the Language Server Protocol until the client leaves or ctx ends.
+// It returns an error where the protocol asks for exit status 1.
 func ServeLanguage(ctx context.Context, in io.Reader, out io.Writer) error {
 	return lsp.Serve(ctx, in, out)
 }

@@ -42,8 +42,6 @@ type (
 	Severity = diag.Severity
 	// Location is a span of a file.
 	Location = diag.Location
-	// Value is what a part of an expression evaluated to.
-	Value = diag.Value
 )
 
 // The severities of diagnostics.

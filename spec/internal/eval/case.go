@@ -30,12 +30,12 @@ type Case struct {
 	// Seeds is the highest repeat of the runs, and so the number of replicas.
 	Seeds int
 	// Inputs are the absolute paths of the local models, data and checkpoints that the runs name.
-	Inputs []string
+	Inputs  []string
+	Outline Outline
 
 	test    *test
 	point   point
 	allowed []string
-	outline Outline
 	probes  map[string][]string // by run
 	// flawed cases had errors, so their jobs say nothing about what was meant.
 	flawed bool
@@ -85,7 +85,7 @@ func (c *Case) Allows(guard string) bool { return slices.Contains(c.allowed, gua
 func (c *Case) Job(run string, replica int, finished Results) (json.RawMessage, diag.List) {
 	s := c.scopeAfter(finished)
 	s.replica = replica
-	values := s.resolve(c.outline.Runs[run].Block)
+	values := s.resolve(c.Outline.Runs[run].Block)
 	s.requireKnown(values)
 	job := values.Encode()
 	delete(job, "repeat")

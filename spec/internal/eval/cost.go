@@ -16,6 +16,6 @@ func (c *Case) MeasuresCost() bool {
 			r := check.Read()
 			return check.Block.Schema.Attr("metrics") != nil && (slices.Contains(r.Texts("metrics"), cost) || !r.Sure())
 		}
-		return slices.ContainsFunc(c.outline.Checks, compares) || slices.ContainsFunc(c.Runs, func(run Run) bool { return c.Reads(run.Name, cost) })
+		return slices.ContainsFunc(c.Outline.Checks, compares) || slices.ContainsFunc(c.Runs, func(run Run) bool { return c.Reads(run.Name, cost) })
 	})
 }

@@ -35,7 +35,7 @@ func (c *Case) requireEvidence(s *scope, check *settings.Values) {
 			continue
 		}
 		for _, metric := range check.Read().Texts("metrics") {
-			if reason := settings.WhyLacking(c.outline.Runs[run.Name], metric, ""); reason != "" {
+			if reason := settings.WhyLacking(c.Outline.Runs[run.Name], metric, ""); reason != "" {
 				s.diags.Errorf(check.Block.Header, "Result not measured", "Run %q has no %s: %s. Leave it out of metrics.", run.Name, metric, reason)
 			}
 		}
@@ -44,7 +44,7 @@ func (c *Case) requireEvidence(s *scope, check *settings.Values) {
 
 // whyLacking is "" unless the reference is to a result that is sure to be absent or empty.
 func (c *Case) whyLacking(s *scope, ref syntax.Ref) string {
-	run, result := c.outline.Runs[ref.Name()], ref.Part(2)
+	run, result := c.Outline.Runs[ref.Name()], ref.Part(2)
 	if ref.Root() != "run" || run == nil || result == "" {
 		return ""
 	}

@@ -23,13 +23,10 @@ type Outline struct {
 	Checks []*settings.Values
 }
 
-// OutlineOf is a function, not a method, to keep it out of the exported Case.
-func OutlineOf(c *Case) Outline { return c.outline }
-
 func (t *test) newCase(p point) *Case {
 	c := &Case{
 		Suite: t.suiteName, Test: t.block.Name, Name: t.block.Name, Location: t.base.diags.Sources.Locate(t.block.Header),
-		Seeds: 1, test: t, point: p, probes: map[string][]string{}, outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
+		Seeds: 1, test: t, point: p, probes: map[string][]string{}, Outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
 	}
 	for _, coordinate := range p {
 		c.Axes = append(c.Axes, coordinate.Axis)
@@ -73,15 +70,15 @@ func (c *Case) resolveRuns(referenceTo func(*syntax.Block) cty.Value, sources di
 	refusals := diag.NewCollector(sources)
 	s := c.test.scope(c.point, referenceTo, refusals)
 	for _, block := range c.test.block.Children(schema.Run) {
-		c.outline.Runs[block.Name] = s.resolve(block)
+		c.Outline.Runs[block.Name] = s.resolve(block)
 	}
 	return refusals
 }
 
 func (c *Case) planRunsAndChecks(diags *diag.Collector) {
 	blocks := c.test.block.Children(schema.Run)
-	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.outline.Runs[run.Name], blocks) }
-	foreseen := func(run *syntax.Block) cty.Value { return c.test.foresee(run, c.outline.Runs[run.Name]) }
+	needs := func(run *syntax.Block) []*syntax.Block { return runsRead(c.Outline.Runs[run.Name], blocks) }
+	foreseen := func(run *syntax.Block) cty.Value { return c.test.foresee(run, c.Outline.Runs[run.Name]) }
 
 	refusals := c.resolveRuns(c.test.awaited, diags.Sources)
 	// Now it shows which results each run will lack, so that reading one is an error at once and not after training.
@@ -94,7 +91,7 @@ func (c *Case) planRunsAndChecks(diags *diag.Collector) {
 
 	s := c.test.scope(c.point, foreseen, diags)
 	s.inOrder(blocks, needs, "Runs wait for each other", func(run *syntax.Block) {
-		values := c.outline.Runs[run.Name]
+		values := c.Outline.Runs[run.Name]
 		c.Inputs = append(c.Inputs, localPaths(values)...)
 		c.Seeds = max(c.Seeds, values.Read().Int("repeat"))
 		c.Runs = append(c.Runs, Run{
@@ -104,7 +101,7 @@ func (c *Case) planRunsAndChecks(diags *diag.Collector) {
 	})
 	for _, block := range c.test.block.Children(schema.Checks...) {
 		if values := s.resolve(block); values != nil {
-			c.outline.Checks = append(c.outline.Checks, values)
+			c.Outline.Checks = append(c.Outline.Checks, values)
 			c.planCheck(values, diags)
 			// A run would report this for the one case, and go on with the others.
 			if s.draft && c.Expects == nil {
@@ -121,7 +118,7 @@ func (c *Case) planCheck(check *settings.Values, diags *diag.Collector) {
 		if run == nil {
 			continue
 		}
-		switch values := c.outline.Runs[run.Name]; check.Block.Schema {
+		switch values := c.Outline.Runs[run.Name]; check.Block.Schema {
 		case schema.Audit:
 			settings.CheckAudit(check, values, diags)
 		case schema.Equivalent:

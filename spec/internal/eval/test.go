@@ -120,8 +120,8 @@ func (t *test) reportIdentical(g grid, cases []*Case) {
 }
 
 func (c *Case) jobsDigest() (digest string, comparable bool) {
-	for _, name := range slices.Sorted(maps.Keys(c.outline.Runs)) {
-		values := c.outline.Runs[name]
+	for _, name := range slices.Sorted(maps.Keys(c.Outline.Runs)) {
+		values := c.Outline.Runs[name]
 		if !values.Whole() {
 			return "", false
 		}

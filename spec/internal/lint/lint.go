@@ -68,7 +68,7 @@ func (p *pass) eachCase(visit func(eval.Outline)) {
 		if c.Axes != nil {
 			p.diags.Case = c.Name
 		}
-		visit(eval.OutlineOf(c))
+		visit(c.Outline)
 		p.diags.Case = ""
 	}
 }

@@ -13,7 +13,7 @@ import (
 func CheckModels(cases []*eval.Case, check func(dir string) error, diags *diag.Collector) {
 	checked := map[string]bool{"": true}
 	for _, c := range cases {
-		for _, run := range eval.OutlineOf(c).Runs {
+		for _, run := range c.Outline.Runs {
 			model := run.Nested["model"]
 			if model == nil || c.Expects != nil || !settings.ReadsModel(run.Read()) {
 				continue

@@ -3,7 +3,6 @@ package lint
 import (
 	"slices"
 
-	"github.com/trainspec/trainspec/spec/internal/eval"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
@@ -11,14 +10,14 @@ import (
 func uncheckedRun(p *pass) {
 	seen := map[*syntax.Block]bool{}
 	for _, c := range p.cases {
-		test := eval.OutlineOf(c).Test
+		test := c.Outline.Test
 		exempt := test.Broken || c.Allows(schema.NoChecks) || len(test.Children(schema.ExpectError)) > 0
 		if seen[test] || exempt {
 			continue
 		}
 		seen[test] = true
 		for _, run := range test.Children(schema.Run) {
-			if values := eval.OutlineOf(c).Runs[run.Name]; values != nil && values.Read().Has("expect_files") {
+			if values := c.Outline.Runs[run.Name]; values != nil && values.Read().Has("expect_files") {
 				continue
 			}
 			if !slices.ContainsFunc(test.Blocks, func(block *syntax.Block) bool { return block.Broken || block != run && block.MayReadResults(run) }) {

@@ -120,13 +120,15 @@ func (s *server) answer(ctx context.Context, r request) reply {
 	if c == nil {
 		return reply{Status: interp.Error.String(), Text: "The spec has changed since this case was collected."}
 	}
-	verdict := s.session.Run(ctx, c).Cases[0]
+	verdict := s.session.Run(ctx, c)
 	console.Verdict(verdict)
-	var found spec.Diagnostics
+	answer := reply{Status: verdict.Status.String(), Text: text.String()}
 	for _, finding := range verdict.Diagnostics {
-		found = append(found, finding.Diagnostic)
+		if finding.Severity == spec.Warning {
+			answer.Warnings = append(answer.Warnings, finding.Text(false))
+		}
 	}
-	return reply{Status: verdict.Status.String(), Text: text.String(), Warnings: warnings(found)}
+	return answer
 }
 
 func (s *server) load(ctx context.Context, files []string) {
@@ -155,13 +157,4 @@ func (s *server) endSession() {
 	if s.session != nil {
 		s.session.Close()
 	}
-}
-
-func warnings(diagnostics spec.Diagnostics) (texts []string) {
-	for _, d := range diagnostics {
-		if d.Severity == spec.Warning {
-			texts = append(texts, d.Text(false))
-		}
-	}
-	return texts
 }

@@ -18,7 +18,7 @@ type event struct {
 
 // readEvents takes one file. What a later one purges is dropped from the earlier ones beside it.
 func readEvents(t *table, path string, content []byte) error {
-	scalars, purgedFrom, err := tensorboard.ReadPurging(bytes.NewReader(content))
+	scalars, purgedFrom, err := tensorboard.Read(bytes.NewReader(content))
 	dir := filepath.Dir(path)
 	t.events = slices.DeleteFunc(t.events, func(e event) bool { return e.dir == dir && e.Step >= purgedFrom })
 	for _, scalar := range scalars {

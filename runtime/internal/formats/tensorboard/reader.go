@@ -33,14 +33,8 @@ type Scalar struct {
 
 // Read returns an event file's scalars in the order they were written, and passes over its other
 // summaries. A last record that is cut short, as a running or killed trainer leaves it, is no error.
-func Read(r io.Reader) ([]Scalar, error) {
-	scalars, _, err := ReadPurging(r)
-	return scalars, err
-}
-
-// ReadPurging also gives the lowest purge_step, from which the file takes back what earlier files hold.
-// That is math.MaxInt if it has none.
-func ReadPurging(r io.Reader) (scalars []Scalar, purgedFrom int, err error) {
+// purgedFrom is the lowest purge_step, from which the file takes back what earlier files hold, or else math.MaxInt.
+func Read(r io.Reader) (scalars []Scalar, purgedFrom int, err error) {
 	var buffer bytes.Buffer
 	records := bufio.NewReader(r)
 	for n, purgedFrom := 1, math.MaxInt; ; n++ {

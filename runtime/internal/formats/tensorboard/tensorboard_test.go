@@ -32,7 +32,7 @@ func readFile(t testing.TB, pattern string) []byte {
 func TestReadsPyTorchsFileHoweverMuchIsWritten(t *testing.T) {
 	content := readFile(t, "testdata/pytorch.tfevents")
 	for size := range len(content) + 1 {
-		got, err := Read(bytes.NewReader(content[:size]))
+		got, _, err := Read(bytes.NewReader(content[:size]))
 		if err != nil || !slices.Equal(got, recorded[:len(got)]) || (size == len(content)) != (len(got) == len(recorded)) {
 			t.Fatalf("%d of %d bytes gave %v, %v", size, len(content), got, err)
 		}
@@ -43,7 +43,7 @@ func TestAnyChangedByteIsNoticed(t *testing.T) {
 	content := readFile(t, "testdata/pytorch.tfevents")
 	for i := range content {
 		content[i] ^= 1
-		if _, err := Read(bytes.NewReader(content)); !errors.Is(err, errChecksum) {
+		if _, _, err := Read(bytes.NewReader(content)); !errors.Is(err, errChecksum) {
 			t.Fatalf("byte %d: got %v", i, err)
 		}
 		content[i] ^= 1
@@ -59,7 +59,7 @@ func TestWrittenScalarsReadBack(t *testing.T) {
 	if err := errors.Join(w.Scalar("train/loss", 1, 2.5), w.Scalar("é", 1<<33, math.Inf(1)), w.Close()); err != nil {
 		t.Fatal(err)
 	}
-	got, err := Read(bytes.NewReader(readFile(t, filepath.Join(dir, "events.out.tfevents.*"))))
+	got, _, err := Read(bytes.NewReader(readFile(t, filepath.Join(dir, "events.out.tfevents.*"))))
 	if want := []Scalar{{"train/loss", 1, 2.5}, {"é", 1 << 33, math.Inf(1)}}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
@@ -76,7 +76,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(payload)
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		if _, err := Read(bytes.NewReader(append(record(payload), payload...))); err != nil && !strings.HasPrefix(err.Error(), "record ") {
+		if _, _, err := Read(bytes.NewReader(append(record(payload), payload...))); err != nil && !strings.HasPrefix(err.Error(), "record ") {
 			t.Errorf("%v names no record", err)
 		}
 	})

@@ -106,7 +106,7 @@ func TestLogsHoldTheResults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	scalars, err := tensorboard.Read(strings.NewReader(string(text)))
+	scalars, _, err := tensorboard.Read(strings.NewReader(string(text)))
 	if err != nil {
 		t.Fatal(err)
 	}
