@@ -2,9 +2,9 @@ package process
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -29,10 +29,12 @@ type usage struct {
 
 func (f Family) usage() (total usage) {
 	for _, s := range f.members() {
-		var read, written int
-		counters, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", s.pid)) // empty if the process has just ended
-		_, _ = fmt.Sscanf(string(counters), "rchar: %d\nwchar: %d", &read, &written)
-		total = usage{total.ticks + s.ticks, total.written + written, total.processes + s.pid}
+		total.ticks += int(s.UTime + s.STime)
+		total.processes += s.PID
+		if p, err := procfs.NewProc(s.PID); err == nil {
+			counters, _ := p.IO() // zero if the process has just ended
+			total.written += int(counters.WChar)
+		}
 	}
 	return total
 }

@@ -1,18 +1,11 @@
 package process
 
 import (
-	"bytes"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
-)
 
-// status is a line of the system's process table.
-type status struct{ pid, parent, group, session, ticks int }
+	"github.com/prometheus/procfs"
+)
 
 // Family is the processes of a session, and those that they have started.
 type Family struct {
@@ -23,7 +16,7 @@ type Family struct {
 // PIDs lists those that are alive.
 func (f Family) PIDs() (pids []int) {
 	for _, s := range f.members() {
-		pids = append(pids, s.pid)
+		pids = append(pids, s.PID)
 	}
 	return pids
 }
@@ -34,16 +27,16 @@ func (f Family) Signal(pid int, signal syscall.Signal) bool {
 }
 
 // members finds none without /proc.
-func (f Family) members() (members []status) {
+func (f Family) members() (members []procfs.ProcStat) {
 	table := processTable()
 	for _, s := range table {
-		if s.session == f.Leader {
+		if s.Session == f.Leader {
 			members = append(members, s)
 		}
 	}
 	for next := 0; next < len(members); next++ {
 		for _, s := range table {
-			if s.parent == members[next].pid && !slices.Contains(members, s) {
+			if s.PPID == members[next].PID && !slices.Contains(members, s) {
 				members = append(members, s)
 			}
 		}
@@ -55,31 +48,25 @@ func (f Family) members() (members []status) {
 func (f Family) groups() []int {
 	groups := []int{f.Leader}
 	for _, s := range f.members() {
-		groups = append(groups, s.group)
+		groups = append(groups, s.PGRP)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(groups)))
 }
 
 func hasVariable(pid int, entry string) bool {
-	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)) // empty for another user's
-	return slices.Contains(strings.Split(string(environment), "\x00"), entry)
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	environment, _ := p.Environ() // empty for another user's
+	return slices.Contains(environment, entry)
 }
 
-func processTable() (table []status) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range paths {
-		line, _ := os.ReadFile(path) // empty if the process has just ended
-		fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
-		if len(fields) < 13 || fields[0] == "Z" {
-			continue
-		}
-		number := func(text string) int {
-			n, _ := strconv.Atoi(text)
-			return n
-		}
-		s := status{number(filepath.Base(filepath.Dir(path))), number(fields[1]), number(fields[2]), number(fields[3]), number(fields[11]) + number(fields[12])}
-		// Signalling group 0 or 1 would reach far more than a group.
-		if s.group > 1 {
+// processTable lists the live processes, less those of groups 0 and 1: signalling those would reach far more than a group.
+func processTable() (table []procfs.ProcStat) {
+	processes, _ := procfs.AllProcs()
+	for _, p := range processes {
+		if s, err := p.Stat(); err == nil && s.State != "Z" && s.PGRP > 1 {
 			table = append(table, s)
 		}
 	}

@@ -40,8 +40,8 @@ func (w ward) session() int {
 	}
 	time.Sleep(100 * time.Millisecond) // a program that is still loading shows no environment
 	for _, s := range processTable() {
-		if hasVariable(s.pid, w.Tag) && !hasVariable(s.parent, w.Tag) {
-			return s.session
+		if hasVariable(s.PID, w.Tag) && !hasVariable(s.PPID, w.Tag) {
+			return s.Session
 		}
 	}
 	return 0
