@@ -87,7 +87,7 @@ func (a address) send(ctx context.Context, method, path string, offset int64) (*
 func (a address) refusal(response *http.Response) error {
 	code, status := response.Header.Get("X-Error-Code"), response.StatusCode
 	switch {
-	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
+	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 		return transientError{newBusyError(response)}
 	case code == "RevisionNotFound":
 		return fmt.Errorf("%s has no revision %q", a.id, a.revision)

@@ -268,7 +268,7 @@ func TestABusyHubIsWaitedFor(t *testing.T) {
 		if len(refusals) == 1 && refusals[key] == 1 {
 			w.Header().Set("Retry-After", "1")
 		}
-		w.WriteHeader([]int{http.StatusTooManyRequests, http.StatusBadGateway}[refusals[key]%2])
+		w.WriteHeader([]int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusRequestTimeout}[refusals[key]%3])
 		return true
 	})
 	start := time.Now()

@@ -23,7 +23,7 @@ var firstBackoff, maxBackoff = time.Second, 8 * time.Second
 
 var rateLimitReset = regexp.MustCompile(`;\s*t=(\d+)`)
 
-// busyError is a 429 or a 5xx.
+// busyError is a 408, a 429 or a 5xx.
 type busyError struct {
 	status int
 	wait   time.Duration // that the Hub asked for, or 0
