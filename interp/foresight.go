@@ -21,7 +21,8 @@ func (in *invocation) foresee(ctx context.Context, cases []*spec.Case) {
 		in.Jobs = 1
 		return
 	}
-	// builders read their own results into further jobs, which may be another case's too.
+	// builders has, for each job, the cases that train it and then build further jobs from results.
+	// Those further jobs are not known yet, and one of them may be a job that another case measures.
 	builders := map[string][]*spec.Case{}
 	for _, c := range cases {
 		jobs, complete := in.jobsKnownAhead(ctx, c)

@@ -80,7 +80,7 @@ func inOrder[I, O any](in *invocation, items []I, starts []int, begin func(I) fu
 	}
 }
 
-// seat is a case's leave to run: one of the invocation's Jobs, or all of them.
+// seat is what a case must hold to run. There are Jobs of them, and a case that runs alone takes them all.
 type seat struct {
 	in    *invocation
 	alone bool

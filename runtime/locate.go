@@ -46,7 +46,7 @@ func (r *Runner) Locate(ctx context.Context, baseline, candidate job.Job, step i
 
 func (r *Runner) writeGradients(ctx context.Context, j *job.Job, step int, path string, progress func(job.Event)) error {
 	if j.Trainer.Name != job.Native {
-		done, err := r.makeRoom(ctx, j, progress)
+		done, err := r.leaseMemory(ctx, j, progress)
 		if err != nil {
 			return err
 		}

@@ -22,7 +22,7 @@ func (r *Runner) Inspect(ctx context.Context, j job.Job, steps int, progress fun
 	}
 	defer os.RemoveAll(j.OutputDir)
 	j.Shares = false
-	done, err := r.makeRoom(ctx, &j, progress)
+	done, err := r.leaseMemory(ctx, &j, progress)
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ type Runner struct {
 // NewRunner returns a runner for "auto", "cpu" or "cuda", which must be closed.
 func NewRunner(device string) *Runner {
 	r := &Runner{device: device, onCard: external.UsesGPU(device), workers: worker.Pool{Kind: device}}
-	r.ledger = memory.NewLedger(r.freeRoom)
+	r.ledger = memory.NewLedger(r.freeMemory)
 	return r
 }
 
@@ -80,7 +80,7 @@ func (r *Runner) train(ctx context.Context, task train.Task, progress func(job.E
 		_, result, err := r.assign(ctx, task, progress)
 		return result, err
 	}
-	done, err := r.makeRoom(ctx, task.Job, progress)
+	done, err := r.leaseMemory(ctx, task.Job, progress)
 	if err != nil {
 		return nil, err
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// freeRoom is what jobs can share.
-func (r *Runner) freeRoom() memory.Size {
+// freeMemory is what jobs can share.
+func (r *Runner) freeMemory() memory.Size {
 	r.workers.Retain(func(w *worker.Process) bool { return !w.Swollen })
 	return memory.Free(r.onCard)
 }
@@ -29,8 +29,8 @@ func (r *Runner) shedWorkers() {
 	})
 }
 
-// makeRoom waits until an external trainer may start, and keeps its room until done is called.
-func (r *Runner) makeRoom(ctx context.Context, j *job.Job, progress func(job.Event)) (done func(), err error) {
+// leaseMemory waits until an external trainer may start, and holds its share of memory until done is called.
+func (r *Runner) leaseMemory(ctx context.Context, j *job.Job, progress func(job.Event)) (done func(), err error) {
 	size := memory.All
 	if j.Shares {
 		size = external.Footprint(ctx, *j, r.onCard, progress)

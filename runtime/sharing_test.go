@@ -32,14 +32,14 @@ func sideBySide(t *testing.T, r *Runner, seeds int, watch func(seed int, e job.E
 	return results, errs
 }
 
-func runnerWithRoom(t *testing.T, bytes int64) *Runner {
+func runnerWithMemory(t *testing.T, bytes int64) *Runner {
 	r := cpuRunner(t)
 	r.ledger = memory.NewLedger(func() memory.Size { return memory.Size{Host: bytes} })
 	return r
 }
 
 func TestACrashLeavesTheJobBesideItAsItWouldBeAlone(t *testing.T) {
-	r := runnerWithRoom(t, 4*workerBytes)
+	r := runnerWithMemory(t, 4*workerBytes)
 	var training sync.WaitGroup
 	training.Add(2)
 	results, errs := sideBySide(t, r, 2, func(seed int, e job.Event) {
@@ -63,7 +63,7 @@ func TestACrashLeavesTheJobBesideItAsItWouldBeAlone(t *testing.T) {
 // Two workers fit, but not their arrays, which only a rehearsal shows.
 func TestJobsThatDoNotFitTogetherTakeTurns(t *testing.T) {
 	var training atomic.Int32
-	_, errs := sideBySide(t, runnerWithRoom(t, 2*workerBytes), 2, func(_ int, e job.Event) {
+	_, errs := sideBySide(t, runnerWithMemory(t, 2*workerBytes), 2, func(_ int, e job.Event) {
 		if e.Done == 1 && training.Add(1) > 1 {
 			t.Error("both trained at once")
 		} else if e.Done == e.Total {

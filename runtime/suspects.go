@@ -47,7 +47,8 @@ func (r *Runner) faultBehindTensors(ctx context.Context, sides [2]*side, floors 
 	return ""
 }
 
-// splitLike gives a job another's micro-batches, if both take as many rows in a step. What some faults do depends on them.
+// splitLike gives a job the other's micro-batch size, if both take as many rows in a step.
+// Some faults give other numbers when a step is split otherwise.
 func splitLike(native, other job.Job) job.Job {
 	atOnce := other.MicroBatchSize * native.Layout().Data
 	if other.RowsPerStep() == native.RowsPerStep() && atOnce > 0 && native.RowsPerStep()%atOnce == 0 {

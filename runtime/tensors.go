@@ -41,7 +41,8 @@ func (r *Runner) CompareTensors(ctx context.Context, baseline, candidate job.Fin
 	return comparison, context.Cause(ctx)
 }
 
-// noisierOf prefers, where two sides round alike, one that has come further by itself, and then one that is quick to train.
+// noisierOf is the side with the coarser precision. If they have the same, it is the one that resumed
+// from the earlier step, and then the native one, which is quicker to train again.
 func noisierOf(sides [2]*side) *side {
 	a, b := sides[0], sides[1]
 	order := cmp.Or(cmp.Compare(noise.Rounding(b.arithmetic.Precision), noise.Rounding(a.arithmetic.Precision)), a.before-b.before)
@@ -83,7 +84,7 @@ func (r *Runner) sketch(ctx context.Context, s *side, request sketch.Request, pr
 			_, _, err := r.assign(ctx, train.Task{Job: &j, Fault: s.Fault, Sketch: &request}, progress)
 			return err
 		}
-		done, err := r.makeRoom(ctx, &j, progress)
+		done, err := r.leaseMemory(ctx, &j, progress)
 		if err != nil {
 			return err
 		}

@@ -18,16 +18,16 @@ func Explains(check spec.Equivalence, mutant, native, other Outcome, parting rep
 		}
 		c := newComparison(check.Comparison, metric, native.halfPrecision() || other.halfPrecision())
 		c.skipped = mutant.unsupervised
-		ours, sound := mutant.Series(metric).Points, native.Series(metric).Points
+		ours, unmutated := mutant.Series(metric).Points, native.Series(metric).Points
 		for _, got := range other.Series(metric).Points {
 			atStep := func(p report.Point) bool { return p.Step == got.Step }
-			i, k := slices.IndexFunc(ours, atStep), slices.IndexFunc(sound, atStep)
+			i, k := slices.IndexFunc(ours, atStep), slices.IndexFunc(unmutated, atStep)
 			switch {
 			case got.Step > lastStep || i < 0 || k < 0:
 			case !c.agree(ours[i], got):
 				return false
 			case metric == parting.Metric && got.Step == *parting.Step:
-				closes = math.Abs(got.Value-ours[i].Value) < math.Abs(got.Value-sound[k].Value)/10
+				closes = math.Abs(got.Value-ours[i].Value) < math.Abs(got.Value-unmutated[k].Value)/10
 			}
 		}
 	}

@@ -48,8 +48,8 @@ type loader struct {
 	overlay Overlay
 	diags   *diag.Collector
 	visited map[string]bool
-	// sound holds the declarations of files without syntax errors.
-	sound []*Block
+	// wellFormed holds the declarations of files without syntax errors.
+	wellFormed []*Block
 }
 
 func (l *loader) readDir(dir string, askedAt hcl.Range) {
@@ -109,7 +109,7 @@ func (l *loader) readFile(name string) {
 		l.suite.Incomplete = true
 		markBroken(file)
 	} else {
-		l.sound = append(l.sound, declared...)
+		l.wellFormed = append(l.wellFormed, declared...)
 		l.keep(file, found)
 	}
 	if include := file.Attr("include"); include != nil {
@@ -117,7 +117,7 @@ func (l *loader) readFile(name string) {
 	}
 }
 
-// keep takes a sound file's tests if they were asked for, and its diagnostics except in tests that were not.
+// keep takes a well-formed file's tests if they were asked for, and its diagnostics except in tests that were not.
 func (l *loader) keep(file *Block, found *diag.Collector) {
 	tests := file.Children(schema.Test)
 	if l.target.wants(file.Name) {
@@ -155,7 +155,7 @@ func (l *loader) include(attr *Attr) {
 }
 
 func (l *loader) checkNames() {
-	for _, block := range l.sound {
+	for _, block := range l.wellFormed {
 		referenceChecker{l.suite.Names, l.suite.Incomplete, l.diags}.check(block)
 	}
 	Namespace{}.declare(l.suite.Tests, l.diags)

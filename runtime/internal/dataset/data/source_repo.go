@@ -61,7 +61,8 @@ func (s *repoSource) rows(ctx context.Context, split string) (_ records, err err
 
 func (s *repoSource) has(name string) bool { return slices.Contains(s.listing.Names, name) }
 
-// files asks what says where a split is, from the most exact: the user, save_to_disk, the card, and the files' names.
+// files lists a split's files. The first of these that applies decides: a file that the user named,
+// the state that save_to_disk wrote, the dataset's card, and the files' names.
 func (s *repoSource) files(ctx context.Context, split string) ([]string, error) {
 	if s.has(s.subset) {
 		return filesOf(map[string][]string{trainSplit: {s.subset}}, split)

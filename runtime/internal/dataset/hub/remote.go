@@ -36,7 +36,7 @@ type remote struct {
 	absent   map[string]bool
 	outage   error
 	outageAt time.Time
-	answered bool // the Hub has, about some file
+	answered bool // whether the Hub has answered about any file
 
 	presumedAbsent []string
 }

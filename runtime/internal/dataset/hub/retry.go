@@ -70,7 +70,7 @@ func pause(ctx context.Context, err error, failures, reconnects int) error {
 	}
 }
 
-// retry makes a request until it succeeds, or pause gives up. A timeout has taken long enough already.
+// retry makes a request until it succeeds, or pause gives up. One that timed out is not made again.
 func retry(ctx context.Context, request func() error) error {
 	for failures := 1; ; failures++ {
 		err := request()

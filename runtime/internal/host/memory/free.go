@@ -14,7 +14,7 @@ import (
 // Free is what jobs may share now, less a tenth for all else. It is 0 where it is unknown, so that jobs run one at a time.
 func Free(onCard bool) (free Size) {
 	if available, ok := number("/proc/meminfo", `^MemAvailable:\s*(\d+)`); ok {
-		free.Host = min(available<<10, containerRoom()) / 10 * 9
+		free.Host = min(available<<10, freeInContainer()) / 10 * 9
 	}
 	if onCard {
 		free.Card = leastFree(describeCards()) / 10 * 9
@@ -22,8 +22,8 @@ func Free(onCard bool) (free Size) {
 	return free
 }
 
-// containerRoom is the container's limit, less what its processes hold, under either version of cgroups.
-func containerRoom() int64 {
+// freeInContainer is the container's limit, less what its processes hold, under either version of cgroups.
+func freeInContainer() int64 {
 	for _, files := range [][2]string{{"memory.max", "memory.stat"}, {"memory/memory.limit_in_bytes", "memory/memory.stat"}} {
 		if limit, ok := number("/sys/fs/cgroup/"+files[0], `^(\d+)`); ok {
 			held, _ := number("/sys/fs/cgroup/"+files[1], `^(?:anon|total_rss) (\d+)`)
@@ -41,11 +41,11 @@ func describeCards() string {
 	if visible := os.Getenv("CUDA_VISIBLE_DEVICES"); visible != "" {
 		args = append(args, "--id="+visible)
 	}
-	table, _ := exec.CommandContext(ctx, "nvidia-smi", args...).Output() // what is no table gives no room
+	table, _ := exec.CommandContext(ctx, "nvidia-smi", args...).Output() // without a table, nothing counts as free
 	return string(table)
 }
 
-// leastFree reads nvidia-smi's table. A card in an exclusive mode has no room for a second process.
+// leastFree reads nvidia-smi's table. A card in an exclusive mode admits no second process, so nothing is free on it.
 func leastFree(table string) (least int64) {
 	for i, line := range strings.Split(strings.TrimSpace(table), "\n") {
 		free, mode, _ := strings.Cut(line, ", ")

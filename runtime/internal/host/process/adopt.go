@@ -5,21 +5,21 @@ type Starter func() (pid int, wait func() error, err error)
 
 // Adopt is Start for a command that need not be a child of this process.
 // Its parent must end it if this process dies before start has returned.
-func Adopt(start Starter) (*Process, error) { return adopt(ward{}, start) }
+func Adopt(start Starter) (*Process, error) { return adopt(commandID{}, start) }
 
-func adopt(w ward, start Starter) (*Process, error) {
+func adopt(id commandID, start Starter) (*Process, error) {
 	g, err := startGuardian()
 	if err != nil {
 		return nil, err
 	}
-	g.entrust(w)
+	g.watchOver(id)
 	pid, wait, err := start()
 	if err != nil {
 		g.dismiss()
 		return nil, err
 	}
-	w.PID = pid
-	g.entrust(w)
+	id.PID = pid
+	g.watchOver(id)
 	p := &Process{Family: Family{pid}, exited: make(chan struct{}), guardian: g}
 	go func() {
 		p.err = wait()

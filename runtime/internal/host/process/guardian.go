@@ -26,21 +26,21 @@ type guardian struct {
 	input   io.WriteCloser
 }
 
-// ward is what a guardian needs to find a command's processes.
-type ward struct {
+// commandID is what a guardian needs to find a command's processes.
+type commandID struct {
 	// PID is 0 until the command has started. Tag, an entry of its environment, finds it meanwhile.
 	PID int
 	Tag string
 }
 
 // session is 0 if the command never started.
-func (w ward) session() int {
-	if w.PID != 0 || w.Tag == "" {
-		return w.PID
+func (id commandID) session() int {
+	if id.PID != 0 || id.Tag == "" {
+		return id.PID
 	}
 	time.Sleep(100 * time.Millisecond) // a program that is still loading shows no environment
 	for _, s := range processTable() {
-		if hasVariable(s.PID, w.Tag) && !hasVariable(s.PPID, w.Tag) {
+		if hasVariable(s.PID, id.Tag) && !hasVariable(s.PPID, id.Tag) {
 			return s.Session
 		}
 	}
@@ -65,8 +65,8 @@ func startGuardian() (*guardian, error) {
 	return g, nil
 }
 
-func (g *guardian) entrust(w ward) {
-	_ = json.NewEncoder(g.input).Encode(w) // Stop does not depend on it
+func (g *guardian) watchOver(id commandID) {
+	_ = json.NewEncoder(g.input).Encode(id) // Stop does not depend on it
 }
 
 func (g *guardian) dismiss() {
@@ -75,11 +75,11 @@ func (g *guardian) dismiss() {
 }
 
 func guard(input io.Reader) {
-	var w ward
-	for wards := json.NewDecoder(input); wards.Decode(&w) == nil; {
+	var id commandID
+	for updates := json.NewDecoder(input); updates.Decode(&id) == nil; {
 		continue // the last one counts
 	}
-	f := Family{w.session()}
+	f := Family{id.session()}
 	if f.Leader <= 1 {
 		return
 	}

@@ -27,17 +27,17 @@ func TestAGuardianEndsACommandWhoseIDItWasNeverTold(t *testing.T) {
 	tag := tagVariable + "=" + rand.Text()
 	ours, other := startTagged(t, tag), startTagged(t, tag+"2")
 	alive := func(cmd *exec.Cmd) bool { return len(Family{cmd.Process.Pid}.members()) > 0 }
-	abandon := func(w ward) {
-		text, _ := json.Marshal(w)
+	abandon := func(id commandID) {
+		text, _ := json.Marshal(id)
 		guard(strings.NewReader(string(text)))
 	}
 
-	abandon(ward{})
-	abandon(ward{Tag: tag + "never started"})
+	abandon(commandID{})
+	abandon(commandID{Tag: tag + "never started"})
 	if !alive(ours) {
 		t.Fatal("another's guardian ended the command")
 	}
-	if abandon(ward{Tag: tag}); alive(ours) || !alive(other) {
+	if abandon(commandID{Tag: tag}); alive(ours) || !alive(other) {
 		t.Errorf("the command lives: %v; another lives: %v", alive(ours), alive(other))
 	}
 }

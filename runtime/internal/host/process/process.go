@@ -64,9 +64,9 @@ func Start(c Command, logPath string) (*Process, error) {
 		return nil, err
 	}
 	defer cmd.Stdout.(*os.File).Close()
-	w := ward{Tag: tagVariable + "=" + rand.Text()}
-	cmd.Env = append(cmd.Env, w.Tag)
-	return adopt(w, func() (int, func() error, error) {
+	id := commandID{Tag: tagVariable + "=" + rand.Text()}
+	cmd.Env = append(cmd.Env, id.Tag)
+	return adopt(id, func() (int, func() error, error) {
 		if err := cmd.Start(); err != nil {
 			return 0, nil, err
 		}

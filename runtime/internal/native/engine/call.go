@@ -42,7 +42,7 @@ func (e *Engine) call(name string, stage *model.Stage, f microBatch, activations
 	build := func(t *tracing.Trace, nodes, updates []*graph.Node) (_, _ []*graph.Node) {
 		ids, tokens := batch.Decode(take(&nodes, 1)[0])
 		p := &model.Pass{
-			Trace: t, Precision: e.dtype(), Training: f.dropout, Tokens: tokens, KeepCheap: e.Roomy,
+			Trace: t, Precision: e.dtype(), Training: f.dropout, Tokens: tokens, KeepCheap: e.SpareMemory,
 			Constants: map[*model.Constant]*graph.Node{}, Outputs: map[string]*graph.Node{},
 			Keep: func(x *graph.Node) *graph.Node { return x },
 		}

@@ -27,9 +27,9 @@ type Engine struct {
 	// Precision is the one in use: never "auto".
 	Precision string
 	Kernels   map[*model.Stage]Kernel
-	// Roomy is set for a job with memory to spare. Unless it checkpoints its gradients,
+	// SpareMemory is set for a job with memory to spare. Unless it checkpoints its gradients,
 	// it spends some on quicker steps: see roundWeights, EnlargeChunks and model.Pass.KeepCheap.
-	Roomy bool
+	SpareMemory bool
 	// These are set for one that spends compile time on them: see device.Link.
 	LinksPasses, LinksUpdates bool
 	// Notes tell of fallbacks.
@@ -49,7 +49,7 @@ type Options struct {
 	// These let tests reach, on a CPU and with a tiny model, what cards and large jobs do.
 	MaxDevices  int // ranks are folded onto no more than these
 	BucketLimit int // replaces the device's
-	Roomy       bool
+	SpareMemory bool
 }
 
 // New lays a job's state out on a device, and allocates nothing before Load. It must be closed.
@@ -68,13 +68,13 @@ func New(d *device.Device, j *job.Job, m *model.Model, plan *data.Plan, hooks *f
 	e.Kernels, e.Notes = chooseKernels(j, m, d, precision)
 	if err = e.declare(j, trains, cmp.Or(options.BucketLimit, bucketLimits[d.Kind])); err == nil {
 		// Even a dry run lays a micro-batch out on the host, so first see that one layer's input fits.
-		err = e.CheckRoom(4 * e.MostTokens() * int64(m.Hidden) / int64(e.Devices))
+		err = e.CheckFits(4 * e.MostTokens() * int64(m.Hidden) / int64(e.Devices))
 	}
 	if err != nil {
 		e.Close()
 		return nil, err
 	}
-	if e.Roomy = trains && (options.Roomy || e.hasMemoryToSpare()); e.Roomy && e.keeps {
+	if e.SpareMemory = trains && (options.SpareMemory || e.hasMemoryToSpare()); e.SpareMemory && e.keeps {
 		e.EnlargeChunks(plan.Train)
 	}
 	if trains && j.GradientAccumulationSteps == 1 {

@@ -56,7 +56,7 @@ func Applies(name string, j *job.Job) bool {
 
 // Inject returns the hooks for a job, with the named fault in them, or none for an empty name. It may change the job.
 func Inject(name string, j *job.Job, tok *tokenizer.Tokenizer) (*Hooks, error) {
-	s := sound()
+	s := unchangedHooks()
 	if name == "" {
 		return s, nil
 	}

@@ -35,7 +35,7 @@ type Hooks struct {
 	acted atomic.Bool
 }
 
-func sound() *Hooks {
+func unchangedHooks() *Hooks {
 	return &Hooks{
 		Relabel:      func(s data.Sample, _ bool) data.Sample { return s },
 		Batch:        func(*batch.Batch) {},

@@ -9,8 +9,8 @@ type Footprint struct {
 	Linked bool
 }
 
-// askForRoom comes between the rehearsal and the first allocation.
-func (t *trainer) askForRoom(admit func(Footprint) error) error {
+// askForMemory comes between the rehearsal and the first allocation.
+func (t *trainer) askForMemory(admit func(Footprint) error) error {
 	if admit == nil {
 		return nil
 	}

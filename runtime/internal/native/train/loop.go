@@ -49,7 +49,7 @@ func (t *trainer) run() (err error) {
 func (t *trainer) mayRunAhead(total int) bool {
 	step := len(t.Steps) + 1
 	isFirst := len(t.Steps) == t.resumedAt // that one is not timed, so it must do none of the next one's work
-	if !t.Roomy || isFirst || step == total || t.Scaler != nil || t.evaluatesAt(step) || t.savesAt(step) {
+	if !t.SpareMemory || isFirst || step == total || t.Scaler != nil || t.evaluatesAt(step) || t.savesAt(step) {
 		return false
 	}
 	w := t.job.Watchdog

@@ -149,7 +149,7 @@ func (t *trainer) start(ctx context.Context, task Task) error {
 		t.loss.Evaluate(t.Engine, t.FirstOf(t.plan.Eval), func(int) {})
 	})
 	if err == nil {
-		err = t.askForRoom(task.Admit)
+		err = t.askForMemory(task.Admit)
 	}
 	if err != nil {
 		return err
@@ -168,11 +168,11 @@ func (t *trainer) start(ctx context.Context, task Task) error {
 	return t.Err()
 }
 
-// chooseLinks links what a roomy job runs often enough to outlast its compiling.
+// chooseLinks links the programs that a job with spare memory runs often enough to pay for their compiling.
 // The step at which a link takes over depends on the compiler's speed, so a deterministic job does without.
 func (t *trainer) chooseLinks(always bool) {
 	const fewestUpdates, fewestPasses = 20, 400
-	if steps := t.plan.TotalSteps(); t.Roomy && !t.Deterministic {
+	if steps := t.plan.TotalSteps(); t.SpareMemory && !t.Deterministic {
 		t.LinksUpdates = always || steps >= fewestUpdates
 		t.LinksPasses = (always || steps*t.job.GradientAccumulationSteps >= fewestPasses) && !t.loss.Waits(t.Engine)
 	}

@@ -75,7 +75,7 @@ func TestWeightGradientsInPartsEqualWholeOnes(t *testing.T) {
 
 // startLinked returns a trainer whose steps run linked, and ahead, from the first.
 func startLinked(t *testing.T, settings ...string) *trainer {
-	tr := startTask(t, Task{Job: newJob(t, settings...), links: true, options: engine.Options{Roomy: true}})
+	tr := startTask(t, Task{Job: newJob(t, settings...), links: true, options: engine.Options{SpareMemory: true}})
 	if err := tr.AwaitLinks(); err != nil {
 		t.Fatal(err)
 	}
@@ -103,15 +103,15 @@ func TestLinkedStepsEqualSeparateLaunches(t *testing.T) {
 	}
 }
 
-func TestWhatARoomyJobKeepsIsWhatOthersComputeAgain(t *testing.T) {
+func TestWhatSpareMemoryKeepsIsWhatOthersComputeAgain(t *testing.T) {
 	// Some weights stand alone, and the others are bucketed.
-	start := func(roomy bool) *trainer {
+	start := func(spare bool) *trainer {
 		j := newJob(t, `{"precision": "bf16", "attention": "eager", "deterministic": true, "model": {"tie_word_embeddings": true}}`)
-		return startTask(t, Task{Job: j, options: engine.Options{Roomy: roomy, BucketLimit: 1024}})
+		return startTask(t, Task{Job: j, options: engine.Options{SpareMemory: spare, BucketLimit: 1024}})
 	}
-	roomy, plain := start(true), start(false)
-	wantSameCurves(t, finish(t, roomy), finish(t, plain), 1e-4)
-	if roomy.LiveBytes() <= plain.LiveBytes() {
+	keeping, plain := start(true), start(false)
+	wantSameCurves(t, finish(t, keeping), finish(t, plain), 1e-4)
+	if keeping.LiveBytes() <= plain.LiveBytes() {
 		t.Error("no weight was kept rounded")
 	}
 	kept := func(tr *trainer) int64 {
@@ -119,7 +119,7 @@ func TestWhatARoomyJobKeepsIsWhatOthersComputeAgain(t *testing.T) {
 		defer tr.Forward(tr.nextBatches()[0], engine.Mode{Backward: true}).Release()
 		return tr.LiveBytes() - before
 	}
-	if more, fewer := kept(roomy), kept(plain); more <= fewer {
+	if more, fewer := kept(keeping), kept(plain); more <= fewer {
 		t.Errorf("a pass kept %d bytes, and %d in an ordinary job", more, fewer)
 	}
 
@@ -137,7 +137,7 @@ func TestWhatARoomyJobKeepsIsWhatOthersComputeAgain(t *testing.T) {
 			inFP32 := tr.loss.Evaluate(tr.InFP32(), tr.rowsOf(0), func(int) {})
 			return []float64{inFP32, float64(tr.step().Loss)}
 		}
-		wantClose(t, "losses once weights are "+name, losses(roomy), losses(plain), 1e-4)
+		wantClose(t, "losses once weights are "+name, losses(keeping), losses(plain), 1e-4)
 	}
 }
 

@@ -74,7 +74,7 @@ func (s *Session) LinkFailure() error {
 	return nil
 }
 
-// admits reports whether l has compiled, and has ample room. Its scratch space is one
+// admits reports whether l has compiled, and has ample memory. Its scratch space is one
 // block, which the allocator cannot make out of the smaller ones that it has used so far.
 func (s *Session) admits(l *link) bool {
 	if !l.admitted && l.done() && l.err == nil {

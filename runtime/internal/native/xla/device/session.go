@@ -80,11 +80,11 @@ func (s *Session) DryRun(work func()) error {
 	return s.err
 }
 
-// CheckRoom fails if that many more bytes would not fit on each device.
-func (s *Session) CheckRoom(bytes int64) error { return s.DryRun(func() { s.need(bytes) }) }
+// CheckFits fails if that many more bytes would not fit on each device.
+func (s *Session) CheckFits(bytes int64) error { return s.DryRun(func() { s.need(bytes) }) }
 
-// HasRoom reports whether that many more bytes would fit on each device.
-func (s *Session) HasRoom(bytes int64) bool { return s.live+bytes <= s.capacity }
+// Fits reports whether that many more bytes would fit on each device.
+func (s *Session) Fits(bytes int64) bool { return s.live+bytes <= s.capacity }
 
 // Err is the session's first failure.
 func (s *Session) Err() error { return s.err }

@@ -17,13 +17,13 @@ func (e *Engine) hasMemoryToSpare() bool {
 	m := e.Model
 	perToken := int64(featureBytes*len(m.Layers)*(m.Hidden+m.Intermediate) + logitBytes*m.Vocabulary)
 	_, trainable := m.CountParameters()
-	return e.Kind == device.CUDA && e.Ranks == 1 && !e.QuickPasses && e.HasRoom(perToken*e.MostTokens()+roundedBytes*trainable)
+	return e.Kind == device.CUDA && e.Ranks == 1 && !e.QuickPasses && e.Fits(perToken*e.MostTokens()+roundedBytes*trainable)
 }
 
-// roundWeights gives a roomy job a copy of each trained matrix in the precision of products. Updates keep
-// the copies current as they go, which moves a sixth of the bytes that rounding for both passes would.
+// roundWeights gives a job with spare memory a copy of each trained matrix in the precision of products.
+// Updates keep the copies current as they go, which moves a sixth of the bytes that rounding for both passes would.
 func (e *Engine) roundWeights() {
-	if !e.Roomy || !e.keeps || e.dtype() == dtypes.Float32 {
+	if !e.SpareMemory || !e.keeps || e.dtype() == dtypes.Float32 {
 		return
 	}
 	isMatrix := func(p *parameter) bool { return p.Shape.Rank() == 2 && (!p.Embedding || p.Weight == e.Model.Output) }

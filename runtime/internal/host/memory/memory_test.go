@@ -44,7 +44,7 @@ func TestLeasesWaitUntilTheyFit(t *testing.T) {
 	}
 }
 
-func TestALeaseGrowsOnlyIntoFreeRoom(t *testing.T) {
+func TestALeaseGrowsOnlyIntoFreeMemory(t *testing.T) {
 	ledger := ledgerOf(Size{Host: 10})
 	first, _ := ledger.Take(t.Context(), Size{Host: 2})
 	second, _ := ledger.Take(t.Context(), Size{Host: 2})
