@@ -20,6 +20,8 @@ import yaml
 from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 TESTDATA = Path(__file__).parent.parent / "runtime/internal/dataset/data/testdata"
+FILES_TESTDATA = TESTDATA.parent.parent / "files/testdata"
+SOURCE_TESTDATA = TESTDATA.parent.parent / "source/testdata"
 JINJA_TESTDATA = TESTDATA.parent.parent / "jinja/testdata"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -246,13 +248,13 @@ def write_saved(scratch: Path) -> None:
 
 def write_parquet() -> None:
     """Write rows.jsonl again as the Hub stores it: compressed, in row groups, with nullable columns."""
-    rows = [json.loads(line) for line in (TESTDATA / "rows.jsonl").read_text(encoding="utf-8").splitlines()]
+    rows = [json.loads(line) for line in (FILES_TESTDATA / "rows.jsonl").read_text(encoding="utf-8").splitlines()]
     table = pa.Table.from_pylist(rows)
-    pq.write_table(table, TESTDATA / "rows.parquet", row_group_size=2)
+    pq.write_table(table, FILES_TESTDATA / "rows.parquet", row_group_size=2)
     # Before version 13, pyarrow named a list's elements "item".
-    pq.write_table(table, TESTDATA / "rows_legacy.parquet", use_compliant_nested_type=False, compression="zstd")
+    pq.write_table(table, FILES_TESTDATA / "rows_legacy.parquet", use_compliant_nested_type=False, compression="zstd")
     with pa.ipc.new_file(
-        TESTDATA / "rows.arrow", table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+        FILES_TESTDATA / "rows.arrow", table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
     ) as file:
         file.write_table(table, max_chunksize=2)
 
@@ -263,9 +265,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_saved(Path(scratch))
         references = {
-            TESTDATA / "slices.json": record_slices(Path(scratch)),
-            TESTDATA / "layouts.json": record_layouts(Path(scratch)),
-            TESTDATA / "cards.json": record_cards(Path(scratch)),
+            SOURCE_TESTDATA / "slices.json": record_slices(Path(scratch)),
+            SOURCE_TESTDATA / "layouts.json": record_layouts(Path(scratch)),
+            SOURCE_TESTDATA / "cards.json": record_cards(Path(scratch)),
             TESTDATA / "chats.json": record_chats(),
             TESTDATA / "completions.json": record_completions(Path(scratch)),
             JINJA_TESTDATA / "whitespace.json": record_whitespace(),

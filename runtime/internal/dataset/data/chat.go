@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -29,7 +30,7 @@ func (e textEncoder) newChat() (c chat, err error) {
 			return c, errors.New(`the tokenizer has no chat template; set chat_template to "chatml", "qwen" or Jinja text`)
 		}
 	}
-	kwargs, _ := fromSpec(e.spec.ChatTemplateKwargs).(object)
+	kwargs, _ := ordered.FromPlain(e.spec.ChatTemplateKwargs).(object)
 	c.textEncoder = e
 	if c.plain, err = compileChatTemplate(source, e.tok, kwargs); err != nil {
 		return c, err
@@ -40,7 +41,7 @@ func (e textEncoder) newChat() (c chat, err error) {
 		}
 	}
 	for _, item := range kwargs {
-		if name := nameOf(item); name == "messages" || name == "add_generation_prompt" {
+		if name := item.Name(); name == "messages" || name == "add_generation_prompt" {
 			return c, fmt.Errorf("chat_template_kwargs cannot set %s", name)
 		} else if !c.plain.Mentions(name) && !c.withTools.Mentions(name) {
 			return c, fmt.Errorf("chat_template_kwargs sets %.40q, which the chat template does not read", name)

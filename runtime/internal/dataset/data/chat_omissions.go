@@ -56,7 +56,7 @@ func showsEnd(rendered, text string) bool {
 
 func (t *chatTemplate) unmentioned(what string, keys object) (remarks []string) {
 	for _, item := range keys {
-		if isSet(item.Value) && !t.Mentions(nameOf(item)) {
+		if isSet(item.Value) && !t.Mentions(item.Name()) {
 			remarks = append(remarks, fmt.Sprintf("the chat template does not read %s %.40q", what, item.Key))
 		}
 	}

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 )
 
@@ -76,8 +78,8 @@ func (t *chatTemplate) probeForms() {
 
 // turn is a message as the template gets it.
 func (t *chatTemplate) turn(m message) object {
-	turn := append(make(object, 0, 2+len(m.rest)), jinja.Item{Key: "role", Value: m.role})
-	add := func(key string, value any) { turn = append(turn, jinja.Item{Key: key, Value: value}) }
+	turn := append(make(object, 0, 2+len(m.rest)), ordered.Item{Key: "role", Value: m.role})
+	add := func(key string, value any) { turn = append(turn, ordered.Item{Key: key, Value: value}) }
 	switch {
 	case m.texts == nil && !t.needsContent:
 	case t.needsParts || m.inParts && t.takesParts && (m.role == userRole || m.role == assistantRole):
@@ -99,7 +101,7 @@ func (t *chatTemplate) turn(m message) object {
 	if m.calls != nil && t.takesArgumentText {
 		add("tool_calls", m.calls)
 	} else if m.calls != nil {
-		add("tool_calls", convertEach(m.calls, withParsedArguments))
+		add("tool_calls", lists.Map(m.calls, withParsedArguments))
 	}
 	return append(turn, m.rest...)
 }

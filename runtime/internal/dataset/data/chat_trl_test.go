@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -49,7 +50,7 @@ func TestTRLsTemplatesEqualTransformers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rows, err := parseJSON([]byte(testFile(t, "trl_chats.json")))
+	rows, err := ordered.ParseJSON([]byte(testFile(t, "trl_chats.json")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -114,7 +115,7 @@ func TestTRLsTemplatesEqualTransformers(t *testing.T) {
 // isReshaped is true where the template gets a thing in another form than the row has it, on purpose.
 func isReshaped(t *chatTemplate, c conversation) bool {
 	for _, m := range c.messages {
-		asText := m.calls != nil && !strings.Contains(describe(m.calls[0].(object)[2].Value.(object)[1].Value), "object")
+		asText := m.calls != nil && !strings.Contains(ordered.Describe(m.calls[0].(object)[2].Value.(object)[1].Value), "object")
 		if m.inParts != t.needsParts && (t.needsParts || !t.takesParts) || m.texts == nil && t.needsContent || asText && !t.takesArgumentText {
 			return true
 		}

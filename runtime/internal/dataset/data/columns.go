@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -37,17 +37,17 @@ func (c *columns) apply(row object) (result object, displaced []string) {
 	}
 	for n, field := range c.mapped {
 		if i := indexOf(row, c.spec.Columns[field]); i >= 0 {
-			result, used[i] = append(result, jinja.Item{Key: field, Value: row[i].Value}), true
+			result, used[i] = append(result, ordered.Item{Key: field, Value: row[i].Value}), true
 			c.found[n].Store(true)
 		}
 	}
 	for i, item := range row {
 		switch {
 		case used[i]:
-		case c.spec.Columns[strings.ToLower(strings.TrimSpace(nameOf(item)))] == "":
+		case c.spec.Columns[strings.ToLower(strings.TrimSpace(item.Name()))] == "":
 			result = append(result, item)
 		case isSet(item.Value):
-			displaced = append(displaced, nameOf(item))
+			displaced = append(displaced, item.Name())
 		}
 	}
 	return result, displaced
@@ -66,7 +66,7 @@ func (c *columns) checkFound() error {
 // unread names the columns that a format has passed over. One that the map asked for is an error.
 func (c *columns) unread(row fields) (names []string, err error) {
 	for _, item := range row.unread() {
-		switch name := nameOf(item); {
+		switch name := item.Name(); {
 		case !isSet(item.Value):
 		case c.spec.Columns[name] != "":
 			return nil, fmt.Errorf("columns gives the field %q, which the %s format does not read in this row", name, c.spec.Format)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // maxMessages bounds a row's cost, which grows with the square of its turns.
@@ -58,7 +60,7 @@ func conversationAround(row fields, turns []message) (c conversation, err error)
 		return c, err
 	}
 	if value := row.get("chat_template_kwargs"); isSet(value) {
-		if c.variables, err = asObject(fromCell(value)); err != nil {
+		if c.variables, err = ordered.AsMap(fromCell(value)); err != nil {
 			return c, fmt.Errorf("chat_template_kwargs: %w", err)
 		}
 	}

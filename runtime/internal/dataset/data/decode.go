@@ -67,3 +67,5 @@ func decoderFor(tok *tokenizer.Tokenizer, row []int32) func([]int32) string {
 		return text.String()
 	}
 }
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

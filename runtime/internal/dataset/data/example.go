@@ -1,11 +1,15 @@
 package data
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/files"
+)
 
 // example is a Sample with what the checks need to judge its labels.
 type example struct {
 	Sample
-	place     place
+	place     files.Place
 	kinds     []tokenKind // one for each token
 	truncated bool
 	openEnded bool     // it may stop anywhere, so no end token is missing

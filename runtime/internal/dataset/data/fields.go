@@ -7,12 +7,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // object is a row, or a part of one, as its file has it. Templates print keys in that order.
-// Its values are nil, bool, int, float64, string, []any or object.
-type object = jinja.Dict
+type object = ordered.Map
 
 // fields reads an object, and remembers which of its keys were read.
 type fields struct {
@@ -23,29 +22,16 @@ type fields struct {
 func fieldsOf(o object) fields { return fields{o, make([]bool, len(o))} }
 
 func asFields(value any) (fields, error) {
-	o, err := asObject(value)
+	o, err := ordered.AsMap(value)
 	return fieldsOf(o), err
-}
-
-func asObject(value any) (object, error) {
-	o, ok := value.(object)
-	if !ok {
-		return nil, fmt.Errorf("it is %s, not an object with named fields", describe(value))
-	}
-	return o, nil
-}
-
-func nameOf(item jinja.Item) string {
-	name, _ := item.Key.(string)
-	return name
 }
 
 // indexOf finds a field, in another letter case too, or is -1.
 func indexOf(o object, name string) int {
-	if i := slices.IndexFunc(o, func(item jinja.Item) bool { return item.Key == name }); i >= 0 {
+	if i := o.Index(name); i >= 0 {
 		return i
 	}
-	return slices.IndexFunc(o, func(item jinja.Item) bool { return strings.EqualFold(strings.TrimSpace(nameOf(item)), name) })
+	return slices.IndexFunc(o, func(item ordered.Item) bool { return strings.EqualFold(strings.TrimSpace(item.Name()), name) })
 }
 
 // peek is get, but does not count as reading.
@@ -115,7 +101,7 @@ func (f fields) optionalText(name string) (string, error) {
 // fromCell gives the list or object that a text holds as JSON, and any other value as it is.
 func fromCell(value any) any {
 	if text, ok := value.(string); ok && strings.IndexAny(strings.TrimSpace(text), "[{") == 0 {
-		if inner, err := parseJSON([]byte(text)); err == nil {
+		if inner, err := ordered.ParseJSON([]byte(text)); err == nil {
 			return inner
 		}
 	}
@@ -138,7 +124,7 @@ func (f fields) optionalObjects(name string) ([]any, error) {
 	items, err := f.list(name)
 	objects := make([]any, len(items))
 	for i, item := range items {
-		if objects[i], err = asObject(fromCell(item)); err != nil {
+		if objects[i], err = ordered.AsMap(fromCell(item)); err != nil {
 			return nil, fmt.Errorf("%s[%d]: %w", name, i, err)
 		}
 	}
@@ -152,9 +138,9 @@ func (f fields) integers(name string) ([]int32, error) {
 	}
 	integers := make([]int32, len(items))
 	for i, item := range items {
-		n, ok := number(item)
+		n, ok := ordered.Number(item)
 		if !ok || n != math.Trunc(n) || math.Abs(n) > math.MaxInt32 {
-			return nil, fmt.Errorf("%s[%d] is %s, not a 32-bit whole number", name, i, describe(item))
+			return nil, fmt.Errorf("%s[%d] is %s, not a 32-bit whole number", name, i, ordered.Describe(item))
 		}
 		integers[i] = int32(n)
 	}
@@ -163,27 +149,19 @@ func (f fields) integers(name string) ([]int32, error) {
 
 func (f fields) mismatch(name, want string) error {
 	if indexOf(f.object, name) >= 0 {
-		return fmt.Errorf("the field %q is %s, not %s", name, describe(f.peek(name)), want)
+		return fmt.Errorf("the field %q is %s, not %s", name, ordered.Describe(f.peek(name)), want)
 	}
 	var names []string
 	for _, item := range f.object {
-		names = append(names, nameOf(item))
+		names = append(names, item.Name())
 	}
 	slices.Sort(names)
 	return fmt.Errorf("the field %q is missing; the fields are %.40q", name, names[:min(len(names), maxNamesShown)])
 }
 
-func number(value any) (float64, bool) {
-	if n, ok := value.(int); ok {
-		return float64(n), true
-	}
-	x, ok := value.(float64)
-	return x, ok
-}
-
 // truth reads a flag: true or false, or 1 or 0.
 func truth(value any) (on, ok bool) {
-	if n, isNumber := number(value); isNumber {
+	if n, isNumber := ordered.Number(value); isNumber {
 		return n == 1, n == 0 || n == 1
 	}
 	if text, isText := value.(string); isText {
@@ -192,21 +170,4 @@ func truth(value any) (on, ok bool) {
 	}
 	on, ok = value.(bool)
 	return on, ok
-}
-
-func describe(value any) string {
-	if n, ok := number(value); ok {
-		return "the number " + strconv.FormatFloat(n, 'f', -1, 64)
-	}
-	switch value := value.(type) {
-	case nil:
-		return "null"
-	case string:
-		return fmt.Sprintf("the text %.40q", value)
-	case []any:
-		return "a list"
-	case object:
-		return "an object"
-	}
-	return fmt.Sprint(value)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 )
 
@@ -53,7 +54,7 @@ func readMask(row fields, name string, length int) ([]bool, error) {
 	for i, item := range items {
 		var ok bool
 		if mask[i], ok = truth(item); !ok {
-			return nil, fmt.Errorf("%s[%d] is %s, not 0 or 1", name, i, describe(item))
+			return nil, fmt.Errorf("%s[%d] is %s, not 0 or 1", name, i, ordered.Describe(item))
 		}
 	}
 	return mask, checkLength(name, len(mask), length)

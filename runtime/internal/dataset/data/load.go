@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/dataset/source"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -73,9 +74,9 @@ func (l loader) read(ctx context.Context, d *dataset, spec *job.Dataset, tokens 
 	if err != nil {
 		return err
 	}
-	split := cmp.Or(spec.Split, trainSplit)
+	split := cmp.Or(spec.Split, source.DefaultSplit)
 	t := tokenizing{loader: l, encode: encode, columns: newColumns(spec), tokens: tokens}
-	if err := t.run(selectRows(ctx, src, split)); err != nil {
+	if err := t.run(source.Select(ctx, src, split)); err != nil {
 		return err
 	}
 	if len(t.examples) == 0 {
@@ -87,10 +88,17 @@ func (l loader) read(ctx context.Context, d *dataset, spec *job.Dataset, tokens 
 	if len(t.unread) > 0 {
 		d.note("did not read the columns %.40q; if that is right, list them in ignore_columns", t.unread)
 	}
-	for _, note := range slices.Concat(t.remarks, src.notes()) {
+	for _, note := range slices.Concat(t.remarks, src.Notes()) {
 		d.note("%s", note)
 	}
 	return nil
+}
+
+func (l loader) open(ctx context.Context, spec *job.Dataset) (source.Source, error) {
+	if spec.Format == "synthetic" {
+		return syntheticSource(spec.NumRows, l.job.SequenceLen, l.vocabSize, l.job.Seed)
+	}
+	return source.Open(ctx, spec, l.progress)
 }
 
 // checkTokens also applies train_on_inputs.

@@ -1,6 +1,10 @@
 package data
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/source"
+)
 
 // The synthetic task: each row walks round a small alphabet at a stride of its own, and now and
 // then jumps. A model first learns the alphabet, then the likely successors, and last, from
@@ -12,14 +16,14 @@ const (
 	jumpChance   = 0.05
 )
 
-func syntheticSource(rows, sequenceLen, vocabSize int, seed int64) (source, error) {
+func syntheticSource(rows, sequenceLen, vocabSize int, seed int64) (source.Source, error) {
 	if rows > maxTokens/sequenceLen {
 		return nil, fmt.Errorf("num_rows × sequence_len may be at most %d", maxTokens)
 	}
 	size := min(alphabetSize, vocabSize)
 	base := min(alphabetBase, vocabSize-size)
 	shortest := max(minSampleLen, sequenceLen/4)
-	return generatedSource("the synthetic data", rows, func(i int) object {
+	return source.Generated("the synthetic data", rows, func(i int) object {
 		// rows is in the key so that a smaller set, for evaluation, is not the start of a larger.
 		rng := random("synthetic", seed, rows, i)
 		ids := make([]any, sequenceLen)

@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/files"
 )
 
 // tokenizing turns one dataset's rows into examples.
@@ -26,14 +28,14 @@ type outcome struct {
 }
 
 // run works in batches, so that only one batch of text is in memory at a time.
-func (t *tokenizing) run(rows records) error {
-	var batch []record
+func (t *tokenizing) run(rows files.Records) error {
+	var batch []files.Record
 	bytes := 0
 	for r, err := range rows {
 		if err != nil {
 			return cmp.Or(t.addBatch(batch), err) // the earliest row's error
 		}
-		if batch, bytes = append(batch, r), bytes+r.bytes; len(batch) == batchRows || bytes >= batchBytes {
+		if batch, bytes = append(batch, r), bytes+r.Bytes; len(batch) == batchRows || bytes >= batchBytes {
 			if err := t.addBatch(batch); err != nil {
 				return err
 			}
@@ -43,7 +45,7 @@ func (t *tokenizing) run(rows records) error {
 	return t.addBatch(batch)
 }
 
-func (t *tokenizing) addBatch(batch []record) error {
+func (t *tokenizing) addBatch(batch []files.Record) error {
 	outcomes, workers := make([]outcome, len(batch)), runtime.GOMAXPROCS(0)
 	var wg sync.WaitGroup
 	for worker := range workers {
@@ -59,7 +61,7 @@ func (t *tokenizing) addBatch(batch []record) error {
 	wg.Wait()
 	for i, o := range outcomes {
 		if o.err != nil {
-			return batch[i].wrap(o.err)
+			return batch[i].Wrap(o.err)
 		}
 		t.unread, t.remarks, o.remarks = addNew(t.unread, o.unread), addNew(t.remarks, o.remarks), nil
 		o.number(len(t.examples))
@@ -83,8 +85,8 @@ func addNew(known, some []string) []string {
 	return known
 }
 
-func (t *tokenizing) tokenizeRow(r record) (e example, unread []string, err error) {
-	decoded, err := r.decode()
+func (t *tokenizing) tokenizeRow(r files.Record) (e example, unread []string, err error) {
+	decoded, err := r.Decode()
 	if err != nil {
 		return e, nil, err
 	}
@@ -100,7 +102,7 @@ func (t *tokenizing) tokenizeRow(r record) (e example, unread []string, err erro
 		if err := t.checkTokens(side); err != nil {
 			return e, nil, err
 		}
-		side.place = r.place
+		side.place = r.Place
 		*side = side.compact()
 	}
 	unread, err = t.columns.unread(row)

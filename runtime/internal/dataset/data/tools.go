@@ -3,6 +3,8 @@ package data
 import (
 	"fmt"
 	"slices"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // callRole is ShareGPT's turn that holds tool calls as JSON, and the key of OpenAI's older calls.
@@ -24,7 +26,7 @@ func readTools(row fields) ([]any, error) {
 	}
 	tools, err := row.optionalObjects(name)
 	if tools != nil && (name == "functions" || row.has("conversations")) {
-		tools = convertEach(tools, asFunction)
+		tools = lists.Map(tools, asFunction)
 	}
 	return tools, err
 }
@@ -52,7 +54,7 @@ func readBareCalls(turn fields, name string) ([]any, error) {
 	if len(calls) == 0 || slices.ContainsFunc(calls, func(call any) bool { return checkCall(call) != nil }) {
 		return nil, turn.mismatch(name, "a call with a name and arguments, in JSON")
 	}
-	return convertEach(calls, asFunction), nil
+	return lists.Map(calls, asFunction), nil
 }
 
 func checkCall(value any) error {

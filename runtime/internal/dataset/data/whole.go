@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/trainspec/trainspec/runtime/internal/dataset/files"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -15,7 +16,7 @@ type Whole struct {
 	// Headers are the texts that open an answer, such as a chat template's generation prompt.
 	Headers []string
 	Notes   []string
-	places  []place
+	places  []files.Place
 }
 
 // Place names the file and row of a sample.

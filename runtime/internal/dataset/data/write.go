@@ -8,6 +8,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/source"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -81,20 +83,24 @@ func (l loader) write(ctx context.Context, w io.Writer, spec *job.Dataset, resha
 	}
 	lines, columns := json.NewEncoder(w), newColumns(spec)
 	lines.SetEscapeHTML(false)
-	for r, err := range selectRows(ctx, src, cmp.Or(spec.Split, trainSplit)) {
+	for r, err := range source.Select(ctx, src, cmp.Or(spec.Split, source.DefaultSplit)) {
 		if err != nil {
 			return err
 		}
-		row, err := r.decode()
+		row, err := r.Decode()
 		if err == nil {
 			row, _ = columns.apply(row)
 			row, err = reshape(row)
 		}
+		var line json.RawMessage
 		if err == nil {
-			err = lines.Encode(row)
+			line, err = jinja.ToJSON(row)
+		}
+		if err == nil {
+			err = lines.Encode(line)
 		}
 		if err != nil {
-			return r.wrap(err)
+			return r.Wrap(err)
 		}
 	}
 	return columns.checkFound()

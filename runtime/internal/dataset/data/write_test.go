@@ -9,7 +9,7 @@ import (
 
 func TestWrittenRowsGiveTheSameSamples(t *testing.T) {
 	for format, d := range map[string]job.Dataset{
-		"chat":   {Format: "chat", Source: absolute(t, "testdata/rows.parquet"), Split: "train[1:]"},
+		"chat":   {Format: "chat", Source: absolute(t, "../files/testdata/rows.parquet"), Split: "train[1:]"},
 		"tokens": {Format: "synthetic", NumRows: 3},
 	} {
 		var lines strings.Builder

@@ -3,6 +3,8 @@ package jinja
 import (
 	"slices"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // attribute is object.name, which prefers a method to an item: a schema's .items is the dict's method.
@@ -10,7 +12,7 @@ func attribute(object any, name string) any {
 	if value, ok := member(object, name); ok {
 		return value
 	}
-	if dict, ok := object.(Dict); ok {
+	if dict, ok := object.(ordered.Map); ok {
 		if value, ok := dict.Get(name); ok {
 			return value
 		}
@@ -20,8 +22,8 @@ func attribute(object any, name string) any {
 
 // item is object[key], which prefers an item to a method.
 func item(object, key any) any {
-	if dict, ok := object.(Dict); ok {
-		if value, ok := dict.Get(key); ok {
+	if dict, ok := object.(ordered.Map); ok {
+		if value, ok := lookUp(dict, key); ok {
 			return value
 		}
 	}
@@ -31,7 +33,7 @@ func item(object, key any) any {
 	if is[undefined](object) {
 		fail("cannot index %s", describe(object))
 	}
-	if i, ok := toInt(key); ok && !is[Dict](object) {
+	if i, ok := toInt(key); ok && !is[ordered.Map](object) {
 		if n, sized := size(object); sized && -n <= i && i < n {
 			return iterate(object)[(i+n)%n]
 		}
@@ -51,7 +53,7 @@ func member(object any, name string) (any, bool) {
 		return stringMethod(object, name)
 	case markup:
 		fail("attributes of a safe string are not supported")
-	case Dict:
+	case ordered.Map:
 		return dictMethod(object, name)
 	case []any, tuple:
 		return listMethod(iterate(object), name)
@@ -88,7 +90,7 @@ func (l *loop) member(name string) any {
 
 func slice(object, from, to, by any) any {
 	n, sized := size(object)
-	if !sized || is[Dict](object) || is[undefined](object) || is[markup](object) {
+	if !sized || is[ordered.Map](object) || is[undefined](object) || is[markup](object) {
 		fail("cannot slice %s", describe(object))
 	}
 	step, low, high := 1, 0, n

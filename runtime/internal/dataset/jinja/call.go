@@ -4,18 +4,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 type arguments struct {
 	positional []any
-	named      Dict
+	named      ordered.Map
 }
 
 func (a *arguments) name(name string, value any) {
-	if a.named.find(name) >= 0 {
+	if a.named.Index(name) >= 0 {
 		fail("the argument %s is given twice", name)
 	}
-	a.named.set(name, value)
+	put(&a.named, name, value)
 }
 
 // omitted stands for a parameter that got no argument.
@@ -73,17 +75,17 @@ func (r *rendering) global(name string) any {
 	return undefined{name}
 }
 
-func makeDict(a arguments) Dict {
-	dict, source := Dict{}, or(arguments{positional: a.positional}.bind("source")[0], Dict{})
-	if other, ok := source.(Dict); ok {
-		source = other.pairs()
+func makeDict(a arguments) ordered.Map {
+	dict, source := ordered.Map{}, or(arguments{positional: a.positional}.bind("source")[0], ordered.Map{})
+	if other, ok := source.(ordered.Map); ok {
+		source = pairsOf(other)
 	}
-	for _, pair := range slices.Concat(iterate(source), a.named.pairs()) {
+	for _, pair := range slices.Concat(iterate(source), pairsOf(a.named)) {
 		parts := iterate(pair)
 		if len(parts) != 2 {
 			fail("a dict is made of pairs")
 		}
-		dict.set(parts[0], parts[1])
+		put(&dict, parts[0], parts[1])
 	}
 	return dict
 }

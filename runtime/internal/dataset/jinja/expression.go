@@ -3,6 +3,8 @@ package jinja
 import (
 	"strconv"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 type expression func(s *scope) any
@@ -185,9 +187,9 @@ func (p *parser) dict() expression {
 		values = append(values, p.expression())
 	})
 	return func(s *scope) any {
-		dict := Dict{}
+		dict := ordered.Map{}
 		for i, key := range keys {
-			dict.set(key(s), values[i](s))
+			put(&dict, key(s), values[i](s))
 		}
 		return dict
 	}
@@ -257,7 +259,7 @@ func (p *parser) argument() func(*scope, *arguments) {
 	case p.skip("**"):
 		dict := p.expression()
 		return func(s *scope, a *arguments) {
-			for _, item := range as[Dict](dict(s), "a dict") {
+			for _, item := range as[ordered.Map](dict(s), "a dict") {
 				a.name(asString(item.Key), item.Value)
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 var (
@@ -53,7 +55,7 @@ func applyFilter(name string, value any, a arguments) any {
 	case "dictsort":
 		v := a.bind("case_sensitive", "by", "reverse")
 		by := map[string]any{"key": 0, "value": 1}[asString(or(v[1], "key"))]
-		return sorted(as[Dict](value, "a dict").pairs(), sortKey(v[0], by), isGiven(v[2]))
+		return sorted(pairsOf(as[ordered.Map](value, "a dict")), sortKey(v[0], by), isGiven(v[2]))
 	case "unique":
 		v := a.bind("case_sensitive", "attribute")
 		return unique(iterate(value), sortKey(v[0], v[1]))
@@ -92,7 +94,7 @@ func applyBareFilter(name string, value any) any {
 		if is[undefined](value) {
 			return &generator{}
 		}
-		return &generator{as[Dict](value, "a dict").pairs()}
+		return &generator{pairsOf(as[ordered.Map](value, "a dict"))}
 	case "first":
 		return item(iterate(value), 0)
 	case "last":

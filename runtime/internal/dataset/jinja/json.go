@@ -1,9 +1,12 @@
 package jinja
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // jsonStyle holds the arguments of Python's json.dumps.
@@ -24,10 +27,10 @@ func newJSONStyle(a arguments) jsonStyle {
 	return style
 }
 
-// MarshalJSON keeps the order of the keys, and the point of a whole float.
-func (d Dict) MarshalJSON() (_ []byte, err error) {
+// ToJSON writes a value as Python does, keeping the order of keys and the point of a whole float.
+func ToJSON(value any) (_ json.RawMessage, err error) {
 	defer catch(&err, new(1))
-	return []byte(newJSONStyle(arguments{}).write(d, 0)), nil
+	return []byte(newJSONStyle(arguments{}).write(value, 0)), nil
 }
 
 var jsonSpelling = strings.NewReplacer("None", "null", "True", "true", "False", "false", "nan", "NaN", "inf", "Infinity")
@@ -41,8 +44,8 @@ func (j jsonStyle) write(value any, depth int) string {
 		return j.quote(value)
 	case []any, tuple:
 		return "[" + j.items(iterate(value), depth, func(item any) string { return j.write(item, depth+1) }) + "]"
-	case Dict:
-		pairs := []any(value.pairs())
+	case ordered.Map:
+		pairs := []any(pairsOf(value))
 		if j.sortKeys {
 			pairs = sorted(pairs, sortKey(true, 0), false)
 		}

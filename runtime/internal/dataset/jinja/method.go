@@ -8,6 +8,9 @@ import (
 
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // forbidden is what the sandbox gives for a method that would change its object.
@@ -15,7 +18,7 @@ func forbidden(name string) (any, bool) {
 	return undefined{name + ", a method that the sandbox forbids"}, true
 }
 
-func dictMethod(d Dict, name string) (any, bool) {
+func dictMethod(d ordered.Map, name string) (any, bool) {
 	switch name {
 	case "get", "items", "keys", "values", "copy":
 	case "clear", "pop", "popitem", "setdefault", "update":
@@ -26,18 +29,18 @@ func dictMethod(d Dict, name string) (any, bool) {
 	return function(func(a arguments) any {
 		if name == "get" {
 			v := a.bind("", "")
-			if value, ok := d.Get(v[0]); ok {
+			if value, ok := lookUp(d, v[0]); ok {
 				return value
 			}
 			return or(v[1], nil)
 		}
 		switch a.bind(); name {
 		case "items":
-			return d.pairs()
+			return pairsOf(d)
 		case "keys":
-			return d.keys()
+			return keysOf(d)
 		case "values":
-			return d.each(func(item Item) any { return item.Value })
+			return view(lists.Map(d, func(item ordered.Item) any { return item.Value }))
 		}
 		return d
 	}), true

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // maxWhole bounds the whole numbers that arithmetic takes and gives, so that a float holds them exactly.
@@ -148,10 +150,10 @@ func equal(a, b any, depth int) bool {
 		return is[[]any](b) && slices.EqualFunc(a, iterate(b), same)
 	case tuple:
 		return is[tuple](b) && slices.EqualFunc(a, iterate(b), same)
-	case Dict:
-		other, ok := b.(Dict)
-		return ok && len(a) == len(other) && !slices.ContainsFunc(a, func(item Item) bool {
-			value, ok := other.Get(item.Key)
+	case ordered.Map:
+		other, ok := b.(ordered.Map)
+		return ok && len(a) == len(other) && !slices.ContainsFunc(a, func(item ordered.Item) bool {
+			value, ok := lookUp(other, item.Key)
 			return !ok || !same(item.Value, value)
 		})
 	case view, function:

@@ -1,5 +1,7 @@
 package jinja
 
+import "github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
+
 // applyTest is "value is name(a)".
 func applyTest(name string, value any, a arguments) bool {
 	if holds := relation(name); holds != nil {
@@ -35,7 +37,7 @@ func applyTest(name string, value any, a arguments) bool {
 	case "string":
 		return is[string](plain(value))
 	case "mapping":
-		return is[Dict](value)
+		return is[ordered.Map](value)
 	case "sequence":
 		return sized && !is[view](value)
 	case "iterable":

@@ -134,7 +134,7 @@ func (p *parser) target() func(s *scope, value any) {
 			continue
 		}
 		field := p.name()
-		parts = append(parts, func(s *scope, value any) { as[*namespace](s.get(name), "a namespace").set(field, value) })
+		parts = append(parts, func(s *scope, value any) { put(&as[*namespace](s.get(name), "a namespace").Map, field, value) })
 	}
 	if len(parts) == 1 {
 		return parts[0]

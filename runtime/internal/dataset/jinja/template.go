@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 const (
@@ -53,8 +55,8 @@ func (t *Template) Mentions(word string) bool { return t.words[word] }
 // MarksGeneration reports whether the template has generation tags.
 func (t *Template) MarksGeneration() bool { return t.generation }
 
-// Render takes variables whose values are nil, bool, int, float64, string, []any or Dict. The last of a name counts.
-func (t *Template) Render(variables Dict) (_ Output, err error) {
+// Render takes variables whose values are nil, bool, int, float64, string, []any or ordered.Map. The last of a name counts.
+func (t *Template) Render(variables ordered.Map) (_ Output, err error) {
 	r := &rendering{now: t.now}
 	r.out = &r.text
 	defer catch(&err, &r.line)

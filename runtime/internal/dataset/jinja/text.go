@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // toText is Python's str.
@@ -43,8 +45,8 @@ func repr(value any, depth int) string {
 			return "(" + inner(value[0]) + ",)"
 		}
 		return "(" + join(value, ", ", inner) + ")"
-	case Dict:
-		return "{" + join(value.pairs(), ", ", func(pair any) string { return join(iterate(pair), ": ", inner) }) + "}"
+	case ordered.Map:
+		return "{" + join(pairsOf(value), ", ", func(pair any) string { return join(iterate(pair), ": ", inner) }) + "}"
 	}
 	fail("cannot print %s", describe(value))
 	return ""

@@ -4,59 +4,41 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
-// Dict is Python's dict, which keeps the order of its keys.
-type Dict []Item
+// find is the place of a key as Python compares them, for which 1 is 1.0, or -1.
+func find(dict ordered.Map, key any) int {
+	if text, ok := key.(string); ok {
+		return dict.Index(text)
+	}
+	return slices.IndexFunc(dict, func(item ordered.Item) bool { return equal(item.Key, key, 0) })
+}
 
-// Item is an entry of a Dict.
-type Item struct{ Key, Value any }
-
-// Get looks a key up.
-func (d Dict) Get(key any) (value any, ok bool) {
-	if i := d.find(key); i >= 0 {
-		return d[i].Value, true
+func lookUp(dict ordered.Map, key any) (value any, ok bool) {
+	if i := find(dict, key); i >= 0 {
+		return dict[i].Value, true
 	}
 	return nil, false
 }
 
-// With returns a copy in which key has that value.
-func (d Dict) With(key, value any) Dict {
-	d = slices.Clone(d)
-	d.set(key, value)
-	return d
-}
-
-// Without returns a copy that lacks the keys.
-func (d Dict) Without(keys ...any) Dict {
-	return slices.DeleteFunc(slices.Clone(d), func(item Item) bool { return contains(keys, item.Key) })
-}
-
-func (d Dict) find(key any) int {
-	if text, ok := key.(string); ok {
-		return slices.IndexFunc(d, func(item Item) bool { return item.Key == text })
-	}
-	return slices.IndexFunc(d, func(item Item) bool { return equal(item.Key, key, 0) })
-}
-
-func (d *Dict) set(key, value any) {
-	if i := d.find(key); i >= 0 {
-		(*d)[i].Value = value
+func put(dict *ordered.Map, key, value any) {
+	if i := find(*dict, key); i >= 0 {
+		(*dict)[i].Value = value
 	} else {
-		*d = append(*d, Item{key, value})
+		*dict = append(*dict, ordered.Item{Key: key, Value: value})
 	}
 }
 
-func (d Dict) each(part func(Item) any) view {
-	parts := make(view, len(d))
-	for i, item := range d {
-		parts[i] = part(item)
-	}
-	return parts
+func keysOf(dict ordered.Map) view {
+	return lists.Map(dict, func(item ordered.Item) any { return item.Key })
 }
 
-func (d Dict) keys() view  { return d.each(func(item Item) any { return item.Key }) }
-func (d Dict) pairs() view { return d.each(func(item Item) any { return tuple{item.Key, item.Value} }) }
+func pairsOf(dict ordered.Map) view {
+	return lists.Map(dict, func(item ordered.Item) any { return tuple{item.Key, item.Value} })
+}
 
 // The types that only templates make.
 type (
@@ -65,7 +47,7 @@ type (
 	view      []any                 // a range, or a dict's keys, values or items
 	generator struct{ items []any } // is true even if empty, has no length, and yields its items once
 	markup    string                // from the safe filter; it escapes text that is added to it
-	namespace struct{ Dict }
+	namespace struct{ ordered.Map }
 	function  func(arguments) any
 	loop      struct {
 		items []any
@@ -85,7 +67,7 @@ func describe(value any) string {
 		return "a string"
 	case []any, tuple:
 		return "a list"
-	case Dict:
+	case ordered.Map:
 		return "a dict"
 	case function:
 		return "a function"
@@ -137,7 +119,7 @@ func size(value any) (n int, ok bool) {
 		return 0, true
 	case string:
 		return utf8.RuneCountInString(value), true
-	case Dict:
+	case ordered.Map:
 		return len(value), true
 	}
 	items, ok := elements(value)
@@ -166,8 +148,8 @@ func iterate(value any) []any {
 		return nil
 	case string:
 		return toList(strings.Split(value, ""))
-	case Dict:
-		return value.keys()
+	case ordered.Map:
+		return keysOf(value)
 	case *generator:
 		defer func() { value.items = nil }()
 		return value.items
@@ -179,10 +161,4 @@ func iterate(value any) []any {
 	return items
 }
 
-func toList(texts []string) []any {
-	items := make([]any, len(texts))
-	for i, text := range texts {
-		items[i] = text
-	}
-	return items
-}
+func toList(texts []string) []any { return lists.Map(texts, func(text string) any { return text }) }

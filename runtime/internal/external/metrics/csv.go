@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/delimited"
 )
 
@@ -38,10 +39,11 @@ func readCSV(t *table, _ string, text []byte) error {
 		case err != nil:
 			return err
 		case header == nil:
-			if header, row, err = readHeader(cells); err != nil {
+			if err := delimited.CheckHeader(cells); err != nil {
 				return err
 			}
-			first = true
+			header, first = cells, true
+			row = lists.Map(cells, func(name string) cell { return cell{tag: strings.TrimSpace(name)} })
 			continue
 		case slices.Equal(cells, header):
 			continue
@@ -76,17 +78,4 @@ func (s source) namesStepOrLoss(cells []string) bool {
 func isNumber(text string) bool {
 	_, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	return err == nil
-}
-
-// readHeader also gives a record with a cell for each tag.
-func readHeader(cells []string) (header []string, row record, err error) {
-	named := map[string]bool{}
-	for _, text := range cells {
-		tag := strings.TrimSpace(text)
-		if named[tag] && tag != "" {
-			return nil, nil, fmt.Errorf("the header names %q twice", tag)
-		}
-		named[tag], row = true, append(row, cell{tag: tag})
-	}
-	return cells, row, nil
 }

@@ -4,6 +4,7 @@ package delimited
 import (
 	"encoding/csv"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -56,4 +57,16 @@ func (r Reader) Next() (cells []string, line int, err error) {
 			}
 		}
 	}
+}
+
+// CheckHeader refuses a name that is given twice. Several columns may have none.
+func CheckHeader(names []string) error {
+	seen := map[string]bool{}
+	for _, name := range names {
+		if name = strings.TrimSpace(name); seen[name] {
+			return fmt.Errorf("the header names %.40q twice", name)
+		}
+		seen[name] = name != ""
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package data
+package files
 
 import (
 	"bufio"
@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 const (
@@ -70,11 +70,11 @@ func emitArrowRows(file *os.File, emit emitRow) (err error) {
 	return batches.Err()
 }
 
-func arrowRow(batch arrow.RecordBatch, i int) func() (object, error) {
-	return func() (row object, err error) {
+func arrowRow(batch arrow.RecordBatch, i int) func() (ordered.Map, error) {
+	return func() (row ordered.Map, err error) {
 		defer catchPanic(&err)
 		for n, column := range batch.Columns() {
-			row = append(row, jinja.Item{Key: batch.ColumnName(n), Value: arrowField(batch.Schema().Field(n), column, i)})
+			row = append(row, ordered.Item{Key: batch.ColumnName(n), Value: arrowField(batch.Schema().Field(n), column, i)})
 		}
 		return row, nil
 	}
@@ -97,9 +97,9 @@ func arrowValue(column arrow.Array, i int) any {
 	case *array.Dictionary:
 		return arrowValue(column.Dictionary(), column.GetValueIndex(i))
 	case *array.Struct:
-		o := object{}
+		o := ordered.Map{}
 		for n, field := range column.DataType().(*arrow.StructType).Fields() {
-			o = append(o, jinja.Item{Key: field.Name, Value: arrowField(field, column.Field(n), i)})
+			o = append(o, ordered.Item{Key: field.Name, Value: arrowField(field, column.Field(n), i)})
 		}
 		return withoutNulls(o)
 	case array.ListLike:
@@ -113,7 +113,7 @@ func arrowValue(column arrow.Array, i int) any {
 		}
 		return items
 	}
-	value := fromScalar(column.GetOneForMarshal(i))
+	value := ordered.FromScalar(column.GetOneForMarshal(i))
 	if text, ok := value.(string); ok {
 		return strings.Clone(text) // it lies in the batch's memory
 	}

@@ -1,4 +1,5 @@
-package data
+// Package files reads a file of JSON, CSV, text, Parquet or Arrow into rows, however it is compressed.
+package files
 
 import (
 	"bufio"
@@ -15,10 +16,11 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/trainspec/trainspec/runtime/internal/dataset/hub"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // emitRow takes a row, its line or 0, and its size. It returns false when it wants no more.
-type emitRow func(line, bytes int, decode func() (object, error)) bool
+type emitRow func(line, bytes int, decode func() (ordered.Map, error)) bool
 
 type fileType struct {
 	extension string
@@ -40,7 +42,11 @@ func fileTypeOf(name string) int {
 	return slices.IndexFunc(fileTypes, func(t fileType) bool { return path.Ext(name) == t.extension })
 }
 
-func fileTypeList() string {
+// IsReadable goes by a file's name.
+func IsReadable(name string) bool { return fileTypeOf(name) >= 0 }
+
+// TypeList names the readable types in an error.
+func TypeList() string {
 	var extensions []string
 	for _, t := range fileTypes {
 		extensions = append(extensions, t.extension)
@@ -49,11 +55,11 @@ func fileTypeList() string {
 	return strings.Join(extensions[:last], ", ") + " or " + extensions[last]
 }
 
-// readFile reads the file at local, which messages call name.
-func readFile(local, name string) records {
-	return recordsFrom(func(emit func(record) bool) error {
+// Read reads the file at local, which messages call name.
+func Read(local, name string) Records {
+	return RecordsFrom(func(emit func(Record) bool) error {
 		if fileTypeOf(name) < 0 {
-			return fmt.Errorf("%s is not a %s file, plain or as %s", name, fileTypeList(), strings.Join(compressedExtensions, ", "))
+			return fmt.Errorf("%s is not a %s file, plain or as %s", name, TypeList(), strings.Join(compressedExtensions, ", "))
 		}
 		if err := hub.RefusePointer(local, name); err != nil {
 			return err
@@ -64,15 +70,15 @@ func readFile(local, name string) records {
 		}
 		defer file.Close()
 		row := 0
-		err = fileTypes[fileTypeOf(name)].read(file, func(line, bytes int, decode func() (object, error)) bool {
+		err = fileTypes[fileTypeOf(name)].read(file, func(line, bytes int, decode func() (ordered.Map, error)) bool {
 			row++
-			return emit(record{place{name, row, line}, bytes, decode})
+			return emit(Record{Place{name, row, line}, bytes, decode})
 		})
 		if errors.Is(err, encoding.ErrInvalidUTF8) {
 			err = errors.New("the text is not UTF-8; save the file as UTF-8")
 		}
 		if err != nil {
-			return place{file: name, row: row + 1}.wrap(err)
+			return Place{File: name, Row: row + 1}.Wrap(err)
 		}
 		return nil
 	})
@@ -89,7 +95,7 @@ func asText(read func(text io.Reader, start []byte, emit emitRow) error) func(*o
 		limited := &rowLimit{Reader: transform.NewReader(unpacked, unicode.BOMOverride(encoding.UTF8Validator))}
 		text := bufio.NewReaderSize(limited, readAhead)
 		start, _ := text.Peek(readAhead) // an error comes again when it is reached
-		return read(text, start, func(line, bytes int, decode func() (object, error)) bool {
+		return read(text, start, func(line, bytes int, decode func() (ordered.Map, error)) bool {
 			limited.taken = 0
 			return emit(line, bytes, decode)
 		})
@@ -119,4 +125,35 @@ func (r *rowLimit) Read(buffer []byte) (n int, err error) {
 		r.taken += n
 	}
 	return n, r.err
+}
+
+// OfCommonestType parts sorted names into those of the commonest type and the rest.
+// It ranks files that cannot be read just above plain text, which beside them is seldom the data.
+func OfCommonestType(names []string) (common, others []string) {
+	last := len(fileTypes) - 1
+	byType := make([][]string, last+2)
+	for _, name := range names {
+		rank := fileTypeOf(name)
+		switch rank {
+		case -1:
+			rank = last
+		case last:
+			rank++
+		}
+		byType[rank] = append(byType[rank], name)
+	}
+	if slices.ContainsFunc(byType[:last], func(files []string) bool { return files != nil }) {
+		others, byType[last] = byType[last], nil
+	}
+	slices.SortStableFunc(byType, func(a, b []string) int { return len(b) - len(a) })
+	// A file beside its own compressed copy is read once.
+	for _, name := range byType[0] {
+		plain := strings.TrimSuffix(name, path.Ext(name))
+		if _, found := slices.BinarySearch(byType[0], plain); found {
+			others = append(others, name)
+		} else {
+			common = append(common, name)
+		}
+	}
+	return common, append(others, slices.Concat(byType[1:]...)...)
 }

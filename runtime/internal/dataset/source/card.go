@@ -1,4 +1,4 @@
-package data
+package source
 
 import (
 	"fmt"
@@ -12,7 +12,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const cardFile = "README.md"
+const (
+	cardFile      = "README.md"
+	maxNamesShown = 20
+)
 
 var frontMatter = regexp.MustCompile(`(?s)^\s*---[ \t]*[\r\n](.*?[\r\n])---`)
 
@@ -84,7 +87,7 @@ func (c *cardConfig) patterns() (map[string][]string, error) {
 		return nil, nil
 	}
 	if globs := oneOrMore(c.DataFiles); globs != nil {
-		return map[string][]string{trainSplit: globs}, nil
+		return map[string][]string{DefaultSplit: globs}, nil
 	}
 	var entries []struct {
 		Split string
@@ -114,19 +117,19 @@ func oneOrMore(node yaml.Node) (texts []string) {
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
 
 // match gives the files of a split's globs, glob by glob.
-func (c *cardConfig) match(globs, names []string) (files []string, err error) {
+func (c *cardConfig) match(globs, names []string) (chosen []string, err error) {
 	for _, glob := range globs {
 		glob = path.Join(c.DataDir, glob)
 		literal := strings.NewReplacer("{", `\{`, "}", `\}`).Replace(glob) // Python's globs have no alternatives
-		before := len(files)
+		before := len(chosen)
 		for _, name := range names {
 			if name == glob || doublestar.MatchUnvalidated(literal, name) && isDataFile(name) {
-				files = append(files, name)
+				chosen = append(chosen, name)
 			}
 		}
-		if len(files) == before {
+		if len(chosen) == before {
 			return nil, fmt.Errorf("%s puts %q in the split, but there is no such data file", cardFile, glob)
 		}
 	}
-	return files, nil
+	return chosen, nil
 }

@@ -1,4 +1,4 @@
-package data
+package files
 
 import (
 	"bytes"
@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // notLines is how an array or an indented object starts.
@@ -58,13 +60,13 @@ func readJSON(text io.Reader, start []byte, emit emitRow) error {
 	}
 }
 
-func jsonRow(text []byte) func() (object, error) {
-	return func() (object, error) {
-		value, err := parseJSON(text)
+func jsonRow(text []byte) func() (ordered.Map, error) {
+	return func() (ordered.Map, error) {
+		value, err := ordered.ParseJSON(text)
 		if err != nil {
 			return nil, invalidJSON(err)
 		}
-		return asObject(value)
+		return ordered.AsMap(value)
 	}
 }
 

@@ -1,9 +1,11 @@
-package data
+package files
 
 import (
 	"bufio"
 	"io"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 // maxTrailingBlanks bounds the blank lines that are held back in case the file ends in them.
@@ -36,7 +38,7 @@ func readTextLines(text io.Reader, _ []byte, emit emitRow) error {
 			return true
 		}
 		for _, text := range pending {
-			if !emit(0, len(text), parsed(object{{Key: "text", Value: text}})) {
+			if !emit(0, len(text), func() (ordered.Map, error) { return ordered.Map{{Key: "text", Value: text}}, nil }) {
 				return false
 			}
 		}

@@ -1,4 +1,4 @@
-package data
+package source
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/files"
 )
 
 var sliceSyntax = regexp.MustCompile(`^(\w+(?:\.\w+)*)(?:\[(?:(-?\d[\d_]*)(%?))?:(?:(-?\d[\d_]*)(%?))?\])?$`)
@@ -63,9 +65,9 @@ func (s slice) bounds(total int) (from, to int) {
 	return resolve(s.from), resolve(s.to)
 }
 
-// selectRows yields the rows that a split setting names.
-func selectRows(ctx context.Context, src source, setting string) records {
-	return recordsFrom(func(emit func(record) bool) error {
+// Select yields the rows that a split setting names.
+func Select(ctx context.Context, src Source, setting string) files.Records {
+	return files.RecordsFrom(func(emit func(files.Record) bool) error {
 		terms, err := parseSlices(setting)
 		if err != nil {
 			return err
@@ -84,7 +86,7 @@ func selectRows(ctx context.Context, src source, setting string) records {
 }
 
 // take reads no further than it must, unless a bound depends on the number of rows.
-func (s slice) take(ctx context.Context, rows records, emit func(record) bool) error {
+func (s slice) take(ctx context.Context, rows files.Records, emit func(files.Record) bool) error {
 	total := 0
 	if s.percent || s.from < 0 || s.to < 0 {
 		for _, err := range rows {

@@ -1,17 +1,58 @@
-package data
+package files
 
 import (
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/trainspec/trainspec/runtime/job"
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
+
+// readTexts gives the text column of a file with that content.
+func readTexts(t *testing.T, name, content string) (texts []string, err error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for r, err := range Read(path, name) {
+		if err != nil {
+			return nil, err
+		}
+		row, err := r.Decode()
+		if err != nil {
+			return nil, r.Wrap(err)
+		}
+		text := lists.Find(row, func(item ordered.Item) bool { return strings.EqualFold(item.Name(), "text") })
+		texts = append(texts, fmt.Sprint(text.Value))
+	}
+	return texts, nil
+}
+
+func testFile(t testing.TB, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join("testdata", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func wantError(t *testing.T, err error, part string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) {
+		t.Errorf("got error %v\nwant one with %s", err, part)
+	}
+}
 
 func TestEveryFileTypeGivesTheSameRows(t *testing.T) {
 	want := []string{"one, two", "Crème \"brûlée\"", "今日は"}
@@ -36,23 +77,12 @@ func TestEveryFileTypeGivesTheSameRows(t *testing.T) {
 		} {
 			t.Run(name+"/"+variant, func(t *testing.T) {
 				for extension, packed := range map[string]string{"": content, ".gz": gzipped(t, content), ".zst": zstdPacked(content)} {
-					p := mustPrepare(t, newJob(fileDataset(t, name+extension, packed)))
-					equal(t, texts(t, p.Train), want)
-					equal(t, p.Summary.DroppedRows, 0)
+					if got, err := readTexts(t, name+extension, packed); err != nil || !slices.Equal(got, want) {
+						t.Errorf("%q gave %q, %v", extension, got, err)
+					}
 				}
 			})
 		}
-	}
-}
-
-func TestParquetFromPyArrowEqualsJSONLines(t *testing.T) {
-	for _, format := range []string{"text", "alpaca", "tokens", "chat"} {
-		read := func(name string) []Row {
-			return mustPrepare(t, newJob(job.Dataset{Source: absolute(t, "testdata/"+name), Format: format})).Train
-		}
-		equal(t, read("rows.parquet"), read("rows.jsonl"))
-		equal(t, read("rows.arrow"), read("rows.jsonl"))
-		equal(t, read("rows_legacy.parquet"), read("rows.jsonl"))
 	}
 }
 
@@ -66,14 +96,11 @@ func TestBadFiles(t *testing.T) {
 		{"a.parquet", "version https://git-lfs.example/spec/v1\noid sha256:4d7a\nsize 12345\n", "a.parquet is a Git LFS pointer"},
 		{"a.arrow", testFile(t, "rows.arrow")[:1500], "invalid Arrow"},
 		{"a.jsonl", `{"text": "ab", "score": NaN}`, `the value at "/score" may be Python's NaN`},
-		{"a.jsonl", "\n", "a.jsonl is empty"},
 		{"a.jsonl", "{\"text\": \"caf\xe9\"}\n", "a.jsonl, row 1: the text is not UTF-8"},
-		{"a.json", "", "a.json is empty"},
 		{"a.json", `[{"text": "ab"}, {"text": "c`, "a.json, row 2: invalid JSON: the file ends too soon"},
 		{"a.json", `[{"text": "ab"}`, "invalid JSON: the file ends too soon"},
 		{"a.json", `[{"text": "ab"},]`, "a.json, row 2: invalid JSON"},
 		{"a.json", `[{"text": "ab"}] [{"text": "cd"}]`, "more text follows the last row"},
-		{"a.json", `{"data": [{"text": "ab"}]}`, `the field "text" is missing; the fields are ["data"]`},
 		{"a.json", strings.Repeat("[", 100_000), "invalid JSON"},
 		{"a.csv", "id,text\n1,\"a\nb\"\n2,c,d\n", "a.csv, row 2 (line 4): it has 3 cells"},
 		{"a.csv", "id,text\r1,ab\r", "lines end in a bare carriage return"},
@@ -83,39 +110,10 @@ func TestBadFiles(t *testing.T) {
 		{"a.parquet", parquet[:len(parquet)/2], "a.parquet, row 1: invalid Parquet"},
 		{"a.xlsx", "", "a.xlsx is not a .parquet, .arrow, .jsonl"},
 	} {
-		_, err := prepare(t, newJob(fileDataset(t, c.name, c.content)))
+		_, err := readTexts(t, c.name, c.content)
 		wantError(t, err, c.want)
 	}
-	_, err := prepare(t, newJob(job.Dataset{Source: filepath.Join(t.TempDir(), "gone.json"), Format: "text"}))
-	wantError(t, err, "gone.json does not exist")
-}
 
-func FuzzFile(f *testing.F) {
-	for i := range fileTypes {
-		f.Add(uint(i), testFile(f, "rows.jsonl"))
-		f.Add(uint(i), testFile(f, "rows.arrow"))
-		f.Add(uint(i), "id,text\n1,\"a,b\"\n")
-	}
-	f.Fuzz(func(t *testing.T, kind uint, content string) {
-		name := "rows" + fileTypes[kind%uint(len(fileTypes))].extension
-		p, err := prepare(t, newJob(fileDataset(t, name, content)))
-		if err != nil {
-			wantError(t, err, name)
-		} else if len(p.Train) == 0 {
-			t.Error("no rows and no error")
-		}
-	})
-}
-
-func TestTablesKeepTheOrderOfToolsKeys(t *testing.T) {
-	read := func(name, split string) []string {
-		return markedRows(t, mustPrepare(t, newJob(job.Dataset{Source: absolute(t, "testdata/"+name), Split: split, Format: "chat"})).Train)
-	}
-	want := read("tools.jsonl", "")
-	equal(t, strings.Contains(want[1], `"arguments": {"speed": 2, "at": "é"}`), true)
-	equal(t, read("tools.parquet", ""), want)
-	equal(t, read("saved", "tuning"), want)
-	equal(t, read("saved/tuning", ""), want)
 }
 
 func gzipped(t testing.TB, text string) string {
@@ -142,7 +140,7 @@ func TestCompressedFilesAreWholeAndWithinTheLimits(t *testing.T) {
 		{"a.csv.zst", endless, "the row is longer than 64 MiB"},
 		{"a.json.zst", zstdPacked(`[{"text": "`) + endless, "the row is longer than 64 MiB"},
 	} {
-		_, err := prepare(t, newJob(fileDataset(t, c.name, c.content)))
+		_, err := readTexts(t, c.name, c.content)
 		wantError(t, err, c.want)
 	}
 }

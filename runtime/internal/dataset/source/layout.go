@@ -1,4 +1,4 @@
-package data
+package source
 
 import (
 	"fmt"
@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/trainspec/trainspec/runtime/internal/dataset/files"
 )
 
-const trainSplit = "train"
+// DefaultSplit holds the rows of a source that has no splits.
+const DefaultSplit = "train"
 
 // The conventions by which Python's datasets assigns files to splits.
 var (
@@ -17,7 +20,7 @@ var (
 	shardNumber   = regexp.MustCompile(`^(.*\D)?\d{4,5}-of-(\d{4,5})[^/]*$`)
 	wordSeparator = regexp.MustCompile(`[-._ 0-9/]+`)
 	splitWords    = map[string]string{
-		"train": trainSplit, "training": trainSplit,
+		"train": DefaultSplit, "training": DefaultSplit,
 		"validation": "validation", "valid": "validation", "dev": "validation", "val": "validation",
 		"test": "test", "testing": "test", "eval": "test", "evaluation": "test",
 	}
@@ -40,7 +43,7 @@ var layouts = []func(name string) string{
 	},
 	func(name string) string { return splitInWords(path.Dir(name)) },
 	func(name string) string { return splitInWords(path.Base(name)) },
-	func(string) string { return trainSplit },
+	func(string) string { return DefaultSplit },
 }
 
 func splitInWords(text string) string {
@@ -52,18 +55,18 @@ func splitInWords(text string) string {
 	return ""
 }
 
-// splitFiles picks a split's files out of those in a folder of a repository.
+// filesByName picks a split's files out of those in a folder of a repository.
 // Of several file types it takes the commonest, and skips a copy in another format, say.
-func splitFiles(names []string, folder, split string) (files, skipped []string, err error) {
+func filesByName(names []string, folder, split string) (chosen, skipped []string, err error) {
 	splits := assignSplits(names, folder)
 	if len(splits) == 0 {
-		return nil, nil, fmt.Errorf("it holds no %s file", fileTypeList())
+		return nil, nil, fmt.Errorf("it holds no %s file", files.TypeList())
 	}
-	if files, err = filesOf(splits, split); err != nil {
+	if chosen, err = filesOf(splits, split); err != nil {
 		return nil, nil, err
 	}
-	files, skipped = ofCommonestType(files)
-	return files, skipped, checkOneSubset(files)
+	chosen, skipped = files.OfCommonestType(chosen)
+	return chosen, skipped, checkOneSubset(chosen)
 }
 
 func assignSplits(names []string, subset string) map[string][]string {
@@ -85,37 +88,7 @@ func assignSplits(names []string, subset string) map[string][]string {
 func isDataFile(name string) bool {
 	hidden := strings.Contains("/"+name, "/.") || strings.Contains("/"+path.Dir(name), "/__")
 	base := path.Base(name)
-	return !hidden && (fileTypeOf(name) >= 0 || unreadable.MatchString(name)) && !slices.Contains(metadataFiles, base) && !paperwork.MatchString(base)
-}
-
-// ofCommonestType ranks files that cannot be read just above plain text, which beside them is seldom the data.
-func ofCommonestType(names []string) (common, others []string) {
-	last := len(fileTypes) - 1
-	byType := make([][]string, last+2)
-	for _, name := range names {
-		rank := fileTypeOf(name)
-		switch rank {
-		case -1:
-			rank = last
-		case last:
-			rank++
-		}
-		byType[rank] = append(byType[rank], name)
-	}
-	if slices.ContainsFunc(byType[:last], func(files []string) bool { return files != nil }) {
-		others, byType[last] = byType[last], nil
-	}
-	slices.SortStableFunc(byType, func(a, b []string) int { return len(b) - len(a) })
-	// A file beside its own compressed copy is read once.
-	for _, name := range byType[0] {
-		plain := strings.TrimSuffix(name, path.Ext(name))
-		if _, found := slices.BinarySearch(byType[0], plain); found {
-			others = append(others, name)
-		} else {
-			common = append(common, name)
-		}
-	}
-	return common, append(others, slices.Concat(byType[1:]...)...)
+	return !hidden && (files.IsReadable(name) || unreadable.MatchString(name)) && !slices.Contains(metadataFiles, base) && !paperwork.MatchString(base)
 }
 
 // checkOneSubset refuses to train on several subsets at once without saying so.
@@ -132,15 +105,15 @@ func checkOneSubset(names []string) error {
 	return nil
 }
 
-// checkShards wants all the shards of each of files to be among names.
-func checkShards(files, names []string) error {
+// checkShards wants all the shards of each chosen file to be among names.
+func checkShards(chosen, names []string) error {
 	counts := map[[2]string]int{}
 	for _, name := range names {
 		if match := shardNumber.FindStringSubmatch(name); match != nil && isDataFile(name) {
 			counts[[2]string(match[1:])]++
 		}
 	}
-	for _, name := range files {
+	for _, name := range chosen {
 		if match := shardNumber.FindStringSubmatch(name); match != nil {
 			if expected, _ := strconv.Atoi(match[2]); counts[[2]string(match[1:])] < expected {
 				return fmt.Errorf("only %d of the split's %d shards are there, such as %s", counts[[2]string(match[1:])], expected, name)

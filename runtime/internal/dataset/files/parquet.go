@@ -1,4 +1,4 @@
-package data
+package files
 
 import (
 	"errors"
@@ -8,7 +8,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
-	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 func readParquet(file *os.File, emit emitRow) error {
@@ -56,8 +57,8 @@ func sizeOf(row parquet.Row) (bytes int) {
 	return bytes
 }
 
-func parquetRow(raw, schema *parquet.Schema, values parquet.Row) func() (object, error) {
-	return func() (_ object, err error) {
+func parquetRow(raw, schema *parquet.Schema, values parquet.Row) func() (ordered.Map, error) {
+	return func() (_ ordered.Map, err error) {
 		defer catchPanic(&err)
 		row := map[string]any{}
 		err = raw.Reconstruct(&row, values)
@@ -66,10 +67,10 @@ func parquetRow(raw, schema *parquet.Schema, values parquet.Row) func() (object,
 }
 
 // parquetGroup puts a group's fields back into the schema's order.
-func parquetGroup(group map[string]any, node parquet.Node) object {
-	o := make(object, 0, len(group))
+func parquetGroup(group map[string]any, node parquet.Node) ordered.Map {
+	o := make(ordered.Map, 0, len(group))
 	for _, field := range node.Fields() {
-		o = append(o, jinja.Item{Key: field.Name(), Value: parquetValue(group[field.Name()], field)})
+		o = append(o, ordered.Item{Key: field.Name(), Value: parquetValue(group[field.Name()], field)})
 	}
 	return o
 }
@@ -78,7 +79,7 @@ func parquetValue(value any, node parquet.Node) any {
 	switch value := value.(type) {
 	case map[string]any:
 		if node.Leaf() || len(node.Fields()) == 1 && node.Type().String() == "MAP" {
-			return fromSpec(value)
+			return ordered.FromPlain(value)
 		}
 		return withoutNulls(parquetGroup(value, node))
 	case []any:
@@ -87,13 +88,13 @@ func parquetValue(value any, node parquet.Node) any {
 				node = node.Fields()[0]
 			}
 		}
-		return convertEach(value, func(item any) any { return parquetValue(item, node) })
+		return lists.Map(value, func(item any) any { return parquetValue(item, node) })
 	case string:
 		if isJSONLeaf(node) {
 			return jsonOrText([]byte(value))
 		}
 	}
-	return fromScalar(value)
+	return ordered.FromScalar(value)
 }
 
 func isJSONLeaf(node parquet.Node) bool { return node.Leaf() && node.Type().String() == "JSON" }

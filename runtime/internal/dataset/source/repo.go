@@ -1,4 +1,4 @@
-package data
+package source
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/trainspec/trainspec/runtime/internal/dataset/files"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/hub"
 )
 
@@ -29,7 +30,7 @@ type repoSource struct {
 
 func (s *repoSource) String() string { return path.Join(s.repo.String(), s.subset) }
 
-func (s *repoSource) notes() []string {
+func (s *repoSource) Notes() []string {
 	notes := s.repo.Notes()
 	if len(s.skipped) > 0 {
 		notes = append(notes, fmt.Sprintf("skipped %q, as the split's other files are of another type", s.skipped))
@@ -38,18 +39,18 @@ func (s *repoSource) notes() []string {
 }
 
 // rows downloads each file only when its turn comes.
-func (s *repoSource) rows(ctx context.Context, split string) (_ records, err error) {
+func (s *repoSource) rows(ctx context.Context, split string) (_ files.Records, err error) {
 	if s.listing, err = s.repo.List(ctx); err != nil {
 		return nil, err
 	}
-	names, err := s.files(ctx, split)
-	return recordsFrom(func(emit func(record) bool) error {
+	names, err := s.splitFiles(ctx, split)
+	return files.RecordsFrom(func(emit func(files.Record) bool) error {
 		for _, name := range names {
 			local, err := s.repo.File(ctx, name)
 			if err != nil {
 				return err
 			}
-			for r, err := range readFile(local, path.Join(s.repo.String(), name)) {
+			for r, err := range files.Read(local, path.Join(s.repo.String(), name)) {
 				if err != nil || !emit(r) {
 					return err
 				}
@@ -61,14 +62,14 @@ func (s *repoSource) rows(ctx context.Context, split string) (_ records, err err
 
 func (s *repoSource) has(name string) bool { return slices.Contains(s.listing.Names, name) }
 
-// files lists a split's files. The first of these that applies decides: a file that the user named,
+// splitFiles lists a split's files. The first of these that applies decides: a file that the user named,
 // the state that save_to_disk wrote, the dataset's card, and the files' names.
-func (s *repoSource) files(ctx context.Context, split string) ([]string, error) {
+func (s *repoSource) splitFiles(ctx context.Context, split string) ([]string, error) {
 	if s.has(s.subset) {
-		return filesOf(map[string][]string{trainSplit: {s.subset}}, split)
+		return filesOf(map[string][]string{DefaultSplit: {s.subset}}, split)
 	}
-	if files, err := s.savedFiles(ctx, split); files != nil || err != nil {
-		return files, err
+	if chosen, err := s.savedFiles(ctx, split); chosen != nil || err != nil {
+		return chosen, err
 	}
 	card, err := s.metadata(ctx, cardFile)
 	if err != nil {
@@ -85,11 +86,11 @@ func (s *repoSource) files(ctx context.Context, split string) ([]string, error) 
 	if config != nil {
 		return s.configFiles(config, split)
 	}
-	files, err := s.namedFiles(s.subset, split)
+	chosen, err := s.namedFiles(s.subset, split)
 	if err != nil && len(configs) > 0 {
 		err = fmt.Errorf("%w; its card has the subsets %q", err, configNames(configs))
 	}
-	return files, err
+	return chosen, err
 }
 
 func (s *repoSource) configFiles(config *cardConfig, split string) ([]string, error) {
@@ -104,28 +105,28 @@ func (s *repoSource) configFiles(config *cardConfig, split string) ([]string, er
 	if err != nil {
 		return nil, err
 	}
-	files, err := config.match(globs, s.listing.Names)
+	chosen, err := config.match(globs, s.listing.Names)
 	if err != nil || !slices.ContainsFunc(globs, isGlob) {
-		return files, s.doubting(err)
+		return chosen, s.doubting(err)
 	}
-	return files, s.checkWhole(files)
+	return chosen, s.checkWhole(chosen)
 }
 
 func (s *repoSource) namedFiles(folder, split string) ([]string, error) {
-	files, skipped, err := splitFiles(s.listing.Names, folder, split)
+	chosen, skipped, err := filesByName(s.listing.Names, folder, split)
 	s.skipped = append(s.skipped, skipped...)
 	if err != nil {
 		return nil, s.doubting(err)
 	}
-	return files, s.checkWhole(files)
+	return chosen, s.checkWhole(chosen)
 }
 
 // checkWhole refuses to train on a part of a split. Without a full listing, only numbered shards show that none is missing.
-func (s *repoSource) checkWhole(files []string) error {
-	if err := checkShards(files, s.listing.Names); err != nil {
+func (s *repoSource) checkWhole(chosen []string) error {
+	if err := checkShards(chosen, s.listing.Names); err != nil {
 		return s.doubting(err)
 	}
-	if slices.ContainsFunc(files, func(name string) bool { return !shardNumber.MatchString(name) }) {
+	if slices.ContainsFunc(chosen, func(name string) bool { return !shardNumber.MatchString(name) }) {
 		return s.listing.Doubt
 	}
 	return nil
@@ -139,7 +140,7 @@ func (s *repoSource) doubting(err error) error {
 }
 
 // savedFiles is nil unless save_to_disk wrote the folder. It may also hold the Arrow files that map and filter cache.
-func (s *repoSource) savedFiles(ctx context.Context, split string) (files []string, err error) {
+func (s *repoSource) savedFiles(ctx context.Context, split string) (chosen []string, err error) {
 	var dict struct{ Splits []string }
 	if err := s.decode(ctx, path.Join(s.subset, "dataset_dict.json"), &dict); err != nil {
 		return nil, err
@@ -160,12 +161,12 @@ func (s *repoSource) savedFiles(ctx context.Context, split string) (files []stri
 		return nil, err
 	}
 	for _, file := range state.Files {
-		files = append(files, path.Join(folder, file.Filename))
+		chosen = append(chosen, path.Join(folder, file.Filename))
 	}
-	if files != nil && dict.Splits == nil {
-		return filesOf(map[string][]string{trainSplit: files, cmp.Or(state.Split, trainSplit): files}, split)
+	if chosen != nil && dict.Splits == nil {
+		return filesOf(map[string][]string{DefaultSplit: chosen, cmp.Or(state.Split, DefaultSplit): chosen}, split)
 	}
-	return files, nil
+	return chosen, nil
 }
 
 // decode leaves target as it is if there is no such file.

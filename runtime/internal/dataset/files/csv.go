@@ -1,12 +1,11 @@
-package data
+package files
 
 import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
-	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 	"github.com/trainspec/trainspec/runtime/internal/formats/delimited"
 )
 
@@ -26,7 +25,7 @@ func readCSV(text io.Reader, start []byte, emit emitRow) error {
 		case err != nil:
 			return err
 		case header == nil:
-			if header, err = cells, checkHeader(cells); err != nil {
+			if header, err = cells, delimited.CheckHeader(cells); err != nil {
 				return err
 			}
 		case !emit(line, int(table.InputOffset()-offset), csvRow(header, cells, table.Comma)):
@@ -35,26 +34,16 @@ func readCSV(text io.Reader, start []byte, emit emitRow) error {
 	}
 }
 
-func checkHeader(names []string) error {
-	seen := map[string]bool{}
-	for _, name := range names {
-		if name = strings.TrimSpace(name); seen[name] {
-			return fmt.Errorf("the header names %.40q twice", name)
-		}
-		seen[name] = name != ""
-	}
-	return nil
-}
-
-func csvRow(header, cells []string, separator rune) func() (object, error) {
-	return func() (object, error) {
+func csvRow(header, cells []string, separator rune) func() (ordered.Map, error) {
+	const maxNamesShown = 20
+	return func() (ordered.Map, error) {
 		if len(cells) != len(header) {
 			return nil, fmt.Errorf("it has %d cells, but the header %.40q has %d; the header must come first, and a cell with %q needs quotes",
 				len(cells), header[:min(len(header), maxNamesShown)], len(header), separator)
 		}
-		row := make(object, len(header))
+		row := make(ordered.Map, len(header))
 		for i, name := range header {
-			row[i] = jinja.Item{Key: name, Value: cells[i]}
+			row[i] = ordered.Item{Key: name, Value: cells[i]}
 		}
 		return row, nil
 	}

@@ -1,4 +1,4 @@
-package data
+package source
 
 import (
 	"fmt"
@@ -8,9 +8,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/hub/hubtest"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -19,17 +21,13 @@ func TestSlicesEqualPythons(t *testing.T) {
 	for _, c := range references[struct {
 		Total int
 		Split string
-		Rows  []int32
+		Rows  []int
 	}](t, "slices.json") {
-		d := job.Dataset{Format: "tokens", Split: c.Split}
+		d := job.Dataset{Split: c.Split}
 		for i := range c.Total {
-			d.Rows = append(d.Rows, map[string]any{"input_ids": []any{i, i}})
+			d.Rows = append(d.Rows, map[string]any{"text": i})
 		}
-		var got []int32
-		for _, row := range mustPrepare(t, newJob(d)).Train {
-			got = append(got, row[0].IDs[0])
-		}
-		if !slices.Equal(got, c.Rows) {
+		if got := texts(t, d); !slices.Equal(got, lists.Map(c.Rows, strconv.Itoa)) {
 			t.Errorf("%s of %d rows: got %v, want %v", c.Split, c.Total, got, c.Rows)
 		}
 	}
@@ -40,20 +38,23 @@ func TestBadSplits(t *testing.T) {
 		"train[10%]":   `split "train[10%]" is not of the form`,
 		"train[:0.5%]": "is not of the form",
 		"train[:101%]": "has a percentage beyond 100",
-		"train[:1%]":   `is empty: split "train[:1%]" has no rows`,
 		"test":         `it has no split "test", only ["train"]`,
 	} {
-		d := inline(t, "text", `[{"text": "ab"}]`)
-		d.Split = split
-		_, err := prepare(t, newJob(d))
+		d := job.Dataset{Rows: []map[string]any{{"text": "ab"}}, Split: split}
+		_, _, err := read(t, d)
 		wantError(t, err, want)
 	}
 }
 
 func TestRowsOutsideTheSplitAreNotParsed(t *testing.T) {
-	d := fileDataset(t, "a.jsonl", "broken\n{\"text\": \"ab\"}\nbroken\nbroken\n")
-	d.Split = "train[25%:50%]"
-	equal(t, texts(t, mustPrepare(t, newJob(d)).Train), []string{"ab"})
+	dir := writeFiles(t, map[string]string{"a.jsonl": "broken\n{\"text\": \"ab\"}\nbroken\nbroken\n"})
+	d := job.Dataset{Source: filepath.Join(dir, "a.jsonl"), Split: "train[25%:50%]"}
+	equal(t, texts(t, d), []string{"ab"})
+}
+
+func TestAMissingFileIsNamed(t *testing.T) {
+	_, _, err := read(t, job.Dataset{Source: filepath.Join(t.TempDir(), "gone.json")})
+	wantError(t, err, "gone.json does not exist")
 }
 
 // selfNamed makes files whose one row is the file's name.
@@ -74,61 +75,59 @@ func TestLayoutsEqualPythons(t *testing.T) {
 		hubtest.Start(t, files)
 		for _, source := range []string{writeFiles(t, files), hubtest.ID} {
 			for split, want := range c.Splits {
-				equal(t, texts(t, mustPrepare(t, newJob(job.Dataset{Source: source, Split: split, Format: "text"})).Train), want)
+				equal(t, texts(t, job.Dataset{Source: source, Split: split}), want)
 			}
-			_, err := prepare(t, newJob(job.Dataset{Source: source, Split: "other", Format: "text"}))
+			_, _, err := read(t, job.Dataset{Source: source, Split: "other"})
 			wantError(t, err, fmt.Sprintf(`no split "other", only %q`, slices.Sorted(maps.Keys(c.Splits))))
 		}
 	}
 }
 
 func TestHubParquetIsFetchedOnlyAsFarAsNeeded(t *testing.T) {
-	shard := testFile(t, "rows.parquet")
+	shard := testFile(t, "../../files/testdata/rows.parquet")
 	server := hubtest.Start(t, map[string]string{
 		"README.md": "# Rows", "data/train-00000-of-00002-a09b.parquet": shard, "data/train-00001-of-00002-5c1d.parquet": shard,
 	})
-	j := newJob(job.Dataset{Source: hubtest.ID, Split: "train[:3]", Format: "alpaca"})
-	equal(t, len(mustPrepare(t, j).Train), 3)
+	d := job.Dataset{Source: hubtest.ID, Split: "train[:3]"}
+	equal(t, len(texts(t, d)), 3)
 	if slices.ContainsFunc(server.Requests(), func(r *http.Request) bool { return strings.Contains(r.URL.Path, "00001") }) {
 		t.Error("the second shard was requested")
 	}
 
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	equal(t, len(mustPrepare(t, j).Train), 3)
-	j.Dataset.Split = "train"
-	_, err := prepare(t, j)
+	equal(t, len(texts(t, d)), 3)
+	d.Split = "train"
+	_, _, err := read(t, d)
 	wantError(t, err, "has no data/train-00001-of-00002-5c1d.parquet, and HF_HUB_OFFLINE is set")
 
 	t.Setenv("HF_HUB_OFFLINE", "")
-	equal(t, len(mustPrepare(t, j).Train), 6)
+	equal(t, len(texts(t, d)), 6)
 }
 
 func TestSubsets(t *testing.T) {
 	hubtest.Start(t, selfNamed("en/train.jsonl", "en/test.jsonl", "fr/train.jsonl"))
-	_, err := prepare(t, newJob(job.Dataset{Source: hubtest.ID, Format: "text"}))
+	_, _, err := read(t, job.Dataset{Source: hubtest.ID})
 	wantError(t, err, `it has several subsets, ["en" "fr"]; choose one by ending source with "/en"`)
 	for subset, want := range map[string]string{"/fr": "fr/train.jsonl", "/en/test.jsonl": "en/test.jsonl"} {
-		equal(t, texts(t, mustPrepare(t, newJob(job.Dataset{Source: hubtest.ID + subset, Format: "text"})).Train), []string{want})
+		equal(t, texts(t, job.Dataset{Source: hubtest.ID + subset}), []string{want})
 	}
 }
 
 func TestDirectories(t *testing.T) {
-	read := func(names ...string) (*Plan, error) {
-		return prepare(t, newJob(job.Dataset{Source: writeFiles(t, selfNamed(names...)), Format: "text"}))
-	}
-	_, err := read("data/train-00001-of-00002.jsonl")
+	folder := func(names ...string) job.Dataset { return job.Dataset{Source: writeFiles(t, selfNamed(names...))} }
+	_, _, err := read(t, folder("data/train-00001-of-00002.jsonl"))
 	wantError(t, err, "only 1 of the split's 2 shards are there")
-	_, err = read("README.md", "LICENSE.txt")
+	_, _, err = read(t, folder("README.md", "LICENSE.txt"))
 	wantError(t, err, "it holds no .parquet, .arrow, .jsonl")
-	_, err = read("rows.jsonl.xz", "about.txt")
+	_, _, err = read(t, folder("rows.jsonl.xz", "about.txt"))
 	wantError(t, err, "rows.jsonl.xz is not a .parquet")
 
-	p, err := read("LICENSE.txt", "about.txt", "a.jsonl", "a.jsonl.gz")
+	got, notes, err := read(t, folder("LICENSE.txt", "about.txt", "a.jsonl", "a.jsonl.gz"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, texts(t, p.Train), []string{"a.jsonl"})
-	equal(t, p.Notes, []string{`dataset: skipped ["a.jsonl.gz" "about.txt"], as the split's other files are of another type`})
+	equal(t, got, []string{"a.jsonl"})
+	equal(t, notes, []string{`skipped ["a.jsonl.gz" "about.txt"], as the split's other files are of another type`})
 }
 
 func TestCardsEqualPythons(t *testing.T) {
@@ -148,17 +147,16 @@ func TestCardsEqualPythons(t *testing.T) {
 		dir := writeFiles(t, files)
 		for subset, splits := range c.Subsets {
 			for _, d := range []job.Dataset{{Source: dir, Subset: subset}, {Source: hubtest.ID, Subset: subset}, {Source: path.Join(hubtest.ID, subset)}} {
-				d.Format = "text"
 				for d.Split = range splits {
-					equal(t, texts(t, mustPrepare(t, newJob(d)).Train), splits[d.Split])
+					equal(t, texts(t, d), splits[d.Split])
 				}
 				d.Split = "other"
-				_, err := prepare(t, newJob(d))
+				_, _, err := read(t, d)
 				wantError(t, err, fmt.Sprintf(`no split "other", only %q`, slices.Sorted(maps.Keys(splits))))
 			}
 		}
 		if c.Subsets[""] == nil {
-			_, err := prepare(t, newJob(job.Dataset{Source: hubtest.ID, Format: "text"}))
+			_, _, err := read(t, job.Dataset{Source: hubtest.ID})
 			wantError(t, err, "it has several subsets")
 		}
 	}
@@ -173,7 +171,7 @@ func TestBadCards(t *testing.T) {
 	} {
 		files := selfNamed("a.jsonl")
 		files["README.md"] = "---\nconfigs: " + configs + "\n---\n"
-		_, err := prepare(t, newJob(job.Dataset{Source: writeFiles(t, files), Format: "text"}))
+		_, _, err := read(t, job.Dataset{Source: writeFiles(t, files)})
 		wantError(t, err, want)
 	}
 }
@@ -183,7 +181,7 @@ func FuzzCard(f *testing.F) {
 	f.Fuzz(func(t *testing.T, card string) {
 		files := selfNamed("a.jsonl")
 		files["README.md"] = "---\n" + card + "\n---\n"
-		if p, err := prepare(t, newJob(job.Dataset{Source: writeFiles(t, files), Format: "text"})); err == nil && len(p.Train) == 0 {
+		if got, _, err := read(t, job.Dataset{Source: writeFiles(t, files)}); err == nil && len(got) == 0 {
 			t.Error("no rows and no error")
 		}
 	})
@@ -196,14 +194,14 @@ func TestACacheThatMayBePartialIsRefusedOffline(t *testing.T) {
 		"only 1 of the split's 2 shards":                                  {"c4-train.00000-of-00002.jsonl", "c4-train.00001-of-00002.jsonl"},
 	} {
 		server := hubtest.Start(t, selfNamed(names...))
-		j := newJob(job.Dataset{Source: hubtest.ID, Split: "train[:1]", Format: "text"})
-		mustPrepare(t, j)
+		d := job.Dataset{Source: hubtest.ID, Split: "train[:1]"}
+		equal(t, texts(t, d), names[:1])
 		equal(t, os.RemoveAll(filepath.Join(server.CacheDir, "datasets--owner--name", ".listings")), nil)
 		t.Setenv("HF_HUB_OFFLINE", "1")
-		j.Dataset.Split = "train"
-		_, err := prepare(t, j)
+		d.Split = "train"
+		_, _, err := read(t, d)
 		wantError(t, err, want)
-		j.Dataset.Subset = names[0]
-		equal(t, texts(t, mustPrepare(t, j).Train), names[:1])
+		d.Subset = names[0]
+		equal(t, texts(t, d), names[:1])
 	}
 }
