@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/judge"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -157,12 +158,7 @@ func (t *trial) declared(ctx context.Context) *spec.Case {
 }
 
 func (t *trial) find(name string) *finishedRun {
-	for _, run := range t.finished {
-		if run.Name == name {
-			return run
-		}
-	}
-	return nil
+	return lists.Find(t.finished, func(run *finishedRun) bool { return run.Name == name })
 }
 
 func (t *trial) note(format string, args ...any) {

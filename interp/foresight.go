@@ -2,8 +2,8 @@ package interp
 
 import (
 	"context"
-	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -15,7 +15,7 @@ type firstUse struct {
 
 // foresee settles what would otherwise depend on which case is quicker: whose directory a shared job gets, and who runs alone.
 func (in *invocation) foresee(ctx context.Context, cases []*spec.Case) {
-	cases = slices.DeleteFunc(slices.Clone(cases), func(c *spec.Case) bool { return c.Skipped })
+	cases = lists.Filter(cases, func(c *spec.Case) bool { return !c.Skipped })
 	// Cases after the first failure must leave no snapshot.
 	if in.Jobs == 1 || in.FailFast && in.Update {
 		in.Jobs = 1

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/outdir"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -81,7 +82,7 @@ func (in *invocation) runAll(ctx context.Context, body caseBody) *Report {
 
 // runCases shows each verdict once those before it have fallen.
 func (in *invocation) runCases(ctx context.Context, cases []*spec.Case, body caseBody) (verdicts []*report.Case) {
-	only := len(slices.DeleteFunc(slices.Clone(cases), func(c *spec.Case) bool { return c.Skipped })) == 1
+	only := lists.Count(cases, func(c *spec.Case) bool { return !c.Skipped }) == 1
 	// A case's context derives from that of the one before, so that a failure can stop all that follow it.
 	following, release := context.WithCancel(ctx)
 	defer release()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
@@ -53,7 +54,7 @@ func (in *invocation) tryFaults(ctx context.Context, cases []*spec.Case) (mutant
 			return nil
 		}
 	}
-	inOrder(in, in.mutator.Faults, asListed(in.mutator.Faults), begin, func(_ job.Fault, await func() *report.Mutant) {
+	inOrder(in, in.mutator.Faults, lists.Range(0, len(in.mutator.Faults)), begin, func(_ job.Fault, await func() *report.Mutant) {
 		if mutant := await(); mutant != nil {
 			mutants = append(mutants, *mutant)
 			in.Console.Mutant(*mutant)

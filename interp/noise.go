@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/judge"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/spec"
@@ -70,9 +71,5 @@ func (t *trial) replicate(ctx context.Context, replica int) []spec.Margin {
 }
 
 func marginsOf(assertions []spec.Assertion) []spec.Margin {
-	var margins []spec.Margin
-	for _, assertion := range assertions {
-		margins = append(margins, assertion.Margins...)
-	}
-	return margins
+	return lists.FlatMap(assertions, func(a spec.Assertion) []spec.Margin { return a.Margins })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/spec"
 )
@@ -18,7 +19,7 @@ func (in *invocation) aside(wait func()) {
 // startOrder lists the cases' indices as they start. Those that run alone go first, since each would empty the seats.
 // External trainers, which are slow to start, go next. No case passes one whose trainer needs the machine, since that may touch any file.
 func (in *invocation) startOrder(cases []*spec.Case) []int {
-	order := asListed(cases)
+	order := lists.Range(0, len(cases))
 	if in.Jobs == 1 || in.FailFast {
 		return order
 	}
@@ -45,21 +46,10 @@ func needsMachine(c *spec.Case) bool {
 	return slices.ContainsFunc(c.Runs, func(run spec.Run) bool { return run.Alone })
 }
 
-func asListed[I any](items []I) []int {
-	order := make([]int, len(items))
-	for i := range order {
-		order[i] = i
-	}
-	return order
-}
-
 // inOrder works on items side by side, and hands their outcomes to finish in order. The caller holds the lock, and so does each function.
 // begin is called for each index of starts in turn. It returns an item's work once that may start.
 func inOrder[I, O any](in *invocation, items []I, starts []int, begin func(I) func() O, finish func(item I, await func() O)) {
-	outcomes := make([]chan O, len(items))
-	for i := range outcomes {
-		outcomes[i] = make(chan O, 1)
-	}
+	outcomes := lists.Map(items, func(I) chan O { return make(chan O, 1) })
 	go func() {
 		in.mu.Lock()
 		defer in.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -29,10 +30,10 @@ func (s Selection) Of(plan *spec.Plan) ([]*spec.Case, spec.Diagnostics) {
 	if err != nil && !named {
 		return nil, callError("Invalid filter", "%v.", err)
 	}
-	cases := slices.DeleteFunc(slices.Clone(plan.Cases), func(c *spec.Case) bool {
+	cases := lists.Filter(plan.Cases, func(c *spec.Case) bool {
 		matches := c.Name == s.Filter || err == nil && pattern.MatchString(c.Name)
 		tagged := len(s.Tags) == 0 || slices.ContainsFunc(c.Tags, func(tag string) bool { return slices.Contains(s.Tags, tag) })
-		return !matches || !tagged
+		return matches && tagged
 	})
 	switch {
 	case len(plan.Cases) == 0:

@@ -34,11 +34,7 @@ type trainingResult struct {
 // prepare takes the output root and finds the device, the first time that a case needs each.
 func (in *invocation) prepare(ctx context.Context, c *spec.Case) error {
 	if in.root == nil && len(c.Runs) > 0 {
-		var inputs []string
-		for _, other := range in.plan.Cases {
-			inputs = append(inputs, other.Inputs...)
-		}
-		root, err := outdir.Open(in.OutDir, inputs)
+		root, err := outdir.Open(in.OutDir, in.plan.Inputs())
 		if err != nil {
 			return fmt.Errorf("cannot use the output directory: %w", err)
 		}

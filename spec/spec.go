@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/eval"
 	"github.com/trainspec/trainspec/spec/internal/lint"
@@ -48,6 +49,11 @@ func (p *Plan) Redact(pointer any) {
 	if p.secrets != nil {
 		p.secrets.Redact(pointer)
 	}
+}
+
+// Inputs lists the local models, data and checkpoints that any case names.
+func (p *Plan) Inputs() []string {
+	return lists.SortedSet(lists.FlatMap(p.Cases, func(c *Case) []string { return c.Inputs }))
 }
 
 // NewPlan makes a plan of cases that no file declares. They have no settings and no checks to evaluate.

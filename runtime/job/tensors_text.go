@@ -5,16 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Beyond lists the tensors of some kinds that are further off than the tolerance.
-func (c *TensorComparison) Beyond(kinds ...TensorKind) (beyond []TensorDistance) {
-	for _, d := range c.Tensors {
-		if slices.Contains(kinds, d.Kind) && d.Floors() > c.Tolerance {
-			beyond = append(beyond, d)
-		}
-	}
-	return beyond
+func (c *TensorComparison) Beyond(kinds ...TensorKind) []TensorDistance {
+	return lists.Filter(c.Tensors, func(d TensorDistance) bool { return slices.Contains(kinds, d.Kind) && d.Floors() > c.Tolerance })
 }
 
 // UsualFloor is the lowest floor of a kind, which at least half of its tensors have, or 0 if there are none.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/console"
 	"github.com/trainspec/trainspec/interp/internal/report"
 )
@@ -85,10 +86,7 @@ func newSuite(cases []*report.Case) suite {
 
 func newCase(c *report.Case) testCase {
 	written := testCase{Name: c.Name, Class: c.Suite, Time: seconds(c.Seconds), Output: strings.Join(append(c.AuditLines(), c.Notes...), "\n")}
-	var summaries []string
-	for _, finding := range c.Diagnostics {
-		summaries = append(summaries, finding.Summary)
-	}
+	summaries := lists.Map(c.Diagnostics, func(f report.Finding) string { return f.Summary })
 	problem := &outcome{Message: strings.Join(summaries, "; "), Text: console.Explain(c, false)}
 	switch c.Status {
 	case report.Skip:

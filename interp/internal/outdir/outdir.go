@@ -31,7 +31,7 @@ func Open(path string, inputs []string) (*Root, error) {
 		return nil, err
 	}
 	root := &Root{path: path, used: map[string]bool{}}
-	for _, input := range slices.Compact(slices.Sorted(slices.Values(inputs))) {
+	for _, input := range inputs {
 		if resolved, err := filepath.EvalSymlinks(input); err == nil {
 			root.inputs = append(root.inputs, resolved)
 		}

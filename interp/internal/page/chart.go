@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/report"
 )
 
@@ -81,7 +82,7 @@ func newChart(frame report.Frame, p report.Plot, runs map[string]*report.Run) ch
 			c.Lines = append(c.Lines, c.trace(series.Name, i%lineStyles, series.Points))
 		}
 	}
-	for _, bound := range slices.Compact(slices.Sorted(slices.Values(p.Bounds))) {
+	for _, bound := range lists.SortedSet(p.Bounds) {
 		c.Bounds = append(c.Bounds, rule{c.y(bound), fmt.Sprintf("bound %.5g", bound)})
 	}
 	if p.Step != nil {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/spec"
 )
@@ -47,9 +48,5 @@ func newGrid(cases []*report.Case) *grid {
 }
 
 func describe(axes ...spec.Axis) string {
-	parts := make([]string, len(axes))
-	for i, axis := range axes {
-		parts[i] = axis.Name + "=" + axis.Label
-	}
-	return strings.Join(parts, ", ")
+	return strings.Join(lists.Map(axes, spec.Axis.String), ", ")
 }

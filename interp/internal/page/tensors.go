@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -36,11 +37,7 @@ var numberInName = regexp.MustCompile(`\b\d+\b`)
 func newTensorMap(t report.Tensors) tensorMap {
 	m := tensorMap{Tensors: t}
 	layerOf := func(d job.TensorDistance) int { return *cmp.Or(d.Layer, new(-1)) }
-	for _, d := range t.Tensors {
-		m.Layers = append(m.Layers, layerOf(d))
-	}
-	slices.Sort(m.Layers)
-	m.Layers = slices.Compact(m.Layers)
+	m.Layers = lists.SortedSet(lists.Map(t.Tensors, layerOf))
 	places := map[[2]string]int{}
 	for _, d := range t.Tensors {
 		key := [2]string{strings.ReplaceAll(string(d.Kind), "_", "-"), numberInName.ReplaceAllString(d.Name, "*")}

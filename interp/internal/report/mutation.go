@@ -1,5 +1,7 @@
 package report
 
+import "github.com/trainspec/trainspec/internal/lists"
+
 // Mutations says which known training bugs the tests catch.
 type Mutations struct {
 	FormatVersion int `json:"format_version"`
@@ -36,11 +38,5 @@ type Mutant struct {
 
 // Count is the number of faults with a fate.
 func (m *Mutations) Count(fate Fate) int {
-	count := 0
-	for _, mutant := range m.Faults {
-		if mutant.Status == fate {
-			count++
-		}
-	}
-	return count
+	return lists.Count(m.Faults, func(mutant Mutant) bool { return mutant.Status == fate })
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
 )
@@ -119,13 +120,7 @@ func (c *Case) FirstError() *Finding {
 
 // Count is the number of cases with a status.
 func (r *Report) Count(status Status) int {
-	count := 0
-	for _, c := range r.Cases {
-		if c.Status == status {
-			count++
-		}
-	}
-	return count
+	return lists.Count(r.Cases, func(c *Case) bool { return c.Status == status })
 }
 
 // Status is the worst of the cases'.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -118,11 +119,7 @@ func (r *Run) Only(wanted func(result ...string) bool) *Run {
 }
 
 func floats[T int | float64](values []T) []Float {
-	converted := make([]Float, len(values))
-	for i, value := range values {
-		converted[i] = Float(value)
-	}
-	return converted
+	return lists.Map(values, func(value T) Float { return Float(value) })
 }
 
 // MarshalJSON leaves out what was not measured, so that a zero is never read as a measurement.

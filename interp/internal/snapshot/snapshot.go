@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/outdir"
 	"github.com/trainspec/trainspec/interp/internal/report"
 )
@@ -87,12 +88,7 @@ func (f *File) decode(text []byte) error {
 
 // Find returns the record of a run under a key, or nil.
 func (f *File) Find(run, key string) *Record {
-	for _, record := range f.Records {
-		if record.Run == run && record.Key == key {
-			return record
-		}
-	}
-	return nil
+	return lists.Find(f.Records, func(r *Record) bool { return r.Run == run && r.Key == key })
 }
 
 // Save writes a record, atomically. Other records stay, and so do metrics that another snapshot block recorded.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -39,9 +40,7 @@ func newBatch(rows []data.Row) batch {
 		for _, sample := range samples {
 			row.InputIDs, row.Labels = append(row.InputIDs, sample.IDs...), append(row.Labels, sample.Labels...)
 			row.Samples = append(row.Samples, sample.Index)
-			for position := range sample.IDs {
-				row.PositionIDs = append(row.PositionIDs, position)
-			}
+			row.PositionIDs = append(row.PositionIDs, lists.Range(0, len(sample.IDs))...)
 		}
 	}
 	return b

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
 )
 
@@ -26,7 +27,7 @@ func PythonPackages(ctx context.Context) ([]string, error) {
 		return nil, fmt.Errorf("listing the packages of %s: %w", python, err)
 	}
 	packages := strings.Fields(strings.ToLower(strings.ReplaceAll(string(names), "_", "-")))
-	return slices.Compact(slices.Sorted(slices.Values(packages))), nil
+	return lists.SortedSet(packages), nil
 }
 
 // passed holds the checks that an interpreter has passed. Asking it takes as long as a small run trains.
@@ -46,7 +47,7 @@ func pythonWith(ctx context.Context, needed ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	missing := slices.DeleteFunc(slices.Clone(needed), func(name string) bool { return slices.Contains(installed, name) })
+	missing := lists.Filter(needed, func(name string) bool { return !slices.Contains(installed, name) })
 	if len(missing) > 0 {
 		return "", fmt.Errorf("this trainer needs Python packages that are missing; set TRAINSPEC_PYTHON to another interpreter, or run: %s -m pip install %s",
 			python, strings.Join(missing, " "))

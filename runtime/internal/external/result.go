@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
 	"github.com/trainspec/trainspec/runtime/internal/native/checkpoint"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -99,20 +100,10 @@ func countedFromOne(series metrics.Series, fromZero bool) []int {
 	case !fromZero:
 		return series.Steps
 	}
-	steps := slices.Clone(series.Steps)
-	for i := range steps {
-		steps[i]++
-	}
-	return steps
+	return lists.Map(series.Steps, func(step int) int { return step + 1 })
 }
 
-func stepsAfter(step, n int) []int {
-	steps := make([]int, n)
-	for i := range steps {
-		steps[i] = step + i + 1
-	}
-	return steps
-}
+func stepsAfter(step, n int) []int { return lists.Range(step+1, n) }
 
 // stepOf is the step of the i-th value, counted from 1.
 func stepOf(series metrics.Series, i int) int {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/agext/levenshtein"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 const maxChoicesListed = 12
@@ -45,10 +47,7 @@ func distance(a, b string) int {
 
 // Or quotes words and joins them as alternatives.
 func Or(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = strconv.Quote(word)
-	}
+	quoted := lists.Map(words, strconv.Quote)
 	last := len(quoted) - 1
 	if last < 1 {
 		return strings.Join(quoted, "")

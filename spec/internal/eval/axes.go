@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
@@ -27,6 +28,8 @@ type Axis struct {
 	Label string `json:"label"`
 }
 
+func (a Axis) String() string { return a.Name + "=" + a.Label }
+
 type coordinate struct {
 	Axis
 	value cty.Value
@@ -36,11 +39,7 @@ type coordinate struct {
 type point []coordinate
 
 func (p point) String() string {
-	parts := make([]string, len(p))
-	for i, c := range p {
-		parts[i] = c.Name + "=" + c.Label
-	}
-	return "[" + strings.Join(parts, ",") + "]"
+	return "[" + strings.Join(lists.Map(p, coordinate.String), ",") + "]"
 }
 
 func (p point) value() cty.Value {
@@ -59,14 +58,11 @@ type grid struct {
 
 // grid reports false if the axes are wrong or unknown.
 func (s *scope) grid(block *syntax.Block) (grid, bool) {
-	g := grid{block: block}
-	for _, attr := range block.FreeAttrs() {
-		g.axes = append(g.axes, s.axis(attr))
-	}
-	if g.axes == nil && !block.Broken {
+	g := grid{block: block, axes: lists.Map(block.FreeAttrs(), s.axis)}
+	if len(g.axes) == 0 && !block.Broken {
 		s.diags.Errorf(block.Header, "No axes", "A %s needs at least one, such as learning_rate = [1e-3, 1e-4].", block.Schema.Name)
 	}
-	return g, g.axes != nil && !slices.ContainsFunc(g.axes, func(axis []coordinate) bool { return axis == nil })
+	return g, len(g.axes) > 0 && !slices.ContainsFunc(g.axes, func(axis []coordinate) bool { return axis == nil })
 }
 
 // size is a float because a product may pass any integer.
@@ -104,10 +100,7 @@ func product(axes [][]coordinate) []point {
 }
 
 func sweep(axes [][]coordinate) []point {
-	var base point
-	for _, axis := range axes {
-		base = append(base, axis[0])
-	}
+	base := lists.Map(axes, func(axis []coordinate) coordinate { return axis[0] })
 	points := []point{base}
 	for i, axis := range axes {
 		for _, c := range axis[1:] {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
@@ -57,10 +58,7 @@ func decodeDatasetEntry(value cty.Value) datasetEntry {
 }
 
 func (s *scope) combine(entries []datasetEntry) *settings.Values {
-	var parts []*settings.Values
-	for _, entry := range entries {
-		parts = append(parts, s.input(entry.block).Weighted(entry.weight))
-	}
+	parts := lists.Map(entries, func(entry datasetEntry) *settings.Values { return s.input(entry.block).Weighted(entry.weight) })
 	parts[0].Repeated = parts[1:]
 	return parts[0]
 }

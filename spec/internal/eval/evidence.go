@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
@@ -17,7 +18,7 @@ import (
 // requireEvidence refuses a check that rests on a result that its run does not have, since anything holds of an empty list.
 func (c *Case) requireEvidence(s *scope, check *settings.Values) {
 	if condition := check.Block.Attr("condition"); check.Block.Schema == schema.Assert && condition != nil && !condition.Broken {
-		lacking := slices.DeleteFunc(slices.Clone(condition.Refs), func(ref syntax.Ref) bool { return c.whyLacking(s, ref) == "" })
+		lacking := lists.Filter(condition.Refs, func(ref syntax.Ref) bool { return c.whyLacking(s, ref) != "" })
 		if len(lacking) == 0 {
 			return
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/settings"
@@ -61,10 +62,7 @@ func show(value cty.Value) string {
 	if count > maxElementsShown {
 		elements = slices.Delete(elements, maxElementsShown/2, count-maxElementsShown/2)
 	}
-	var parts []string
-	for _, element := range elements {
-		parts = append(parts, show(element))
-	}
+	parts := lists.Map(elements, show)
 	if count > maxElementsShown {
 		parts = slices.Insert(parts, maxElementsShown/2, "…")
 		return fmt.Sprintf("[%s] (%d values)", diag.Shorten(strings.Join(parts, ", "), maxShownWidth), count)
@@ -74,7 +72,6 @@ func show(value cty.Value) string {
 
 // render writes a whole value much as it is typed.
 func render(value cty.Value) string {
-	var parts []string
 	switch {
 	case !value.IsKnown() && value.Type() == cty.Number:
 		return "NaN"
@@ -91,15 +88,10 @@ func render(value cty.Value) string {
 	case value.Type() == cty.Bool:
 		return strconv.FormatBool(value.True())
 	case settings.IsList(value):
-		for _, element := range value.AsValueSlice() {
-			parts = append(parts, render(element))
-		}
-		return "[" + strings.Join(parts, ", ") + "]"
+		return "[" + strings.Join(lists.Map(value.AsValueSlice(), render), ", ") + "]"
 	case settings.IsMap(value):
 		entries := value.AsValueMap()
-		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			parts = append(parts, key+" = "+render(entries[key]))
-		}
+		parts := lists.Map(slices.Sorted(maps.Keys(entries)), func(key string) string { return key + " = " + render(entries[key]) })
 		return "{" + strings.Join(parts, ", ") + "}"
 	}
 	return value.Type().FriendlyName()

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
@@ -126,23 +127,20 @@ func (c *Case) planCheck(check *settings.Values, diags *diag.Collector) {
 			settings.CheckTensors(check, values, diags)
 		case schema.Probe:
 			settings.CheckProbe(check, values, diags)
-			c.probes[run.Name] = slices.Compact(slices.Sorted(slices.Values(append(c.probes[run.Name], check.Block.Name))))
+			c.probes[run.Name] = lists.SortedSet(append(c.probes[run.Name], check.Block.Name))
 		}
 	}
 }
 
 // runsRead lists the runs whose results a run's settings read.
 func runsRead(values *settings.Values, runs []*syntax.Block) []*syntax.Block {
-	stated := slices.DeleteFunc(slices.Collect(values.All()), func(setting settings.Setting) bool {
-		return !slices.ContainsFunc(setting.Attr.Refs, func(ref syntax.Ref) bool {
+	stated := lists.Filter(slices.Collect(values.All()), func(setting settings.Setting) bool {
+		return slices.ContainsFunc(setting.Attr.Refs, func(ref syntax.Ref) bool {
 			return ref.Root() == "run" && (setting.Attr.Name != "extends" || len(ref.Path) > 2)
 		})
 	})
-	if len(stated) == 0 {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(runs), func(run *syntax.Block) bool {
-		return !slices.ContainsFunc(stated, func(setting settings.Setting) bool { return setting.Attr.MayReadResults(run) })
+	return lists.Filter(runs, func(run *syntax.Block) bool {
+		return slices.ContainsFunc(stated, func(setting settings.Setting) bool { return setting.Attr.MayReadResults(run) })
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
@@ -69,10 +70,7 @@ func (s *scope) lineage(block *syntax.Block) (layers []*syntax.Block, whole bool
 // reportCycle reports once, at the cycle's first declaration, wherever the cycle was entered.
 func (s *scope) reportCycle(cycle []*syntax.Block, summary, verb string) {
 	first := slices.Index(cycle, slices.MinFunc(cycle, func(a, b *syntax.Block) int { return strings.Compare(a.Address(), b.Address()) }))
-	var names []string
-	for _, block := range slices.Concat(cycle[first+1:], cycle[:first+1]) {
-		names = append(names, block.Address())
-	}
+	names := lists.Map(slices.Concat(cycle[first+1:], cycle[:first+1]), (*syntax.Block).Address)
 	s.diags.Errorf(cycle[first].Header, summary, "%s %s %s.", cycle[first].Address(), verb, strings.Join(names, ", which "+verb+" "))
 }
 
@@ -108,10 +106,7 @@ func (s *scope) merge(layers []*syntax.Block) *settings.Values {
 
 func (s *scope) mergeNested(values *settings.Values, layers []*syntax.Block) {
 	for _, kind := range values.Block.Schema.Blocks {
-		var inner []*syntax.Block
-		for _, layer := range layers {
-			inner = append(inner, layer.Children(kind)...)
-		}
+		inner := lists.FlatMap(layers, func(layer *syntax.Block) []*syntax.Block { return layer.Children(kind) })
 		if inner == nil {
 			continue
 		}

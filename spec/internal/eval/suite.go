@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/funcs"
 	"github.com/trainspec/trainspec/spec/internal/schema"
@@ -97,13 +98,7 @@ func (s *scope) declareReferences(names syntax.Namespace) {
 func (s *scope) declareLocals(names syntax.Namespace) {
 	locals := map[string]cty.Value{}
 	needs := func(local *syntax.Block) []*syntax.Block {
-		var needed []*syntax.Block
-		for _, ref := range local.Attrs[0].Refs {
-			if ref.Root() == "local" {
-				needed = append(needed, names.Reachable(ref)...)
-			}
-		}
-		return needed
+		return lists.FlatMap(lists.Filter(local.Attrs[0].Refs, func(ref syntax.Ref) bool { return ref.Root() == "local" }), names.Reachable)
 	}
 	s.inOrder(names.Sorted("local"), needs, "Cycle in locals", func(local *syntax.Block) {
 		visible := map[string]cty.Value{}

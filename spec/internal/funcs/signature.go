@@ -5,14 +5,13 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Signature writes a call with the names of its parameters.
 func Signature(name string, f function.Function) string {
-	var params []string
-	for _, p := range f.Params() {
-		params = append(params, p.Name)
-	}
+	params := lists.Map(f.Params(), func(p function.Parameter) string { return p.Name })
 	if rest := f.VarParam(); rest != nil {
 		params = append(params, rest.Name+"...")
 	}

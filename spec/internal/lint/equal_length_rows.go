@@ -3,6 +3,7 @@ package lint
 import (
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/settings"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
@@ -45,5 +46,5 @@ func (r row) targets() int {
 	if len(r.Labels) == 0 {
 		return len(r.InputIDs) - 1
 	}
-	return len(slices.DeleteFunc(slices.Clone(r.Labels[1:]), func(label int) bool { return label == noLabel }))
+	return lists.Count(r.Labels[1:], func(label int) bool { return label != noLabel })
 }

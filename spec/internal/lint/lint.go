@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/eval"
 	"github.com/trainspec/trainspec/spec/internal/schema"
@@ -31,11 +32,7 @@ var rules = []rule{
 }
 
 func ruleNames() []string {
-	var names []string
-	for _, rule := range rules {
-		names = append(names, rule.name)
-	}
-	return names
+	return lists.Map(rules, func(r rule) string { return r.name })
 }
 
 // pass is one rule's view of everything that was loaded.

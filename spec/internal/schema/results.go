@@ -1,6 +1,10 @@
 package schema
 
-import "github.com/zclconf/go-cty/cty"
+import (
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/trainspec/trainspec/internal/lists"
+)
 
 // Field is a value that expressions can read but not set. It has either a Type or Fields.
 type Field struct {
@@ -81,11 +85,7 @@ func FindField(fields []Field, name string) *Field {
 
 // FieldNames lists the names of fields.
 func FieldNames(fields []Field) []string {
-	names := make([]string, len(fields))
-	for i, field := range fields {
-		names[i] = field.Name
-	}
-	return names
+	return lists.Map(fields, func(field Field) string { return field.Name })
 }
 
 // Fill builds a value for each field, asking leaf for those that have a type.

@@ -2,9 +2,12 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Block describes a kind of block.
@@ -118,22 +121,12 @@ func (r Range) String() string {
 
 // Attr finds an attribute by name, or returns Free, which may be nil.
 func (b *Block) Attr(name string) *Attr {
-	for _, attr := range b.Attrs {
-		if attr.Name == name {
-			return attr
-		}
-	}
-	return b.Free
+	return cmp.Or(lists.Find(b.Attrs, func(attr *Attr) bool { return attr.Name == name }), b.Free)
 }
 
 // Block finds a nested block by name, or returns nil.
 func (b *Block) Block(name string) *Block {
-	for _, block := range b.Blocks {
-		if block.Name == name {
-			return block
-		}
-	}
-	return nil
+	return lists.Find(b.Blocks, func(block *Block) bool { return block.Name == name })
 }
 
 // Names lists the attributes and nested blocks that can be written in the block.

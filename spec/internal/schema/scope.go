@@ -1,5 +1,7 @@
 package schema
 
+import "github.com/trainspec/trainspec/internal/lists"
+
 // Scope is how much an expression can see. Each scope includes the ones before it, except that only JobScope sees job.*.
 type Scope int
 
@@ -47,12 +49,7 @@ var Roots = []*Root{
 
 // FindRoot returns the root of that name, or nil.
 func FindRoot(name string) *Root {
-	for _, root := range Roots {
-		if root.Name == name {
-			return root
-		}
-	}
-	return nil
+	return lists.Find(Roots, func(root *Root) bool { return root.Name == name })
 }
 
 // Sees reports whether expressions in the scope can read the root.

@@ -3,6 +3,8 @@ package settings
 import (
 	"regexp"
 	"slices"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 var datasetRules = []rule{revisionNeedsHubSource, sourceOrRows, splitIsWellFormed, eosNeedsText, subsetNeedsSource, pairsStayWhole, qwenNeedsChat}
@@ -89,11 +91,7 @@ func deriveDataset(v *Values, dataset map[string]any) {
 	if v.weight > 0 {
 		dataset["weight"] = v.weight
 	}
-	var others []map[string]any
-	for _, other := range v.Repeated {
-		others = append(others, other.Encode())
-	}
-	if others != nil {
-		dataset["others"] = others
+	if len(v.Repeated) > 0 {
+		dataset["others"] = lists.Map(v.Repeated, (*Values).Encode)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
 )
@@ -150,11 +151,8 @@ func jobFieldsRead(trainer *Values) (fields []string) {
 }
 
 // passedOn lists the settings that reach a trainer block's command.
-func passedOn(trainer *Values) (names []string) {
-	for _, field := range jobFieldsRead(trainer) {
-		names = append(names, carriedBy(field)...)
-	}
-	return names
+func passedOn(trainer *Values) []string {
+	return lists.FlatMap(jobFieldsRead(trainer), carriedBy)
 }
 
 func givesMaxSteps(r *Reader) bool {

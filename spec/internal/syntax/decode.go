@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 )
@@ -51,9 +52,7 @@ func (d decoder) attr(parent *schema.Block, source *hclsyntax.Attribute) *Attr {
 	default:
 		attr := &Attr{Schema: kind, Name: source.Name, Expr: source.Expr, Range: source.SrcRange, NameRange: source.NameRange}
 		if kind.Type != schema.TypeName {
-			for _, traversal := range source.Expr.Variables() {
-				attr.Refs = append(attr.Refs, NewRef(traversal))
-			}
+			attr.Refs = lists.Map(source.Expr.Variables(), NewRef)
 		}
 		return attr
 	}

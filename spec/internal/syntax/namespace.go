@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/diag"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 )
@@ -16,11 +17,7 @@ func (n Namespace) Names(root string) []string { return slices.Sorted(maps.Keys(
 
 // Sorted lists the declarations under a root, by name.
 func (n Namespace) Sorted(root string) []*Block {
-	var blocks []*Block
-	for _, name := range n.Names(root) {
-		blocks = append(blocks, n[root][name])
-	}
-	return blocks
+	return lists.Map(n.Names(root), func(name string) *Block { return n[root][name] })
 }
 
 // Reachable lists what a reference can read: one declaration, or all under its root if the name is computed.

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 )
 
@@ -38,36 +39,17 @@ type Attr struct {
 
 // Attr finds an attribute by name, or returns nil.
 func (b *Block) Attr(name string) *Attr {
-	for _, attr := range b.Attrs {
-		if attr.Name == name {
-			return attr
-		}
-	}
-	return nil
+	return lists.Find(b.Attrs, func(attr *Attr) bool { return attr.Name == name })
 }
 
 // FreeAttrs lists the attributes whose names the user chose: locals and axes.
 func (b *Block) FreeAttrs() []*Attr {
-	var free []*Attr
-	for _, attr := range b.Attrs {
-		if attr.Schema == b.Schema.Free {
-			free = append(free, attr)
-		}
-	}
-	return free
+	return lists.Filter(b.Attrs, func(attr *Attr) bool { return attr.Schema == b.Schema.Free })
 }
 
 // Children lists the nested blocks of the given kinds.
 func (b *Block) Children(kinds ...*schema.Block) []*Block {
-	var children []*Block
-	for _, child := range b.Blocks {
-		for _, kind := range kinds {
-			if child.Schema == kind {
-				children = append(children, child)
-			}
-		}
-	}
-	return children
+	return lists.Filter(b.Blocks, func(child *Block) bool { return slices.Contains(kinds, child.Schema) })
 }
 
 // AllAttrs yields the attributes of the block and of every block within it.

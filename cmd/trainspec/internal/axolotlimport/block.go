@@ -6,6 +6,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // block is a block of the spec. Its carry methods move a key of the config into it, under a name of ours.
@@ -58,10 +60,7 @@ func (b block) carryNames(name string, from section, key string) {
 }
 
 func (b block) setNames(name string, names ...string) {
-	values := make([]cty.Value, len(names))
-	for i, name := range names {
-		values[i] = cty.StringVal(name)
-	}
+	values := lists.Map(names, cty.StringVal)
 	b.SetAttributeValue(name, cty.ListVal(values))
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp"
 	"github.com/trainspec/trainspec/runtime"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -83,9 +84,5 @@ func chooseFaults(names []string) ([]job.Fault, error) {
 }
 
 func faultNames() []string {
-	var names []string
-	for _, fault := range runtime.Faults() {
-		names = append(names, fault.Name)
-	}
-	return names
+	return lists.Map(runtime.Faults(), func(f job.Fault) string { return f.Name })
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -27,10 +28,7 @@ func (f suiteFlags) rerunner(plan *spec.Plan) func(*spec.Case) string {
 			file = "./" + file
 		}
 		words := append([]string{"trainspec", "run", file, "--filter", "^" + regexp.QuoteMeta(name) + "$"}, flags...)
-		for i, word := range words {
-			words[i] = shellQuote(word)
-		}
-		return strings.Join(words, " ")
+		return strings.Join(lists.Map(words, shellQuote), " ")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec"
 )
 
@@ -27,15 +28,8 @@ type stamp struct {
 }
 
 func newWatcher(paths []string, plan *spec.Plan) *watcher {
-	w := &watcher{specRoots: slices.Clone(paths)}
-	for file := range plan.Sources {
-		w.specRoots = append(w.specRoots, filepath.Dir(file))
-	}
-	for _, c := range plan.Cases {
-		w.inputs = append(w.inputs, c.Inputs...)
-	}
-	w.specRoots = slices.Compact(slices.Sorted(slices.Values(w.specRoots)))
-	w.inputs = slices.Compact(slices.Sorted(slices.Values(w.inputs)))
+	specDirs := lists.Map(slices.Collect(maps.Keys(plan.Sources)), filepath.Dir)
+	w := &watcher{specRoots: lists.SortedSet(slices.Concat(paths, specDirs)), inputs: plan.Inputs()}
 	w.seen = w.look()
 	return w
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 )
 
@@ -22,7 +23,7 @@ func Batches(baseline, candidate []data.Row) string {
 	for i, a := range ours {
 		if b := theirs[i]; !slices.Equal(a.Labels, b.Labels) {
 			return fmt.Sprintf("the tokens are the same, but sample %d has other labels from position %d on (%d supervised tokens against %d)",
-				a.Index, firstDifference(a.Labels, b.Labels), a.Targets(), b.Targets())
+				a.Index, lists.CommonPrefixLen(a.Labels, b.Labels), a.Targets(), b.Targets())
 		}
 	}
 	return ""
@@ -42,15 +43,8 @@ func describeTokens(ours, theirs []data.Sample) string {
 			return fmt.Sprintf("they hold other samples: only the baseline has sample %d", a.Index)
 		}
 		if b := theirs[i]; !slices.Equal(a.IDs, b.IDs) {
-			return fmt.Sprintf("sample %d has other tokens from position %d on (%d tokens against %d)", a.Index, firstDifference(a.IDs, b.IDs), len(a.IDs), len(b.IDs))
+			return fmt.Sprintf("sample %d has other tokens from position %d on (%d tokens against %d)", a.Index, lists.CommonPrefixLen(a.IDs, b.IDs), len(a.IDs), len(b.IDs))
 		}
 	}
 	return ""
-}
-
-func firstDifference(a, b []int32) (position int) {
-	for position < min(len(a), len(b)) && a[position] == b[position] {
-		position++
-	}
-	return position
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -31,7 +32,7 @@ func Gradients(baselinePath, candidatePath string) ([]job.TensorDifference, erro
 	defer candidate.Close()
 
 	var distances []Distance
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(baseline.Names(), candidate.Names())))) {
+	for _, name := range lists.SortedSet(slices.Concat(baseline.Names(), candidate.Names())) {
 		dimensions := baseline.Dimensions(name)
 		if !slices.Equal(dimensions, candidate.Dimensions(name)) {
 			return nil, fmt.Errorf("the runs do not train the same tensors: %s is missing from one, or has another shape", name)

@@ -107,11 +107,7 @@ func (t *chatTemplate) turn(m message) object {
 }
 
 func (t *chatTemplate) turns(c conversation) []any {
-	turns := make([]any, len(c.messages))
-	for i, m := range c.messages {
-		turns[i] = t.turn(m)
-	}
-	return turns
+	return lists.Map(c.messages, func(m message) any { return t.turn(m) })
 }
 
 func (t *chatTemplate) render(c conversation, generationPrompt bool) (jinja.Output, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/jinja"
 )
 
@@ -49,7 +50,7 @@ func (t *chatTemplate) probeFrame() {
 
 // sharedStart is the length of what text starts with of lead. It does not end inside a tag, since all tags start alike.
 func sharedStart(lead, text string) int {
-	n := commonPrefixLen([]byte(lead), []byte(text[:min(len(text), len(lead))]))
+	n := lists.CommonPrefixLen([]byte(lead), []byte(text[:min(len(text), len(lead))]))
 	if n == len(lead) {
 		return n
 	}
@@ -216,14 +217,6 @@ func generatedBy(answers, generated []jinja.Span) [][]jinja.Span {
 		next = start
 	}
 	return shares
-}
-
-func commonPrefixLen[T comparable](a, b []T) int {
-	n := 0
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
 
 func commonSuffixLen(a, b string) int {

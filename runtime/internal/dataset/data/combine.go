@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -47,9 +48,7 @@ func combine(name string, parts []*dataset, specs []*job.Dataset, seed int64) (*
 	if weighted { // so that the shares hold in any stretch, without shuffling too
 		slices.SortStableFunc(order, func(a, b placed) int { return cmp.Compare(a.at, b.at) })
 	}
-	for _, p := range order {
-		whole.examples = append(whole.examples, *p.example)
-	}
+	whole.examples = lists.Map(order, func(p placed) example { return *p.example })
 	return whole, nil
 }
 

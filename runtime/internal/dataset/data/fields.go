@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
@@ -56,12 +57,7 @@ func (f fields) has(name string) bool { return f.peek(name) != nil }
 
 // firstSet is the first of names whose field is set, or "".
 func (f fields) firstSet(names ...string) string {
-	for _, name := range names {
-		if isSet(f.peek(name)) {
-			return name
-		}
-	}
-	return ""
+	return lists.Find(names, func(name string) bool { return isSet(f.peek(name)) })
 }
 
 // isSet is false for the null, empty text or empty list that a table holds for an unused column.
@@ -151,10 +147,7 @@ func (f fields) mismatch(name, want string) error {
 	if indexOf(f.object, name) >= 0 {
 		return fmt.Errorf("the field %q is %s, not %s", name, ordered.Describe(f.peek(name)), want)
 	}
-	var names []string
-	for _, item := range f.object {
-		names = append(names, item.Name())
-	}
+	names := lists.Map(f.object, ordered.Item.Name)
 	slices.Sort(names)
 	return fmt.Errorf("the field %q is missing; the fields are %.40q", name, names[:min(len(names), maxNamesShown)])
 }

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // completer reads a prompt and what follows it, as TRL tokenises them. Rows of text need no template.
@@ -72,7 +74,7 @@ func (c completer) completed(ids [][]int32, remarks []string) []example {
 	prompt, sequences := ids[0], ids[1:]
 	n := len(prompt)
 	for _, sequence := range sequences {
-		n = min(n, commonPrefixLen(prompt, sequence))
+		n = min(n, lists.CommonPrefixLen(prompt, sequence))
 	}
 	if !isBlank(c.tok.Decode(prompt[n:])) {
 		remarks = append(remarks, "some prompts end in other tokens alone than before their answers, which then start where the two differ")

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 const preferenceFormat = "preference"
@@ -73,7 +75,7 @@ func (p preference) fromText(row fields) (example, error) {
 // sharedText is the prompt that TRL's extract_prompt finds. A space before the first difference goes with the answers.
 func sharedText(chosen, rejected string) string {
 	a, b := []rune(chosen), []rune(rejected)
-	n := commonPrefixLen(a, b)
+	n := lists.CommonPrefixLen(a, b)
 	if n == min(len(a), len(b)) {
 		return string(a[:max(0, n-1)])
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -19,11 +20,7 @@ func rowOrder(n int, j *job.Job, epoch int) []int {
 	if j.Shuffle {
 		return random("epoch", j.Seed, epoch).Perm(n)
 	}
-	order := make([]int, n)
-	for i := range order {
-		order[i] = i
-	}
-	return order
+	return lists.Range(0, n)
 }
 
 // shuffle mixes examples before they are packed.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/tokenizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -104,13 +105,7 @@ func checkDatasets(j *job.Job) error {
 
 // Targets counts the sample's supervised tokens.
 func (s Sample) Targets() int {
-	n := 0
-	for _, label := range s.Labels {
-		if label != Ignore {
-			n++
-		}
-	}
-	return n
+	return lists.Count(s.Labels, func(label int32) bool { return label != Ignore })
 }
 
 // StepsPerEpoch counts a short last step too.
@@ -133,11 +128,7 @@ func (p *Plan) Step(step int) []Row {
 	}
 	order := p.epochOrder(step / p.StepsPerEpoch())
 	start := step % p.StepsPerEpoch() * p.job.RowsPerStep()
-	var rows []Row
-	for _, i := range order[start:min(start+p.job.RowsPerStep(), len(order))] {
-		rows = append(rows, p.Train[i])
-	}
-	return rows
+	return lists.Map(order[start:min(start+p.job.RowsPerStep(), len(order))], func(i int) Row { return p.Train[i] })
 }
 
 func (p *Plan) epochOrder(epoch int) []int {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/hub"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
@@ -47,10 +48,7 @@ func IsReadable(name string) bool { return fileTypeOf(name) >= 0 }
 
 // TypeList names the readable types in an error.
 func TypeList() string {
-	var extensions []string
-	for _, t := range fileTypes {
-		extensions = append(extensions, t.extension)
-	}
+	extensions := lists.Map(fileTypes, func(t fileType) string { return t.extension })
 	last := len(extensions) - 1
 	return strings.Join(extensions[:last], ", ") + " or " + extensions[last]
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
@@ -12,11 +13,7 @@ type expression func(s *scope) any
 func constant(value any) expression { return func(*scope) any { return value } }
 
 func evaluate(expressions []expression, s *scope) []any {
-	values := make([]any, len(expressions))
-	for i, e := range expressions {
-		values[i] = e(s)
-	}
-	return values
+	return lists.Map(expressions, func(e expression) any { return e(s) })
 }
 
 // bareTuple parses one item, or several with commas between them.

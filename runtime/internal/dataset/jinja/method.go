@@ -154,10 +154,7 @@ func splitFromRight(s string, a arguments) any {
 	}
 	parts := split(reversed(s), v)
 	slices.Reverse(parts)
-	for i := range parts {
-		parts[i] = reversed(parts[i])
-	}
-	return toList(parts)
+	return toList(lists.Map(parts, reversed))
 }
 
 func reversed(s string) string {

@@ -1,6 +1,6 @@
 package jinja
 
-import "slices"
+import "github.com/trainspec/trainspec/internal/lists"
 
 // flow is how a statement ends.
 type flow int
@@ -175,7 +175,7 @@ func (p *parser) forTag() statement {
 		}
 		items := iterate(source(s))
 		if condition != nil {
-			items = slices.DeleteFunc(slices.Clone(items), func(item any) bool { return !isTrue(condition(bind(item))) })
+			items = lists.Filter(items, func(item any) bool { return isTrue(condition(bind(item))) })
 		}
 		finished := false // Jinja runs else unless some iteration reached the body's end
 		for i, item := range items {

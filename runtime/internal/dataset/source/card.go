@@ -10,6 +10,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 const (
@@ -69,11 +71,8 @@ func chooseConfig(configs []cardConfig, subset string) (*cardConfig, error) {
 	return nil, fmt.Errorf("it has several subsets, %q; choose one with subset = %q", configNames(configs), configs[0].Name)
 }
 
-func configNames(configs []cardConfig) (names []string) {
-	for _, config := range configs[:min(len(configs), maxNamesShown)] {
-		names = append(names, config.Name)
-	}
-	return names
+func configNames(configs []cardConfig) []string {
+	return lists.Map(configs[:min(len(configs), maxNamesShown)], func(c cardConfig) string { return c.Name })
 }
 
 // patterns are each split's globs, or nil if the config leaves its files to their names.

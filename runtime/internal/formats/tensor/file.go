@@ -11,6 +11,8 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 	"github.com/nlpodyssey/safetensors"
 	"golang.org/x/sys/unix"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 var fileTypes = map[dtypes.DType]safetensors.DType{
@@ -66,7 +68,7 @@ func (f *File) Dimensions(name string) []int {
 	if !ok {
 		return nil
 	}
-	return convert(view.Shape(), func(length uint64) int { return int(length) })
+	return lists.Map(view.Shape(), func(length uint64) int { return int(length) })
 }
 
 // Get returns the tensor of that name, which must have the given dimensions.
@@ -96,7 +98,7 @@ type lazyView struct{ lazy Lazy }
 
 func (v lazyView) DType() safetensors.DType { return fileTypes[v.lazy.Shape.DType] }
 func (v lazyView) Shape() []uint64 {
-	return convert(v.lazy.Shape.Dimensions, func(length int) uint64 { return uint64(length) })
+	return lists.Map(v.lazy.Shape.Dimensions, func(length int) uint64 { return uint64(length) })
 }
 func (v lazyView) Data() []byte    { return v.lazy.Fetch() }
 func (v lazyView) DataLen() uint64 { return uint64(v.lazy.Shape.Memory()) }

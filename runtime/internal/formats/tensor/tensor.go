@@ -9,6 +9,8 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/dtypes/bfloat16"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 	"github.com/x448/float16"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Tensor is row-major, little-endian data with its shape.
@@ -41,11 +43,11 @@ func Of[T float32 | int32 | uint8](values []T, dimensions ...int) Tensor {
 func (t Tensor) Floats() []float32 {
 	switch t.Shape.DType {
 	case dtypes.BFloat16:
-		return convert(View[uint16](t.Data), func(bits uint16) float32 { return bfloat16.FromBits(bits).Float32() })
+		return lists.Map(View[uint16](t.Data), func(bits uint16) float32 { return bfloat16.FromBits(bits).Float32() })
 	case dtypes.Float16:
-		return convert(View[uint16](t.Data), func(bits uint16) float32 { return float16.Frombits(bits).Float32() })
+		return lists.Map(View[uint16](t.Data), func(bits uint16) float32 { return float16.Frombits(bits).Float32() })
 	case dtypes.Float64:
-		return convert(View[float64](t.Data), func(x float64) float32 { return float32(x) })
+		return lists.Map(View[float64](t.Data), func(x float64) float32 { return float32(x) })
 	default:
 		return View[float32](t.Data)
 	}
@@ -58,9 +60,9 @@ func (t Tensor) As(dtype dtypes.DType) Tensor {
 	case t.Shape.DType:
 		return t
 	case dtypes.BFloat16:
-		return Tensor{shape, Bytes(convert(t.Floats(), roundToBFloat16))}
+		return Tensor{shape, Bytes(lists.Map(t.Floats(), roundToBFloat16))}
 	case dtypes.Float16:
-		return Tensor{shape, Bytes(convert(t.Floats(), func(x float32) uint16 { return float16.Fromfloat32(x).Bits() }))}
+		return Tensor{shape, Bytes(lists.Map(t.Floats(), func(x float32) uint16 { return float16.Fromfloat32(x).Bits() }))}
 	default:
 		return Tensor{shape, Bytes(t.Floats())}
 	}
@@ -83,14 +85,6 @@ func (t Tensor) Transposed() Tensor {
 		transposed[i%columns*rows+i/columns] = value
 	}
 	return Of(transposed, columns, rows)
-}
-
-func convert[From, To any](values []From, each func(From) To) []To {
-	converted := make([]To, len(values))
-	for i, value := range values {
-		converted[i] = each(value)
-	}
-	return converted
 }
 
 // Norm is the L2 norm, summed in float64.

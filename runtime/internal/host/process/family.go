@@ -5,6 +5,8 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Family is the processes of a session, and those that they have started.
@@ -14,11 +16,8 @@ type Family struct {
 }
 
 // PIDs lists those that are alive.
-func (f Family) PIDs() (pids []int) {
-	for _, s := range f.members() {
-		pids = append(pids, s.PID)
-	}
-	return pids
+func (f Family) PIDs() []int {
+	return lists.Map(f.members(), func(s procfs.ProcStat) int { return s.PID })
 }
 
 // Signal signals one process, and reports whether that is of the family.
@@ -27,13 +26,9 @@ func (f Family) Signal(pid int, signal syscall.Signal) bool {
 }
 
 // members finds none without /proc.
-func (f Family) members() (members []procfs.ProcStat) {
+func (f Family) members() []procfs.ProcStat {
 	table := processTable()
-	for _, s := range table {
-		if s.Session == f.Leader {
-			members = append(members, s)
-		}
-	}
+	members := lists.Filter(table, func(s procfs.ProcStat) bool { return s.Session == f.Leader })
 	for next := 0; next < len(members); next++ {
 		for _, s := range table {
 			if s.PPID == members[next].PID && !slices.Contains(members, s) {
@@ -46,11 +41,8 @@ func (f Family) members() (members []procfs.ProcStat) {
 
 // groups lists the members' process groups, since launchers such as torchrun give each worker its own.
 func (f Family) groups() []int {
-	groups := []int{f.Leader}
-	for _, s := range f.members() {
-		groups = append(groups, s.PGRP)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(groups)))
+	groups := lists.Map(f.members(), func(s procfs.ProcStat) int { return s.PGRP })
+	return lists.SortedSet(append(groups, f.Leader))
 }
 
 func hasVariable(pid int, entry string) bool {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
 )
@@ -28,11 +29,8 @@ func (e *Engine) buckets(stage *model.Stage) (buckets []*bucket) {
 	return buckets
 }
 
-func (e *Engine) accumulators(stage *model.Stage) (accumulators []*device.Array) {
-	for _, b := range e.buckets(stage) {
-		accumulators = append(accumulators, b.gradient.Array)
-	}
-	return accumulators
+func (e *Engine) accumulators(stage *model.Stage) []*device.Array {
+	return lists.Map(e.buckets(stage), func(b *bucket) *device.Array { return b.gradient.Array })
 }
 
 // differentiate returns the gradients of inputs, then the stage's accumulators with their weights' gradients

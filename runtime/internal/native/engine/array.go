@@ -6,6 +6,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/tracing"
@@ -55,11 +56,7 @@ func (h *stateArray) pad(x *graph.Node) *graph.Node {
 }
 
 func arrays(list []*stateArray) []*device.Array {
-	result := make([]*device.Array, len(list))
-	for i, h := range list {
-		result[i] = h.Array
-	}
-	return result
+	return lists.Map(list, func(h *stateArray) *device.Array { return h.Array })
 }
 
 // gather makes each array whole on every rank, without its padding.

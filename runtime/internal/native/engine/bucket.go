@@ -7,6 +7,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/internal/native/optim"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
@@ -102,9 +103,6 @@ func (b *bucket) join(of func(*parameter) *graph.Node) *graph.Node {
 	if len(b.members) == 1 {
 		return of(b.members[0])
 	}
-	flat := make([]*graph.Node, len(b.members))
-	for i, p := range b.members {
-		flat[i] = graph.Reshape(of(p), -1)
-	}
+	flat := lists.Map(b.members, func(p *parameter) *graph.Node { return graph.Reshape(of(p), -1) })
 	return graph.Concatenate(flat, 0)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/tracing"
@@ -19,10 +20,7 @@ func (st *State) allFinite() bool {
 	defer st.Free(spoilt)
 	st.Zero(spoilt)
 	for _, group := range st.groups {
-		var values []*device.Array
-		for _, b := range group {
-			values = append(values, b.value.Array)
-		}
+		values := lists.Map(group, func(b *bucket) *device.Array { return b.value.Array })
 		st.Run(device.Call{
 			Name: "finite", Quick: true, Inputs: values, Updates: []*device.Array{spoilt},
 			Build: func(_ *tracing.Trace, values, count []*graph.Node) (_, updated []*graph.Node) {

@@ -4,6 +4,8 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/internal/native/quant"
 )
@@ -22,11 +24,7 @@ type parameter struct {
 // encode gives the data for each part of the value.
 func (p *parameter) encode(values model.Values) [][]byte {
 	if p.GPTQ != nil {
-		var parts [][]byte
-		for _, part := range p.GPTQ.Parts() {
-			parts = append(parts, part.Data)
-		}
-		return parts
+		return lists.Map(p.GPTQ.Parts(), func(part tensor.Tensor) []byte { return part.Data })
 	}
 	value := values(p.Weight)
 	if !p.NF4 {
@@ -40,10 +38,7 @@ func (p *parameter) encode(values model.Values) [][]byte {
 
 // decode makes the fp32 weight from the arrays that hold its value, once they are gathered.
 func (p *parameter) decode(stored map[*stateArray]*graph.Node) *graph.Node {
-	parts := make([]*graph.Node, len(p.value))
-	for i, part := range p.value {
-		parts[i] = part.of(stored[part.in])
-	}
+	parts := lists.Map(p.value, func(part view) *graph.Node { return part.of(stored[part.in]) })
 	switch {
 	case p.GPTQ != nil && p.Transposed:
 		return p.GPTQ.Decode(parts)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/batch"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
@@ -168,10 +169,7 @@ func (p *Pass) backward(targets []*device.Array, slopes map[string]*device.Array
 
 func (p *Pass) pending(chunks []*device.Array) Pending {
 	return func() LogProbs {
-		var values [][]float32
-		for _, array := range chunks {
-			values = append(values, tensor.View[float32](p.Read(array)))
-		}
+		values := lists.Map(chunks, func(array *device.Array) []float32 { return tensor.View[float32](p.Read(array)) })
 		p.Free(chunks...)
 		return p.ByTarget(p.batch, values)
 	}

@@ -60,7 +60,7 @@ func (e *Engine) layerBackward(layer *model.Stage, in microBatch, dy *device.Arr
 
 func (e *Engine) embedBackward(in microBatch, dy *device.Array) {
 	stage := e.Model.Embedding
-	if updates := e.accumulators(stage); updates != nil {
+	if updates := e.accumulators(stage); len(updates) > 0 {
 		e.call("backward", stage, in, []*device.Array{dy}, updates, func(p *model.Pass, ids *graph.Node, dy, updates []*graph.Node) (_, updated []*graph.Node) {
 			return nil, e.differentiate(p, stage, []*graph.Node{stage.Apply(p, ids)}, dy, nil, updates)
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
@@ -36,11 +37,8 @@ func newState(s *device.Session, m *model.Model) *State {
 }
 
 // trained lists the parameters that have a gradient.
-func (st *State) trained() (trained []*parameter) {
-	for _, b := range slices.Concat(st.groups...) {
-		trained = append(trained, b.members...)
-	}
-	return trained
+func (st *State) trained() []*parameter {
+	return lists.FlatMap(slices.Concat(st.groups...), func(b *bucket) []*parameter { return b.members })
 }
 
 // valueArrays lists the arrays that hold the weights' values, each once.

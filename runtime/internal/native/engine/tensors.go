@@ -8,6 +8,7 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
 )
@@ -16,11 +17,8 @@ import (
 const OptimizerPrefix = "optimizer."
 
 // Trained lists the weights that have a gradient.
-func (st *State) Trained() (weights []*model.Weight) {
-	for _, p := range st.trained() {
-		weights = append(weights, p.Weight)
-	}
-	return weights
+func (st *State) Trained() []*model.Weight {
+	return lists.Map(st.trained(), func(p *parameter) *model.Weight { return p.Weight })
 }
 
 // Buckets counts the arrays that hold the trained weights.

@@ -8,6 +8,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/optim"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/device"
@@ -37,10 +38,7 @@ func (e *Engine) Update(step optim.Step, j *job.Job) (norm func() float64) {
 // addSquares adds up the squares of all the accumulated gradients.
 func (e *Engine) addSquares(squares *device.Array) {
 	for _, group := range e.groups {
-		var gradients []*device.Array
-		for _, b := range group {
-			gradients = append(gradients, b.gradient.Array)
-		}
+		gradients := lists.Map(group, func(b *bucket) *device.Array { return b.gradient.Array })
 		e.Run(device.Call{
 			Name: "norm", Quick: e.QuickUpdates, Inputs: gradients, Updates: []*device.Array{squares},
 			Build: func(t *tracing.Trace, gradients, sum []*graph.Node) (_, updated []*graph.Node) {
@@ -62,10 +60,7 @@ func (e *Engine) joinShards(tensors []*graph.Node, placement device.Placement) *
 	if placement == device.Sharded {
 		shards = e.Ranks
 	}
-	rows := make([]*graph.Node, len(tensors))
-	for i, x := range tensors {
-		rows[i] = graph.Reshape(x, shards, -1)
-	}
+	rows := lists.Map(tensors, func(x *graph.Node) *graph.Node { return graph.Reshape(x, shards, -1) })
 	return graph.Concatenate(rows, 1)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/dtypes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 )
 
@@ -42,7 +43,7 @@ func (m *Model) ExportInitial(dir string) error {
 	if m.tied {
 		base.Output = m.Table
 	}
-	base.Weights = slices.DeleteFunc(slices.Clone(m.Weights), func(w *Weight) bool { return w.origin != w.Name })
+	base.Weights = lists.Filter(m.Weights, func(w *Weight) bool { return w.origin == w.Name })
 	return base.write(dir, m.Table.Shape.DType, m.Base)
 }
 
@@ -89,10 +90,7 @@ func (m *Model) ExportAdapter(dir, finalDir string, values Values) error {
 	}
 	targets := m.lora.TargetModules
 	if len(targets) == 0 {
-		for _, a := range m.adapted {
-			targets = append(targets, lastPart(a.module))
-		}
-		targets = slices.Compact(slices.Sorted(slices.Values(targets)))
+		targets = lists.SortedSet(lists.Map(m.adapted, func(a adapter) string { return lastPart(a.module) }))
 	}
 	config := object{
 		"peft_type": "LORA", "task_type": "CAUSAL_LM", "inference_mode": true, "base_model_name_or_path": base,

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gomlx/gomlx/pkg/core/graph"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/tracing"
 )
 
@@ -57,10 +58,8 @@ func (w *Weight) project(p *Pass, x *graph.Node) *graph.Node {
 // multiply applies a weight, or several bucketed ones as the rows of one matrix.
 func multiply(p *Pass, x *graph.Node, weights ...*Weight) *graph.Node {
 	stack := func(of func(*Weight) *graph.Node) *graph.Node {
-		var flat []*graph.Node // flat, XLA sees that they lie end to end already
-		for _, w := range weights {
-			flat = append(flat, graph.Reshape(of(w), -1))
-		}
+		// Once they are flat, XLA sees that they lie end to end already.
+		flat := lists.Map(weights, func(w *Weight) *graph.Node { return graph.Reshape(of(w), -1) })
 		return graph.Reshape(graph.Concatenate(flat, 0), -1, weights[0].Shape.Dim(1))
 	}
 	matrix := stack(func(w *Weight) *graph.Node { return p.Weights[w] })

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/batch"
 	"github.com/trainspec/trainspec/runtime/internal/native/engine"
@@ -34,10 +35,7 @@ func (s Subject) gradients() job.ProbeResult {
 		return lossAt(0), slices.Equal(routing, routingOf(e, batches, s.Loss.Needs().Dropout))
 	}
 	probed := oneOfEachKind(e.Model)
-	gradients := make([][]float32, len(probed))
-	for i, p := range probed {
-		gradients[i] = e.Gradient(p).Floats()
-	}
+	gradients := lists.Map(probed, func(p *model.Weight) []float32 { return e.Gradient(p).Floats() })
 	checked := 0
 	for i, p := range probed {
 		predicted, measured := testSlope(e, p, gradients[i], measure, loss)

@@ -3,6 +3,7 @@ package probe
 import (
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/dataset/data"
 	"github.com/trainspec/trainspec/runtime/internal/native/batch"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -38,7 +39,7 @@ func (s Subject) causality() job.ProbeResult {
 // isolation replaces every other sample of each pack and watches the rest. Then it takes the samples alone.
 func (s Subject) isolation() job.ProbeResult {
 	packsIn := func(rows []data.Row) []data.Row {
-		return s.FirstOf(slices.DeleteFunc(slices.Clone(rows), func(row data.Row) bool { return len(row) < 2 }))
+		return s.FirstOf(lists.Filter(rows, func(row data.Row) bool { return len(row) > 1 }))
 	}
 	// Each dataset numbers its own samples, so the two cannot share a batch.
 	packs := packsIn(s.Plan.Train)

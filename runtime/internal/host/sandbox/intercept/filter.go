@@ -4,6 +4,7 @@ package intercept
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -106,10 +107,5 @@ func (f Filter) Install(wantGate bool) (gate int, err error) {
 
 // matches holds if some rule with that action is for that call, whatever its arguments.
 func (f Filter) matches(number uintptr, action Action) bool {
-	for _, rule := range f.Rules {
-		if rule.Number == number && rule.Action == action {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(f.Rules, func(rule Rule) bool { return rule.Number == number && rule.Action == action })
 }

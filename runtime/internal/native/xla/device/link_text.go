@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/tracing"
 )
 
@@ -59,11 +60,7 @@ func (c *chain) text(whole launched) []byte {
 }
 
 func describe(list []*Array, each func(*Array) string) string {
-	descriptions := make([]string, len(list))
-	for i, a := range list {
-		descriptions[i] = each(a)
-	}
-	return strings.Join(descriptions, ", ")
+	return strings.Join(lists.Map(list, each), ", ")
 }
 
 // functions is the inside of a program's module, with a prefix in place of the @ of each name.

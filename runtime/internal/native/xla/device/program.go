@@ -11,6 +11,7 @@ import (
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/tracing"
 )
 
@@ -46,24 +47,13 @@ var compilers = make(chan struct{}, runtime.GOMAXPROCS(0))
 // Run launches a call and returns its outputs. It may return before the device has finished.
 func (s *Session) Run(c Call) []*Array {
 	p := s.program(c, func(t *tracing.Trace) ([]byte, []shapes.Shape) {
-		parameters := func(arrays []*Array) (nodes []*graph.Node) {
-			for _, a := range arrays {
-				nodes = append(nodes, t.Input(a.Shape, a.Placement))
-			}
-			return slices.Clip(nodes)
-		}
-		outputs, updated := c.Build(t, parameters(c.Inputs), parameters(c.Updates))
-		var placements []Placement
-		for _, a := range c.Updates {
-			placements = append(placements, a.Placement)
-		}
+		parameter := func(a *Array) *graph.Node { return t.Input(a.Shape, a.Placement) }
+		outputs, updated := c.Build(t, lists.Map(c.Inputs, parameter), lists.Map(c.Updates, parameter))
+		placements := lists.Map(c.Updates, func(a *Array) Placement { return a.Placement })
 		placements = append(placements, slices.Repeat([]Placement{Sharded}, len(outputs))...)
 		return t.Finish(slices.Concat(updated, outputs), placements, len(updated))
 	})
-	var outputs []*Array
-	for _, shape := range p.results[len(c.Updates):] {
-		outputs = append(outputs, s.Declare(shape, Sharded))
-	}
+	outputs := lists.Map(p.results[len(c.Updates):], func(shape shapes.Shape) *Array { return s.Declare(shape, Sharded) })
 	s.launch(p, c.Inputs, c.Updates, outputs)
 	return outputs
 }

@@ -7,16 +7,15 @@ import (
 	"github.com/gomlx/gomlx/backends/xla"
 	"github.com/gomlx/gomlx/pkg/core/graph"
 	"github.com/gomlx/gomlx/pkg/core/shapes"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Kernel runs StableHLO that GoMLX has no operation for. The body reads its operands
 // as %a0, %a1, … and must define %r0, %r1, … with the result shapes. It has no gradient.
 func (t *Trace) Kernel(body string, operands []*graph.Node, results ...shapes.Shape) []*graph.Node {
-	function := t.declare(operands, func([]*graph.Node) (standIns []*graph.Node) {
-		for _, shape := range results {
-			standIns = append(standIns, graph.Iota(t.Graph, shape, 0))
-		}
-		return standIns
+	function := t.declare(operands, func([]*graph.Node) []*graph.Node {
+		return lists.Map(results, func(shape shapes.Shape) *graph.Node { return graph.Iota(t.Graph, shape, 0) })
 	})
 	var parameters, names []string
 	for i, operand := range operands {
@@ -44,10 +43,7 @@ func (t *Trace) declare(operands []*graph.Node, body func(parameters []*graph.No
 
 // TypeText writes shapes as a list of StableHLO types.
 func TypeText(list ...shapes.Shape) string {
-	types := make([]string, len(list))
-	for i, shape := range list {
-		types[i] = xla.ShapeToXLA(shape).ToStableHLO()
-	}
+	types := lists.Map(list, func(shape shapes.Shape) string { return xla.ShapeToXLA(shape).ToStableHLO() })
 	return strings.Join(types, ", ")
 }
 
