@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/spec/internal/schema"
 	"github.com/trainspec/trainspec/spec/internal/settings"
 	"github.com/trainspec/trainspec/spec/internal/syntax"
@@ -17,7 +18,7 @@ import (
 // requireEvidence refuses a check that rests on a result that its run does not have, since anything holds of an empty list.
 func (c *Case) requireEvidence(s *scope, check *settings.Values) {
 	if condition := check.Block.Attr("condition"); check.Block.Schema == schema.Assert && condition != nil && !condition.Broken {
-		lacking := slices.DeleteFunc(slices.Clone(condition.Refs), func(ref syntax.Ref) bool { return c.whyLacking(s, ref) == "" })
+		lacking := lists.Filter(condition.Refs, func(ref syntax.Ref) bool { return c.whyLacking(s, ref) != "" })
 		if len(lacking) == 0 {
 			return
 		}
@@ -35,7 +36,7 @@ func (c *Case) requireEvidence(s *scope, check *settings.Values) {
 			continue
 		}
 		for _, metric := range check.Read().Texts("metrics") {
-			if reason := settings.WhyLacking(c.outline.Runs[run.Name], metric, ""); reason != "" {
+			if reason := settings.WhyLacking(c.Outline.Runs[run.Name], metric, ""); reason != "" {
 				s.diags.Errorf(check.Block.Header, "Result not measured", "Run %q has no %s: %s. Leave it out of metrics.", run.Name, metric, reason)
 			}
 		}
@@ -44,7 +45,7 @@ func (c *Case) requireEvidence(s *scope, check *settings.Values) {
 
 // whyLacking is "" unless the reference is to a result that is sure to be absent or empty.
 func (c *Case) whyLacking(s *scope, ref syntax.Ref) string {
-	run, result := c.outline.Runs[ref.Name()], ref.Part(2)
+	run, result := c.Outline.Runs[ref.Name()], ref.Part(2)
 	if ref.Root() != "run" || run == nil || result == "" {
 		return ""
 	}

@@ -23,7 +23,7 @@ var firstBackoff, maxBackoff = time.Second, 8 * time.Second
 
 var rateLimitReset = regexp.MustCompile(`;\s*t=(\d+)`)
 
-// busyError is a 429 or a 5xx.
+// busyError is a 408, a 429 or a 5xx.
 type busyError struct {
 	status int
 	wait   time.Duration // that the Hub asked for, or 0
@@ -70,7 +70,7 @@ func pause(ctx context.Context, err error, failures, reconnects int) error {
 	}
 }
 
-// retry makes a request until it succeeds, or pause gives up. A timeout has taken long enough already.
+// retry makes a request until it succeeds, or pause gives up. One that timed out is not made again.
 func retry(ctx context.Context, request func() error) error {
 	for failures := 1; ; failures++ {
 		err := request()

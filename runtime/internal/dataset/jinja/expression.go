@@ -3,6 +3,9 @@ package jinja
 import (
 	"strconv"
 	"strings"
+
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/dataset/ordered"
 )
 
 type expression func(s *scope) any
@@ -10,11 +13,7 @@ type expression func(s *scope) any
 func constant(value any) expression { return func(*scope) any { return value } }
 
 func evaluate(expressions []expression, s *scope) []any {
-	values := make([]any, len(expressions))
-	for i, e := range expressions {
-		values[i] = e(s)
-	}
-	return values
+	return lists.Map(expressions, func(e expression) any { return e(s) })
 }
 
 // bareTuple parses one item, or several with commas between them.
@@ -185,9 +184,9 @@ func (p *parser) dict() expression {
 		values = append(values, p.expression())
 	})
 	return func(s *scope) any {
-		dict := Dict{}
+		dict := ordered.Map{}
 		for i, key := range keys {
-			dict.set(key(s), values[i](s))
+			put(&dict, key(s), values[i](s))
 		}
 		return dict
 	}
@@ -257,7 +256,7 @@ func (p *parser) argument() func(*scope, *arguments) {
 	case p.skip("**"):
 		dict := p.expression()
 		return func(s *scope, a *arguments) {
-			for _, item := range as[Dict](dict(s), "a dict") {
+			for _, item := range as[ordered.Map](dict(s), "a dict") {
 				a.name(asString(item.Key), item.Value)
 			}
 		}

@@ -1,4 +1,4 @@
-package data
+package source
 
 import (
 	"fmt"
@@ -10,9 +10,14 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
-const cardFile = "README.md"
+const (
+	cardFile      = "README.md"
+	maxNamesShown = 20
+)
 
 var frontMatter = regexp.MustCompile(`(?s)^\s*---[ \t]*[\r\n](.*?[\r\n])---`)
 
@@ -66,11 +71,8 @@ func chooseConfig(configs []cardConfig, subset string) (*cardConfig, error) {
 	return nil, fmt.Errorf("it has several subsets, %q; choose one with subset = %q", configNames(configs), configs[0].Name)
 }
 
-func configNames(configs []cardConfig) (names []string) {
-	for _, config := range configs[:min(len(configs), maxNamesShown)] {
-		names = append(names, config.Name)
-	}
-	return names
+func configNames(configs []cardConfig) []string {
+	return lists.Map(configs[:min(len(configs), maxNamesShown)], func(c cardConfig) string { return c.Name })
 }
 
 // patterns are each split's globs, or nil if the config leaves its files to their names.
@@ -84,7 +86,7 @@ func (c *cardConfig) patterns() (map[string][]string, error) {
 		return nil, nil
 	}
 	if globs := oneOrMore(c.DataFiles); globs != nil {
-		return map[string][]string{trainSplit: globs}, nil
+		return map[string][]string{DefaultSplit: globs}, nil
 	}
 	var entries []struct {
 		Split string
@@ -114,19 +116,19 @@ func oneOrMore(node yaml.Node) (texts []string) {
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
 
 // match gives the files of a split's globs, glob by glob.
-func (c *cardConfig) match(globs, names []string) (files []string, err error) {
+func (c *cardConfig) match(globs, names []string) (chosen []string, err error) {
 	for _, glob := range globs {
 		glob = path.Join(c.DataDir, glob)
 		literal := strings.NewReplacer("{", `\{`, "}", `\}`).Replace(glob) // Python's globs have no alternatives
-		before := len(files)
+		before := len(chosen)
 		for _, name := range names {
 			if name == glob || doublestar.MatchUnvalidated(literal, name) && isDataFile(name) {
-				files = append(files, name)
+				chosen = append(chosen, name)
 			}
 		}
-		if len(files) == before {
+		if len(chosen) == before {
 			return nil, fmt.Errorf("%s puts %q in the split, but there is no such data file", cardFile, glob)
 		}
 	}
-	return files, nil
+	return chosen, nil
 }
