@@ -120,8 +120,8 @@ func auditFixture(t *testing.T, text string) *job.Audit {
 	return auditWithReplay(t, run, j)
 }
 
-// measured matches the numbers, and the lists that they order, which differ from one processor to another.
-var measured = regexp.MustCompile(`-?\d+(\.\d+)?e[-+]\d+|-?\d+\.\d+|\d+ floors|(?m:(^  \S+: off by .*\n?)+)`)
+// measured matches what differs from one machine to another: numbers, the lists that they order, and paths.
+var measured = regexp.MustCompile(`-?\d+(\.\d+)?e[-+]\d+|-?\d+\.\d+|/\S+/testdata|\d+ floors|(?m:(^  \S+: off by .*\n?)+)`)
 
 func messages(found *job.Audit) (text string) {
 	for _, f := range found.Findings {

@@ -79,6 +79,11 @@ var plantedBugs = []script{
 			"    @staticmethod\n    def backward(ctx, g):\n        return g * ctx.saved_tensors[0].sigmoid()\n\n\n" + gptClasses,
 		"self.mlp(x)", "self.mlp(Swish.apply(x))",
 	})},
+	{name: "two_wrong_kernels", file: "gpt.py", want: "error wrong_gradient, error wrong_gradient", says: "Cube", edits: []string{
+		gptClasses, "class Cube(torch.autograd.Function):\n    forward = staticmethod(lambda ctx, x: x**3)\n    backward = staticmethod(lambda ctx, g: g)\n\n\n" +
+			"class Sine(torch.autograd.Function):\n    forward = staticmethod(lambda ctx, x: (3 * x).sin())\n    backward = staticmethod(lambda ctx, g: g)\n\n\n" + gptClasses,
+		"self.mlp(x)", "Sine.apply(self.mlp(Cube.apply(x)))",
+	}},
 	{name: "custom_operator", file: "gpt.py", want: "error wrong_gradient", says: "mine_square", edits: []string{
 		gptClasses, "@torch.library.custom_op('mine::square', mutates_args=())\ndef square(x: torch.Tensor) -> torch.Tensor:\n    return x * x\n\n\n" +
 			"square.register_autograd(lambda ctx, g: g * ctx.x, setup_context=lambda ctx, inputs, output: setattr(ctx, 'x', inputs[0]))\n\n\n" + gptClasses,

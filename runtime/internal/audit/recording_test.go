@@ -1,9 +1,13 @@
 package audit_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -39,6 +43,62 @@ func factsOf(archive *txtar.Archive, j *job.Job) (*facts.Run, error) {
 		return nil, err
 	}
 	return facts.New(processes, j)
+}
+
+// Between them, these scripts write every kind of record that a rule reads.
+func TestARecordingWithAnyKeyRenamedOrLeftOutIsRefused(t *testing.T) {
+	schema := read(t, "observer/python/trainspec_observer/records.py")
+	tried, key := map[string]bool{}, regexp.MustCompile(`"(\w+)":`)
+	for _, name := range []string{"no_causal_mask_fsdp2", "trainer_lora", "gpt_compiled_with_loss", "gpt_resumed", "eval_mode_after_validation", "detached_branch"} {
+		for _, file := range archived(t, name).Files {
+			lines := strings.SplitAfter(string(file.Data), "\n")
+			for i, line := range lines[:len(lines)-1] {
+				kind := key.FindString(line)
+				for _, match := range key.FindAllStringSubmatch(line, -1) {
+					// The other keys are PyTorch's names for settings and moments, or numbers.
+					if tried[kind+match[0]] || match[0] != kind && !strings.Contains(schema, " "+match[1]+": ") {
+						continue
+					}
+					tried[kind+match[0]] = true
+					for _, edit := range []func(map[string]any){
+						func(object map[string]any) { object["renamed"] = object[match[1]] }, func(object map[string]any) { delete(object, match[1]) },
+					} {
+						text := strings.Join(lines[:i], "") + editObjectsWith(t, line, match[1], edit)
+						if _, err := record.NewReader(fstest.MapFS{"a.jsonl": {Data: []byte(text)}}).Read(); err == nil {
+							t.Errorf("%s is read with another %s", kind, match[0])
+						}
+					}
+				}
+			}
+		}
+	}
+	if len(tried) < 180 {
+		t.Errorf("only %d keys were tried", len(tried))
+	}
+}
+
+func editObjectsWith(t *testing.T, line, key string, edit func(map[string]any)) string {
+	var whole any
+	decoder := json.NewDecoder(strings.NewReader(line))
+	decoder.UseNumber()
+	must(t, decoder.Decode(&whole))
+	var visit func(any)
+	visit = func(value any) {
+		children, _ := value.([]any)
+		if object, ok := value.(map[string]any); ok {
+			children = slices.Collect(maps.Values(object))
+			if _, has := object[key]; has {
+				edit(object)
+			}
+		}
+		for _, child := range children {
+			visit(child)
+		}
+	}
+	visit(whole)
+	text, err := json.Marshal(whole)
+	must(t, err)
+	return string(text) + "\n"
 }
 
 // A script can write anything into its recording.

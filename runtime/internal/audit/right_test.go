@@ -69,6 +69,10 @@ var rightScripts = []script{
 		gptClasses, "class Round(torch.autograd.Function):\n    forward = staticmethod(lambda ctx, x: (4 * x).round() / 4)\n    backward = staticmethod(lambda ctx, g: g)\n\n\n" + gptClasses,
 		"self.mlp(x)", "self.mlp(Round.apply(x))",
 	}},
+	// As in nanochat and Llama 3, the encoding has no <|endoftext|>.
+	{name: "gpt_tiktoken", file: "gpt.py", needs: "tiktoken", holds: tokenRules, edits: []string{
+		gptModel, gptModel + "import tiktoken\nencoding = tiktoken.Encoding('mine', pat_str='.', mergeable_ranks={bytes([i]): i for i in range(256)}, special_tokens={'<|bos|>': 256})\n",
+	}},
 	{name: "gpt_saves_average", file: "gpt.py", want: "warning saved_weights", edits: []string{
 		gptSave, `torch.save({name: 0.99 * p for name, p in model.state_dict().items()}, "average.pt")`,
 	}},

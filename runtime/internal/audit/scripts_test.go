@@ -31,6 +31,8 @@ type script struct {
 	holds string
 	// dataset is one of testdata/datasets, to hold its samples against.
 	dataset string
+	// needs is a package that its edits import.
+	needs string
 	// resumes has it run once before, with an argument.
 	resumes bool
 }
@@ -51,7 +53,7 @@ var packages = map[string][]string{
 
 // write puts the script into a new directory, and returns that.
 func (s script) write(t testing.TB) (dir string) {
-	needs(t, append(packages[s.file], "torch")...)
+	needs(t, slices.Concat(packages[s.file], strings.Fields("torch "+s.needs))...)
 	dir = scratchDir(t)
 	must(t, os.CopyFS(dir, os.DirFS("testdata/scripts")))
 	path := filepath.Join(dir, s.file)

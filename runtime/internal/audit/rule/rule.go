@@ -99,7 +99,7 @@ func giveWay(v Verdict, others map[string]Verdict) (rest Verdict) {
 	for _, f := range v.Findings {
 		cause := slices.IndexFunc(f.explainedBy, func(name string) bool { return others[name].gravity() >= gravities[f.Severity] })
 		if cause >= 0 && f.Severity != job.Error {
-			rest.Reason = f.explainedBy[cause] + " has found the cause of what it saw"
+			rest.Reason = f.explainedBy[cause] + " reports the likely cause"
 			continue
 		} else if cause >= 0 {
 			f.Severity = job.Note
