@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -106,7 +107,7 @@ func weightsAt(r *facts.Run, s *facts.Step) map[string]sampled {
 
 // tensorDistances scales each sample's distance up to its whole tensor. One that a run lacks counts as zero there.
 func tensorDistances(baseline, candidate map[string]sampled) (distances []difference.Distance) {
-	for _, name := range slices.Compact(words.Sorted(slices.Concat(words.SortedKeys(baseline), words.SortedKeys(candidate)))) {
+	for _, name := range lists.SortedSet(slices.Concat(words.SortedKeys(baseline), words.SortedKeys(candidate))) {
 		a, b := baseline[name], candidate[name]
 		d := difference.Distance{Name: name, BaselineNorm: a.norm, CandidateNorm: b.norm, Distance: math.Abs(a.norm - b.norm)}
 		if len(a.values) == len(b.values) {

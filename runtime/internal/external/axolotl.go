@@ -147,7 +147,7 @@ func encodeSamples(encoder *json.Encoder, rows []data.Row) error {
 func (r *run) noteAxolotlsWays() {
 	j, plan := r.job, r.inputs.Plan
 	if j.SamplePacking {
-		r.note("axolotl makes its own packs, so its steps hold other samples than a native run's")
+		r.note("axolotl makes its own packs, so its steps hold other samples than the built-in trainer's")
 	} else if len(plan.Train)%j.RowsPerStep() != 0 && plan.TotalSteps() > plan.StepsPerEpoch() {
 		r.note("axolotl fills step %d, the short one that ends an epoch, with rows of the next epoch", plan.StepsPerEpoch())
 	}

@@ -84,7 +84,7 @@ func (r *run) writeModel(ctx context.Context) (string, error) {
 	if in.Model == nil {
 		err = r.copySource(ctx, dir)
 	} else if err = in.Model.ExportInitial(dir); in.Model.HasDropout() {
-		r.note("PyTorch draws its own dropout masks, so this run matches a native one only on average")
+		r.note("PyTorch draws its own dropout masks, so this run matches the built-in trainer's only on average")
 	}
 	if err != nil || in.Tokenizer == nil {
 		return dir, err

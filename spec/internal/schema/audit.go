@@ -9,6 +9,6 @@ var Audit = &Block{
 	Attrs: []*Attr{
 		enabled,
 		runReference("run", "The run to audit."),
-		{Name: "allow", Type: Strings, Enum: rules.Names(), Doc: "Rules to waive."},
+		{Name: "allow", Type: Strings, Enum: rules.Names(), Doc: "The [rules](rules/README.md) to waive."},
 	},
 }

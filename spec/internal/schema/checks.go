@@ -84,7 +84,7 @@ var Snapshot = &Block{
 var Probe = &Block{
 	Name: "probe", Labelled: true, Reads: RunScope,
 	Labels: []string{"causal", "isolation", "gradients", "frozen", "export"},
-	Doc:    "Examines a native or observed run's model for one kind of bug: `\"causal\"`, `\"isolation\"`, `\"gradients\"`, `\"frozen\"` or `\"export\"`.",
+	Doc:    "Examines the model of a watched script, or of the built-in trainer, for one kind of bug: `\"causal\"`, `\"isolation\"`, `\"gradients\"`, `\"frozen\"` or `\"export\"`.",
 	Attrs:  []*Attr{enabled, runReference("run", "The run to examine.")},
 }
 

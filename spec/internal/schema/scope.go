@@ -38,7 +38,7 @@ var Roots = []*Root{
 	{Name: "recipe", Needs: SuiteScope, Where: outsideConstants, Opaque: true, Doc: "A recipe."},
 	{Name: "trainer", Needs: SuiteScope, Where: outsideConstants, Opaque: true, Doc: "A trainer of your own."},
 	{Name: "job", Needs: JobScope, Where: "in a trainer block", Fields: Job, Doc: "The run that the trainer is to carry out."},
-	{Name: "device", Needs: SuiteScope, Where: outsideConstants, Fields: Device, Doc: "Where native runs train."},
+	{Name: "device", Needs: SuiteScope, Where: outsideConstants, Fields: Device, Doc: "Where the built-in trainer runs."},
 	{Name: "python", Needs: SuiteScope, Where: outsideConstants, Fields: Python, Doc: "The Python that external trainers use."},
 	{Name: "case", Needs: CaseScope, Where: "inside a test, outside its axes", Doc: "This case's value on an axis."},
 	{

@@ -14,8 +14,8 @@ var Trainer = &Block{
 		{Name: "dir", Type: String, DefaultDoc: "the directory of this file", Doc: "Where the command runs, relative to this file."},
 		{Name: "env", Type: StringMap, Doc: "Variables to add to its environment."},
 		{Name: "observe", Type: Bool, Default: false, Doc: "Take the results from watching the PyTorch script that the command runs."},
-		{Name: "keep_writes", Type: Strings, Doc: "Files and folders, relative to `dir`, in which an observed script's writes are real."},
-		{Name: "hang_timeout", Type: Duration, DefaultDoc: "a minute", Doc: "How long an observed script may neither compute nor write, once it has taken a step."},
+		{Name: "keep_writes", Type: Strings, Doc: "Files and folders, relative to `dir`, in which a watched script's writes are real."},
+		{Name: "hang_timeout", Type: Duration, DefaultDoc: "a minute", Doc: "How long a watched script may neither compute nor write, once it has taken a step."},
 		{Name: "concurrent", Type: Bool, Default: false, Doc: "Let it run beside other cases under `--jobs`."},
 	},
 	Blocks: []*Block{Metrics},
@@ -61,7 +61,7 @@ var Placeholders = []Placeholder{
 	{Name: "adapter_dir", Doc: "The initial LoRA adapter.", Needs: []string{"model", "lora"}, Carries: []string{"lora"}},
 	{Name: "dataset_path", Doc: "The dataset's rows, as a file.", Needs: []string{"dataset"}, Carries: []string{"dataset"}},
 	{
-		Name: "batches_file", Doc: "The token batches that a native run would train on.", Needs: []string{"model", "dataset"},
+		Name: "batches_file", Doc: "The token batches that the built-in trainer would train on.", Needs: []string{"model", "dataset"},
 		Carries: append([]string{"model", "dataset", "eval_dataset", "val_set_size", "seed", "shuffle"}, (&Block{Attrs: batchSettings}).Names()...),
 	},
 }

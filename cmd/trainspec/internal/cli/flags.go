@@ -41,7 +41,7 @@ var devices = []string{"auto", "cpu", "cuda"}
 
 func addDevice(cmd *cobra.Command) *device {
 	d := new(device(devices[0]))
-	cmd.Flags().Var(d, "device", "where native runs train")
+	cmd.Flags().Var(d, "device", "where the built-in trainer runs")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("device", cobra.FixedCompletions(devices, cobra.ShellCompDirectiveNoFileComp)))
 	return d
 }

@@ -12,23 +12,24 @@ import (
 
 // Gradient says how a step's gradient came from its backward passes.
 type Gradient struct {
-	// Values are a sample of the whole gradient, and norms each weight's norm, before clipping and without fp16's scale.
+	// Values are a sample of the whole gradient, and Norms each weight's norm, before clipping and without fp16's scale.
 	Values numeric.Vector
 	Norms  map[int]float64
 	// ClippedNorm is the norm that the optimiser saw.
 	ClippedNorm float64
 	// Followed is set if the passes were seen to reach the optimiser's weights.
 	Followed bool
-	// The gradient is multiple times the mean over ranks of their passes' sum, but for a share of residual.
+	// The gradient is Multiple times the mean over ranks of their passes' sum, but for a share of Residual.
 	Multiple, Residual float64
 	// Unreduced is set if it is instead rank 0's own sum.
 	Unreduced bool
-	// Clip is the last call that clipped it. clippedByHand is set if the numbers alone show clipping.
+	// Clip is the last call that clipped it. ClippedByHand is set if the numbers alone show clipping.
 	Clip          *record.Clip
 	ClippedByHand bool
 	tolerance     float64
 }
 
+// Explained is true if the gradient is a multiple of its passes' sum.
 func (g Gradient) Explained() bool { return g.Followed && g.Residual <= g.tolerance }
 
 func (g Gradient) Norm() (norm float64) {
@@ -55,7 +56,7 @@ func followGradient(s *Step, followable bool) Gradient {
 	}
 	g.tolerance = 1e-3
 	for _, t := range lead.Tensors {
-		// FSDP2 and DDP may reduce in half precision.
+		// Ranks may exchange gradients in half precision.
 		if numeric.IsHalf(lead.Process.Weights[t.Weight].DType) || len(s.Ranks) > 1 && slices.ContainsFunc(lead.Passes[0].DTypes, numeric.IsHalf) {
 			g.tolerance = 3e-2
 		}

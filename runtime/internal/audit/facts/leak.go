@@ -17,7 +17,7 @@ const (
 	LeakUnknown LeakOutcome = iota
 	NoLeak
 	Leaks
-	// leaksInExperts may be meant: experts with a capacity drop tokens by what else the batch holds.
+	// LeaksInExperts may be meant: experts with a capacity drop tokens by what else the batch holds.
 	leaksInExperts
 )
 
@@ -81,7 +81,7 @@ func (r *Run) LeakLine(leak *record.Leak) *job.SourceLine {
 	return r.Text().Batches[0].Pass.CalledAt
 }
 
-// DescribeProbe says what a probe that has answered changed, and then what judgeLeak measured.
+// DescribeProbe says what a probe that has answered changed, and then what JudgeLeak measured.
 func (r *Run) DescribeProbe(probe record.Collector, measured string) string {
 	leak := r.Lead.Leaks[probe]
 	if probe == record.OfFuture {

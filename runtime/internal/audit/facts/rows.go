@@ -3,6 +3,8 @@ package facts
 import (
 	"fmt"
 	"slices"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Sample is one sequence of a row, without padding.
@@ -82,9 +84,5 @@ func (t *Text) MaskedEnds(r *Row, start, end int) (positions []int) {
 
 // FirstPack is nil if no row holds several samples.
 func (t *Text) FirstPack() *Row {
-	rows := RowsOf(t.Batches)
-	if i := slices.IndexFunc(rows, func(r *Row) bool { return len(r.Starts) > 0 }); i >= 0 {
-		return rows[i]
-	}
-	return nil
+	return lists.Find(RowsOf(t.Batches), func(r *Row) bool { return len(r.Starts) > 0 })
 }

@@ -26,7 +26,7 @@ type Run struct {
 	launches [][]*record.Process
 	// Lead is the first launch's first rank.
 	Lead *record.Process
-	// Steps holds every optimiser's steps, and finite those that were taken before any number ceased to be finite.
+	// Steps holds every optimiser's steps, and Finite those that were taken before any number ceased to be finite.
 	Steps, Finite []*Step
 
 	Text      func() *Text
@@ -73,6 +73,7 @@ func (r *Run) Declares(setting string) bool {
 // IsHalf reports whether the model computes in half precision.
 func (r *Run) IsHalf() bool { return r.Precision() != "fp32" }
 
+// Precision is the coarsest that the model was seen to compute in, or to be stored in.
 func (r *Run) Precision() string {
 	var dtypes []string
 	for _, pass := range r.Lead.Passes {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
@@ -29,6 +30,7 @@ type RankStep struct {
 	since int
 }
 
+// Lead is the step on the first rank.
 func (s *Step) Lead() *RankStep { return s.Ranks[0] }
 
 // addSteps takes the steps that all ranks completed. latest holds the last step of each optimiser's weights.
@@ -113,16 +115,14 @@ func (s *Step) LastPass() *record.Pass { return s.Lead().Passes[len(s.Lead().Pas
 // Rate is the learning rate of the first parameter group that has weights. It needs the updates.
 func (s *Step) Rate() float64 { return float64(s.Lead().Groups[s.Lead().Tensors[0].Group]["lr"]) }
 
+// PeakRate is the highest learning rate that a group's settings show.
 func PeakRate(own *RankStep, group int) float64 {
 	settings := own.Groups[group]
 	return float64(max(settings["lr"], settings["initial_lr"], settings["max_lr"]))
 }
 
-func Rates(steps []*Step) (rates []float64) {
-	for _, s := range steps {
-		rates = append(rates, s.Rate())
-	}
-	return rates
+func Rates(steps []*Step) []float64 {
+	return lists.Map(steps, func(s *Step) float64 { return s.Rate() })
 }
 
 // When names a step, and the rank if there are several.
@@ -133,6 +133,7 @@ func (s *Step) When(rank int) string {
 	return fmt.Sprintf("step %d on rank %d", s.Number, rank)
 }
 
+// Members has the updated tensors by their weights.
 func (s *RankStep) Members() map[int]*record.UpdatedTensor {
 	members := make(map[int]*record.UpdatedTensor, len(s.Tensors))
 	for _, t := range s.Tensors {
@@ -168,5 +169,5 @@ func (s *RankStep) Loaded() (read, given int) {
 
 // PrimarySteps lists those of the optimiser that stepped first.
 func PrimarySteps(steps []*Step) []*Step {
-	return slices.DeleteFunc(slices.Clone(steps), func(s *Step) bool { return !s.Primary })
+	return lists.Filter(steps, func(s *Step) bool { return s.Primary })
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
@@ -19,7 +20,7 @@ const (
 type Text struct {
 	record.Vocabulary
 	Pieces map[int][]byte
-	// Batches holds each micro-batch of the sound steps once, and of holds them by their pass, for every step.
+	// Batches holds each micro-batch of the finite steps once, and ByPass holds them by their pass, for every step.
 	Batches []*MicroBatch
 	ByPass  map[*record.Pass][]*MicroBatch
 	// Ahead is how far after its own token a position's target mostly lies. It is -1 if there is no such distance.
@@ -101,11 +102,8 @@ func newMicroBatch(tokens *record.Tokens, s *Step, rank int, pass *record.Pass) 
 	return b
 }
 
-func RowsOf(batches []*MicroBatch) (rows []*Row) {
-	for _, b := range batches {
-		rows = append(rows, b.Rows...)
-	}
-	return rows
+func RowsOf(batches []*MicroBatch) []*Row {
+	return lists.FlatMap(batches, func(b *MicroBatch) []*Row { return b.Rows })
 }
 
 // Trains reports whether a position has a target.
@@ -118,13 +116,9 @@ func (r *Row) IsTarget(position int) bool {
 	return r.Trains(position-1) && r.Targets[position-1] == r.IDs[position]
 }
 
-func (r *Row) Supervised() (n int) {
-	for position := range r.IDs {
-		if r.Trains(position) {
-			n++
-		}
-	}
-	return n
+// Supervised counts the positions that have a target.
+func (r *Row) Supervised() int {
+	return lists.Count(r.Targets, func(target int) bool { return target != record.NoTarget })
 }
 
 func SupervisedIn(rows []*Row) (n int) {

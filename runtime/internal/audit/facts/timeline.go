@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 )
@@ -126,11 +127,8 @@ func (r *Run) servesNextPass(call Call) bool {
 }
 
 func (r *Run) comesEveryStep(call Call) bool {
-	times := 0
-	for _, other := range r.Lead.Calls {
-		if other.FirstWeight == call.FirstWeight && SamePlace(other.At, call.At) {
-			times++
-		}
-	}
+	times := lists.Count(r.Lead.Calls, func(other *record.Calls) bool {
+		return other.FirstWeight == call.FirstWeight && SamePlace(other.At, call.At)
+	})
 	return times >= max(2, len(PrimarySteps(r.Steps)))
 }

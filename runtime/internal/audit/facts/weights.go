@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -17,7 +18,7 @@ type History struct {
 	Reached, Stepped bool
 	// Nonzero is set if that gradient ever was.
 	Nonzero bool
-	// Checked counts the times that its digest was taken, and moved is set if one differed from the first.
+	// Checked counts the times that its digest was taken, and Moved is set if one differed from the first.
 	Checked int
 	Moved   bool
 }
@@ -114,11 +115,8 @@ func WeightName(p *record.Process, number int) string {
 }
 
 // NamesOf gives each weight's name.
-func NamesOf(p *record.Process, weights []int) (names []string) {
-	for _, weight := range weights {
-		names = append(names, WeightName(p, weight))
-	}
-	return names
+func NamesOf(p *record.Process, weights []int) []string {
+	return lists.Map(weights, func(weight int) string { return WeightName(p, weight) })
 }
 
 // WeightNames names the first few, and counts the rest.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 const NamesListed = 3
@@ -29,10 +31,7 @@ func Listed(names []string) string {
 }
 
 func Numbers(values []float64) string {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = fmt.Sprintf("%.4g", value)
-	}
+	texts := lists.Map(values, func(value float64) string { return fmt.Sprintf("%.4g", value) })
 	if len(texts) > 6 {
 		texts = append(texts[:6], "…")
 	}

@@ -3,6 +3,7 @@ package data
 import (
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/match"
 )
@@ -74,9 +75,5 @@ func (r sequenceReader) readings(s facts.Sample) (readings []match.Sequence) {
 }
 
 func convert[To, From int | int32](ids []From) []To {
-	converted := make([]To, len(ids))
-	for i, id := range ids {
-		converted[i] = To(id)
-	}
-	return converted
+	return lists.Map(ids, func(id From) To { return To(id) })
 }

@@ -33,6 +33,7 @@ package distributed
 import (
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -71,7 +72,7 @@ func shareRows(r *facts.Run, a, b int) bool {
 		}
 		all = append(all, keys...)
 	}
-	return len(slices.Compact(words.Sorted(all))) > 1
+	return len(lists.SortedSet(all)) > 1
 }
 
 func describeSharing(r *facts.Run, a, b int) rule.Verdict {

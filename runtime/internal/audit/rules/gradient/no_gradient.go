@@ -36,6 +36,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -104,7 +105,8 @@ func zeroGradients(r *facts.Run) rule.Verdict {
 		return w.Model >= 0 && len(w.Shape) > 1 && h.Reached && h.Stepped && !h.Nonzero && !facts.ExpertsName.MatchString(w.Name)
 	})
 	unsupervised := len(r.Text().Batches) > 0 && facts.SupervisedIn(facts.RowsOf(r.Text().Batches)) == 0
-	if dead == nil || stepsAtARate(r) < 3 || unsupervised {
+	updates := lists.Count(r.Finite, func(s *facts.Step) bool { return s.Primary && s.Rate() != 0 })
+	if dead == nil || updates < 3 || unsupervised {
 		return rule.Held
 	}
 	if reason := facts.Recorded(record.OfTokens)(r); reason != "" {
@@ -112,14 +114,4 @@ func zeroGradients(r *facts.Run) rule.Verdict {
 	}
 	return rule.Found(job.Warning, r.Lead.Passes[0].At, "Gradients are exactly zero",
 		"That holds for %s, at every step.\nTwo factors that both start at zero, as LoRA's A and B may, never move.", facts.WeightNames(r.Lead, dead)).OfTensors(r.Lead, dead...).ExplainedBy("wrong_accumulation")
-}
-
-// stepsAtARate counts the finite steps whose learning rate is not 0.
-func stepsAtARate(r *facts.Run) (n int) {
-	for _, s := range r.Finite {
-		if s.Primary && s.Rate() != 0 {
-			n++
-		}
-	}
-	return n
 }

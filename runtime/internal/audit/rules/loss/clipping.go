@@ -3,6 +3,7 @@ package loss
 import (
 	"math"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -48,11 +49,5 @@ func clippedPerRank(r *facts.Run) rule.Verdict {
 }
 
 func clipsTwiceTo(r *facts.Run, norm float64) bool {
-	times := 0
-	for _, s := range r.Finite {
-		if numeric.Near(s.Gradient.ClippedNorm, norm, 1e-4) {
-			times++
-		}
-	}
-	return times >= 2
+	return lists.Count(r.Finite, func(s *facts.Step) bool { return numeric.Near(s.Gradient.ClippedNorm, norm, 1e-4) }) >= 2
 }

@@ -38,6 +38,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -94,5 +95,5 @@ func describeSwitchedOff(s *facts.Step, rank int, modules []record.SwitchedOff) 
 	}
 	return rule.Found(rule.ErrorIf(isCertain), modules[0].At, "A module is trained in eval mode",
 		"At %s, that switches off %s in %s.\nCall model.train() before training, and again after each evaluation. from_pretrained returns a model in eval mode.",
-		s.When(rank), english.WordSeries(slices.Compact(words.Sorted(effects)), "and"), words.Listed(names)).During(s, rank).Of(job.Subjects{Modules: names})
+		s.When(rank), english.WordSeries(lists.SortedSet(effects), "and"), words.Listed(names)).During(s, rank).Of(job.Subjects{Modules: names})
 }
