@@ -24,7 +24,7 @@ var Trainer = &Block{
 // Metrics says where a trainer logs.
 var Metrics = &Block{
 	Name: "metrics", Repeats: true,
-	Doc: "One place where the trainer logs. A trainer needs at least one, unless it is observed.",
+	Doc: "One place where the trainer logs. A trainer needs at least one, unless it is watched.",
 	Attrs: []*Attr{
 		{
 			Name: "format", Type: String, Required: true, Doc: "How the log is written.",

@@ -9,9 +9,9 @@ func CheckProbe(probe, run *Values, diags *diag.Collector) {
 	switch kind := probe.Block.Name; {
 	case IsObserved(r) && kind != "export":
 	case TrainerOf(r) != Native && kind == "export":
-		lack = "the built-in trainer, whose model it can look into"
+		lack = "the native trainer, whose model it can look into"
 	case TrainerOf(r) != Native:
-		lack = "the built-in trainer, or one with observe = true, whose model it can look into"
+		lack = "the native trainer, or one with observe = true, whose model it can look into"
 	case kind == "isolation" && !r.Bool("sample_packing"):
 		lack = "sample_packing = true"
 	case kind == "export" && !r.Has("export"):

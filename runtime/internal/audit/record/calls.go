@@ -18,8 +18,3 @@ type Calls struct {
 	// Rows has a digest of each row of the first call.
 	Rows []int64 `json:"rows"`
 }
-
-func (c *Calls) addTo(p *Process) error {
-	p.Calls, c.Event = append(p.Calls, c), p.nextEvent()
-	return nil
-}

@@ -2,7 +2,6 @@ package record
 
 import (
 	"cmp"
-	"maps"
 )
 
 const maxWorldSize = 1 << 16
@@ -117,17 +116,7 @@ type Vocabulary struct {
 	UserTurn string `json:"user_turn"`
 }
 
-func (v *Vocabulary) addTo(p *Process) error {
-	p.Vocabulary = *v
-	return nil
-}
-
 // Pieces adds the text of some tokens.
 type Pieces struct {
 	Text map[int][]byte `json:"text"`
-}
-
-func (added *Pieces) addTo(p *Process) error {
-	maps.Copy(p.Pieces, added.Text)
-	return nil
 }

@@ -41,8 +41,3 @@ type Load struct {
 	// Steps is the highest step count of any optimiser's state in it, or 0.
 	Steps int `json:"steps"`
 }
-
-func (l *Load) addTo(p *Process) error {
-	p.Loads, l.Event = append(p.Loads, l), p.nextEvent()
-	return nil
-}

@@ -1,6 +1,10 @@
 package record
 
-import "github.com/trainspec/trainspec/runtime/job"
+import (
+	"maps"
+
+	"github.com/trainspec/trainspec/runtime/job"
+)
 
 // Process is all that one Python process has recorded.
 type Process struct {
@@ -45,6 +49,31 @@ type Process struct {
 
 func newProcess() *Process {
 	return &Process{Setting: Setting{WorldSize: 1}, Pieces: map[int][]byte{}, Leaks: map[Collector]*Leak{}, Gaps: map[Collector]string{}}
+}
+
+// add takes a record in. A script can write anything into a recording, so one that rules rely on checks itself.
+func (p *Process) add(record any) error {
+	switch r := record.(type) {
+	case *Calls:
+		p.Calls, r.Event = append(p.Calls, r), p.nextEvent()
+	case *Load:
+		p.Loads, r.Event = append(p.Loads, r), p.nextEvent()
+	case *Vocabulary:
+		p.Vocabulary = *r
+	case *Pieces:
+		maps.Copy(p.Pieces, r.Text)
+	case *Upload:
+		p.Uploads = append(p.Uploads, job.Upload(*r))
+	case *Offline:
+		p.Offline = append(p.Offline, r.Tracker)
+	case *Crash:
+		p.Crash = r
+	case *Failure:
+		p.Failure = r.Traceback
+	default:
+		return record.(interface{ addTo(*Process) error }).addTo(p)
+	}
+	return nil
 }
 
 // Event is a place in the order of what a process did.

@@ -100,5 +100,5 @@ func (r *Reader) take(name string, text []byte) error {
 	if _, isHeader := record.(*Header); err != nil || isHeader == known {
 		return cmp.Or(err, errors.New("its header must come first, and only there"))
 	}
-	return record.addTo(p)
+	return p.add(record)
 }

@@ -40,7 +40,7 @@ const (
 	OfReplay            Collector = "replay"
 )
 
-// line has exactly one of its fields. Each kind of record adds itself to its process.
+// line has exactly one of its fields.
 type line struct {
 	Header     *Header     `json:"header"`
 	Milestone  *Milestone  `json:"milestone"`
@@ -67,9 +67,6 @@ type line struct {
 	Upload  *Upload  `json:"upload"`
 	Offline *Offline `json:"offline"`
 }
-
-// kind is what every record is. A script can write anything into a recording, so addTo checks what rules rely on.
-type kind interface{ addTo(*Process) error }
 
 // Header is the first record of a file.
 type Header struct {
@@ -119,35 +116,15 @@ type Crash struct {
 	At      *job.SourceLine `json:"at"`
 }
 
-func (c *Crash) addTo(p *Process) error {
-	p.Crash = c
-	return nil
-}
-
 // Failure is an error in a part of the observer that the audit cannot do without.
 type Failure struct {
 	Traceback string `json:"traceback"`
 }
 
-func (f *Failure) addTo(p *Process) error {
-	p.Failure = f.Traceback
-	return nil
-}
-
 // Upload was held back.
 type Upload job.Upload
-
-func (u *Upload) addTo(p *Process) error {
-	p.Uploads = append(p.Uploads, job.Upload(*u))
-	return nil
-}
 
 // Offline names an experiment tracker that was kept from its server.
 type Offline struct {
 	Tracker string `json:"tracker"`
-}
-
-func (o *Offline) addTo(p *Process) error {
-	p.Offline = append(p.Offline, o.Tracker)
-	return nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // decode reads one line, and refuses it unless it has exactly the schema's shape.
-func (p *Process) decode(text []byte) (kind, error) {
+func (p *Process) decode(text []byte) (any, error) {
 	var l line
 	var plain map[string]any
 	if err := errors.Join(json.Unmarshal(text, &plain), json.Unmarshal(text, &l)); err != nil {
@@ -19,7 +19,7 @@ func (p *Process) decode(text []byte) (kind, error) {
 	}
 	for field, record := range reflect.ValueOf(l).Fields() {
 		if name := jsonName(field); !record.IsNil() && len(plain) == 1 {
-			return record.Interface().(kind), p.conform(plain[name], field.Type, name)
+			return record.Interface(), p.conform(plain[name], field.Type, name)
 		}
 	}
 	return nil, errors.New("a record is of no known kind")

@@ -63,7 +63,7 @@ func lostUpdates(r *facts.Run) rule.Verdict {
 			return rule.Unchecked("the updates are not %s's", own.Family)
 		}
 		example = s
-		countLosses(r, own, byWeight)
+		countLosses(own, byWeight)
 	}
 	var stuck []int
 	histories := r.Histories()
@@ -98,7 +98,7 @@ func lostUpdates(r *facts.Run) rule.Verdict {
 }
 
 // countLosses judges each update as it would be at the peak rate, since a warmup's first ones are rightly tiny.
-func countLosses(r *facts.Run, own *facts.RankStep, byWeight map[int]losses) {
+func countLosses(own *facts.RankStep, byWeight map[int]losses) {
 	for _, t := range own.Tensors {
 		dtype, rate := own.Process.Weights[t.Weight].DType, float64(own.Groups[t.Group]["lr"])
 		for i, change := range recompute(own, t, formulaOf(own.Update)).changes {
