@@ -2,6 +2,7 @@ package interp
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
@@ -21,7 +22,9 @@ type Script struct {
 	Dataset   *job.Dataset
 	Tokenizer string
 	// Allow names the rules and default guards to waive.
-	Allow   []string
+	Allow []string
+	// Require names the rules that must be checked.
+	Require []string
 	Timeout time.Duration
 	// These are as in job.Trainer.
 	KeepWrites  []string
@@ -60,7 +63,7 @@ func (t *trial) auditScript(ctx context.Context, script Script) {
 	}
 	run.Named = report.NewRun(run.Result)
 	t.verdict.Runs[run.Name], t.verdict.Notes = run.Named, append(t.verdict.Notes, run.Result.Notes...)
-	audited := t.audit(spec.Audit{Allow: script.Allow}, run)
+	audited := t.audit(spec.Audit{Allow: script.Allow, Require: script.Require}, run)
 	for _, finding := range judge.DefaultGuards(run, judge.ByFlag(script.Allow)) {
 		if !judge.IsExplained(finding, audited) {
 			t.verdict.Add(report.Fail, finding)
@@ -76,6 +79,10 @@ func (t *trial) audit(check spec.Audit, run judge.Outcome) []report.Finding {
 		return nil
 	}
 	summary, findings := judge.Audit(check, run)
+	// An error that was found is a verdict, whatever else could not be seen.
+	if !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Severity == spec.Error }) {
+		t.verdict.Add(report.Error, judge.Unmet(check, run.Result.Audit)...)
+	}
 	t.verdict.Audits = append(t.verdict.Audits, summary)
 	if replay := run.Result.Audit.Replay; replay != nil {
 		t.verdict.Tensors = append(t.verdict.Tensors, report.Tensors{Candidate: run.Name, TensorComparison: *replay})

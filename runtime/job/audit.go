@@ -11,7 +11,9 @@ type Observation struct {
 // Audit is what the rules made of a watched script.
 type Audit struct {
 	// Seen describes the model, the optimiser and the batches, a line for each.
-	Seen     []string
+	Seen []string
+	// Blind says why the audit saw too little to pass, or is empty.
+	Blind    string
 	Findings []Finding
 	// Held names the rules that were checked and found nothing.
 	Held      []string
@@ -71,8 +73,10 @@ type SourceLine struct {
 	Text string `json:"text"`
 }
 
-// Unchecked is a rule that had no evidence to go on.
+// Unchecked is a rule that does not apply, or that had no evidence to go on.
 type Unchecked struct {
 	Rule   string `json:"rule"`
 	Reason string `json:"reason"`
+	// DoesNotApply is set if the script has nothing that the rule is about, such as a second rank.
+	DoesNotApply bool `json:"does_not_apply,omitempty"`
 }

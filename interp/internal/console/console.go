@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/fatih/color"
 	"github.com/mitchellh/go-wordwrap"
 
@@ -74,6 +76,8 @@ func (c *Console) Verdict(verdict *report.Case) {
 	aside := fmt.Sprintf("%.1fs", verdict.Seconds)
 	if verdict.Status == report.Skip {
 		aside = verdict.SkipReason
+	} else if n := verdict.RulesNotChecked(); n > 0 {
+		aside += ", " + english.Plural(n, "rule", "") + " not checked"
 	}
 	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
 	for _, line := range verdict.AuditLines() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -35,11 +36,14 @@ func Audit(check spec.Audit, o Outcome) (report.Audit, []report.Finding) {
 	var findings []report.Finding
 	for _, severity := range []job.Severity{job.Error, job.Warning, job.Note} {
 		for _, f := range found.Findings {
-			switch {
+			switch isAllowed, rest := waive(f, check.Allow); {
 			case f.Severity != severity:
-			case slices.Contains(check.Allow, f.Rule):
+			case isAllowed:
 				summary.Allowed = append(summary.Allowed, f.Rule)
 			default:
+				if rest != nil {
+					f.Detail += "\nThese are not allowed: " + strings.Join(rest, ", ") + "."
+				}
 				findings = append(findings, report.Finding{Subjects: f.Subjects, Diagnostic: spec.Diagnostic{
 					Severity: severities[f.Severity], Rule: f.Rule, Summary: f.Summary, Detail: f.Detail, Location: cmp.Or(locate(f.At), check.Location),
 				}})
@@ -48,6 +52,45 @@ func Audit(check spec.Audit, o Outcome) (report.Audit, []report.Finding) {
 	}
 	summary.Allowed = slices.Compact(summary.Allowed)
 	return summary, findings
+}
+
+// waive applies each of allowed, which is a rule or RULE:PATTERN. If patterns match only some of what a finding is about, it lists the rest.
+func waive(f job.Finding, allowed []string) (isAllowed bool, rest []string) {
+	names := f.Tensors
+	if names == nil {
+		names = f.Modules
+	}
+	rest = names
+	for _, each := range allowed {
+		switch rule, pattern, hasPattern := strings.Cut(each, ":"); {
+		case rule != f.Rule:
+		case !hasPattern:
+			return true, nil
+		default:
+			// A module's name stands for all that is within it, and "gate.*" for a tensor named gate too.
+			expression := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(pattern, ".*")), `\*`, ".*")
+			rest = slices.DeleteFunc(slices.Clone(rest), regexp.MustCompile(`(?s)^`+strings.ToValidUTF8(expression, "")+`(\..*)?$`).MatchString)
+		}
+	}
+	if len(rest) == len(names) {
+		return false, nil
+	}
+	return len(rest) == 0, rest
+}
+
+// Unmet says why an audit cannot pass whatever it found: it saw too little, or could not check a rule that is required.
+func Unmet(check spec.Audit, found *job.Audit) (findings []report.Finding) {
+	if found.Blind != "" {
+		return []report.Finding{Finding(check.Location, "The script could not be audited", "The audit does not pass, because %s.", found.Blind)}
+	}
+	for _, u := range found.Unchecked {
+		if slices.Contains(check.Require, u.Rule) {
+			finding := Finding(check.Location, "A rule that was asked for could not be checked", "%s was not checked: %s.", u.Rule, u.Reason)
+			finding.Rule = u.Rule
+			findings = append(findings, finding)
+		}
+	}
+	return findings
 }
 
 // IsExplained reports whether an audit's finding names the cause of a guard's.

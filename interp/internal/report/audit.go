@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -28,21 +29,33 @@ func (a Audit) Lines() []string {
 	if len(a.Allowed) > 0 {
 		lines = append(lines, "allowed: "+strings.Join(a.Allowed, ", "))
 	}
+	return slices.Concat(lines, a.reasons("not checked: ", false), a.reasons("does not apply: ", true))
+}
+
+func (a Audit) reasons(heading string, doesNotApply bool) []string {
 	var reasons []string
 	rules := map[string][]string{}
 	for _, u := range a.Unchecked {
+		if u.DoesNotApply != doesNotApply {
+			continue
+		}
 		if rules[u.Reason] == nil {
 			reasons = append(reasons, u.Reason)
 		}
 		rules[u.Reason] = append(rules[u.Reason], u.Rule)
 	}
-	for i, reason := range reasons {
-		reasons[i] = strings.Join(rules[reason], ", ") + " (" + reason + ")"
+	if reasons == nil {
+		return nil
 	}
-	if reasons != nil {
-		lines = append(lines, "not checked: "+strings.Join(reasons, "; "))
+	return []string{heading + strings.Join(lists.Map(reasons, func(reason string) string { return strings.Join(rules[reason], ", ") + " (" + reason + ")" }), "; ")}
+}
+
+// RulesNotChecked counts those that apply to a case's scripts, and had no evidence.
+func (c *Case) RulesNotChecked() (n int) {
+	for _, a := range c.Audits {
+		n += lists.Count(a.Unchecked, func(u job.Unchecked) bool { return !u.DoesNotApply })
 	}
-	return lines
+	return n
 }
 
 // AuditLines are those of all the case's audits, each under its run's name if there are several, and what was held back.

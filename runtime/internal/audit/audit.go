@@ -20,6 +20,7 @@ import (
 func Audit(r *facts.Run) *job.Audit {
 	audit := rule.Judge(rule.All(), r)
 	audit.Seen, audit.Timeline, audit.Replay = describe(r), describeTimeline(r), r.Replay.Decisive
+	audit.Blind = facts.SeenPasses(r)
 	for _, f := range audit.Findings {
 		if f.Fault != "" { // only a replay can name one
 			audit.Replay.Fault = f.Fault

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -24,6 +26,23 @@ func describe(r *facts.Run) []string {
 	}
 	if lines = append(lines, describeBatches(r)); r.Replay.Step != nil {
 		lines = append(lines, describeReplay(r)...)
+	}
+	return append(lines, describeCompiler(r)...)
+}
+
+func describeCompiler(r *facts.Run) (lines []string) {
+	if first := lists.Find(r.Steps, func(s *facts.Step) bool { return len(s.Lead().Passes) > 0 && s.LastPass().Uncompiled }); first != nil {
+		lines = append(lines, fmt.Sprintf("torch.compile hides the model, so the steps from %d on ran without it", first.Number))
+	}
+	reason, worst := r.Lead.Gaps[record.OfCompiler], record.Number(0)
+	for _, call := range r.Lead.Compiled {
+		_, whyUnknown := r.JudgeCompiled(call)
+		reason, worst = cmp.Or(reason, whyUnknown), max(worst, call.Distance)
+	}
+	if reason != "" {
+		return append(lines, "compiled gradients could not be compared with uncompiled ones: "+reason)
+	} else if r.Lead.Compiled != nil {
+		return append(lines, fmt.Sprintf("compiled gradients are within %.1g of uncompiled ones", worst))
 	}
 	return lines
 }
@@ -68,7 +87,12 @@ func describeOptimizer(r *facts.Run, first *facts.Step) string {
 		}
 	}
 	line := fmt.Sprintf("optimiser: %s, %s", first.Lead().Optimizer, words.Count(len(steps), "step"))
-	if facts.Recorded(record.OfUpdates)(r) == "" {
+	switch {
+	case r.UpdatesNothing:
+		return "optimiser: no step"
+	case first.Lead().ByHand:
+		line = fmt.Sprintf("optimiser: none, %s by hand", words.Count(len(steps), "step"))
+	case facts.Recorded(record.OfUpdates)(r) == "" && first.HasRate():
 		line += " at a rate of " + words.Numbers(slices.Compact(facts.Rates(steps)))
 	}
 	skipped := slices.DeleteFunc(slices.Clone(steps), func(s *facts.Step) bool { return !s.Lead().Skipped })

@@ -164,7 +164,7 @@ func countsTokens(r *facts.Run) bool {
 		if len(passes) == 0 || slices.ContainsFunc(passes, func(pass *record.Pass) bool { return len(pass.Tokens) == 0 }) {
 			return false
 		}
-		if r.Text().SupervisedAt(s) == 0 && !passes[0].Labelled && numeric.IsFinite(passes[0].Loss.Or(0)) {
+		if r.Text().SupervisedAt(s) == 0 && (!passes[0].Labelled || r.LearnsFromSamples()) && numeric.IsFinite(passes[0].Loss.Or(0)) {
 			return false
 		}
 	}
@@ -173,7 +173,12 @@ func countsTokens(r *facts.Run) bool {
 
 // weightsUnmoved spares a script that trainspec stops at the start of its warmup, and one whose steps fp16 skipped.
 func weightsUnmoved(r *facts.Run) bool {
-	if len(r.Finite) == 0 || facts.Recorded(record.OfUpdates)(r) != "" || r.Lead.Stopped && len(r.Finite) == 1 && r.Finite[0].Rate() == 0 && facts.PeakRate(r.Finite[0].Lead(), 0) > 0 {
+	if len(r.Finite) == 0 || facts.Recorded(record.OfUpdates)(r) != "" {
+		return r.UpdatesNothing
+	}
+	first := r.Finite[0].Lead()
+	hasPeak := facts.PeakRate(first, 0) > 0 || first.Groups[0]["default_lr"] > 0
+	if r.Lead.Stopped && hasPeak && !slices.ContainsFunc(r.Finite, func(s *facts.Step) bool { return !s.IsAtRateZero() }) {
 		return false
 	}
 	for _, p := range r.Processes() {

@@ -50,16 +50,16 @@ type Probe struct {
 
 // Audit is an audit block, whose findings are among its run's results.
 type Audit struct {
-	Location *diag.Location
-	Run      string
-	Allow    []string
+	Location       *diag.Location
+	Run            string
+	Allow, Require []string
 }
 
 // Audits evaluates the enabled audit blocks.
 func (c *Case) Audits(finished Results) ([]Audit, diag.List) {
 	return evaluateChecks(c, schema.Audit, finished, func(s *scope, values *settings.Values) Audit {
 		r := values.Read()
-		return Audit{Location: s.diags.Sources.Locate(values.Block.Header), Run: runName(r, "run"), Allow: r.Texts("allow")}
+		return Audit{Location: s.diags.Sources.Locate(values.Block.Header), Run: runName(r, "run"), Allow: r.Texts("allow"), Require: r.Texts("require")}
 	})
 }
 

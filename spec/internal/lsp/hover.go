@@ -46,7 +46,8 @@ func (at *spot) help() (help string, span hcl.Range) {
 	})
 	syntax.Visit(at.attr.Expr, func(text *hclsyntax.LiteralValueExpr) {
 		if at.block.Schema == schema.Audit && text.Val.Type() == cty.String && touches(text.SrcRange, at.offset) {
-			help, span = rules.Text(text.Val.AsString()), text.SrcRange
+			name, _, _ := strings.Cut(text.Val.AsString(), ":")
+			help, span = rules.Text(name), text.SrcRange
 		}
 	})
 	return help, span

@@ -9,6 +9,7 @@ var Audit = &Block{
 	Attrs: []*Attr{
 		enabled,
 		runReference("run", "The run to audit."),
-		{Name: "allow", Type: Strings, Enum: rules.Names(), Doc: "The [rules](rules/README.md) to waive."},
+		{Name: "allow", Type: Strings, Enum: rules.Names(), Qualified: true, Doc: "The [rules](rules/README.md) to waive. `\"RULE:PATTERN\"` waives one only for the tensors or modules whose names match."},
+		{Name: "require", Type: Strings, Enum: rules.Names(), Doc: "Rules that must be checked. If one is not, the case is an error."},
 	},
 }

@@ -38,8 +38,10 @@ type Attr struct {
 	DefaultDoc string
 	Required   bool
 	// Enum limits a string, each string of a list, or the keys of a map.
-	Enum  []string
-	Range *Range
+	Enum []string
+	// Qualified lets a colon and any text follow a value of Enum.
+	Qualified bool
+	Range     *Range
 	// Path says when a string is a local path, which is then relative to the file that states it.
 	Path PathRule
 	// Targets names the blocks that a Reference may point to, or that a String may be replaced by.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/zclconf/go-cty/cty"
@@ -91,7 +92,10 @@ func decodeString(kind *schema.Attr, value cty.Value) (string, *Refusal) {
 	if err != nil || converted.IsNull() {
 		return "", wrongType(kind)
 	}
-	switch text := converted.AsString(); {
+	text := converted.AsString()
+	switch name, qualifier, _ := strings.Cut(text, ":"); {
+	case kind.Qualified && qualifier != "" && slices.Contains(kind.Enum, name):
+		return text, nil
 	case kind.Enum != nil && !slices.Contains(kind.Enum, text):
 		refusal := &Refusal{Want: diag.Or(kind.Enum)}
 		if nearest := diag.Nearest(text, kind.Enum); nearest != "" {

@@ -36,7 +36,9 @@ func auditCommand(env Env) *cobra.Command {
 	// What follows the command's first word is the script's, also without a --.
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().IntVar(&script.Steps, "steps", 4, "stop the script after `N` optimiser steps")
-	cmd.Flags().StringSliceVar(&script.Allow, "allow", nil, "waive this `RULE` or default guard; may be repeated")
+	cmd.Flags().StringSliceVar(&script.Allow, "allow", nil, "waive this `RULE` or default guard, or with RULE:PATTERN only for some tensors; may be repeated")
+	cmd.Flags().StringSliceVar(&script.Require, "require", nil, "exit with status 3 if this `RULE` is not checked; may be repeated")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("require", cobra.FixedCompletions(rules.Names(), cobra.ShellCompDirectiveNoFileComp)))
 	cmd.Flags().DurationVar(&script.Timeout, "timeout", 30*time.Minute, "give up after this `DURATION`, such as 90s; 0 never does")
 	cmd.Flags().DurationVar(&script.HangTimeout, "hang-timeout", job.DefaultHangTimeout, "give up on a script that, after its first step, neither computes nor writes for this `DURATION`")
 	cmd.Flags().StringArrayVar(&script.KeepWrites, "keep-writes", nil, "let the script really change this file or folder (`PATH`), as for a download; may be repeated")
@@ -46,7 +48,11 @@ func auditCommand(env Env) *cobra.Command {
 	cmd.Flags().Lookup("device").Usage = "cpu hides the GPUs from the script, and cuda insists that it uses one"
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		unknown := slices.IndexFunc(script.Allow, func(name string) bool { return !slices.Contains(waivable, name) })
+		unknown := slices.IndexFunc(script.Allow, func(text string) bool {
+			name, pattern, _ := strings.Cut(text, ":")
+			return !slices.Contains(waivable, text) && (pattern == "" || rules.Text(name) == "")
+		})
+		unrequirable := slices.IndexFunc(script.Require, func(name string) bool { return rules.Text(name) == "" })
 		switch {
 		case len(args) == 0 || args[0] == "":
 			return errors.New("audit needs a command, as in: trainspec audit -- python train.py")
@@ -58,6 +64,8 @@ func auditCommand(env Env) *cobra.Command {
 			return errors.New("--hang-timeout must be above 0")
 		case slices.Contains(script.KeepWrites, ""):
 			return errors.New("--keep-writes needs a path")
+		case unrequirable >= 0:
+			return fmt.Errorf("there is no rule %q; --require takes %s", script.Require[unrequirable], strings.Join(rules.Names(), ", "))
 		case unknown >= 0:
 			return fmt.Errorf("there is no rule %q; --allow takes %s", script.Allow[unknown], strings.Join(waivable, ", "))
 		}

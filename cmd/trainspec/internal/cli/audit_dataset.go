@@ -41,6 +41,7 @@ func (f *datasetFlags) apply(script *interp.Script) (err error) {
 	case !slices.Contains(auditedFormats, f.format):
 		return fmt.Errorf("--dataset needs --format, which is one of %s", strings.Join(auditedFormats, ", "))
 	}
+	script.Require = append(script.Require, "differs_from_dataset")
 	script.Dataset = &job.Dataset{Format: f.format, AppendEOS: f.format != "tokens"}
 	if script.Dataset.Source, err = pathOrHubID("--dataset", f.source); err != nil {
 		return err

@@ -51,7 +51,8 @@ func followGradient(s *Step, followable bool) Gradient {
 	g := gatherGradient(s)
 	lead := s.Lead()
 	g.Followed = followable && lead.ClosureCalls <= 1 && !lead.InsidePass && len(SumOfPasses(s.Ranks[:1], lead)) > 0
-	if !g.Followed {
+	// What a script does by hand with gradients that it was only given cannot be seen.
+	if g.Followed = g.Followed && !(lead.ByHand && lead.Passes[0].Returned); !g.Followed {
 		return g
 	}
 	g.tolerance = 1e-3
@@ -91,10 +92,12 @@ func (s *RankStep) finalClips() []*record.Clip {
 // SumOfPasses is the mean over ranks of what their passes added to an update's weights.
 func SumOfPasses(ranks []*RankStep, update *RankStep) numeric.Vector {
 	sum, members := numeric.Vector{}, update.Members()
+	hasGradient := slices.ContainsFunc(update.Tensors, func(t *record.UpdatedTensor) bool { return t.Gradient != nil })
 	for _, own := range ranks {
 		for _, pass := range own.Passes {
 			for _, c := range pass.Gradients {
-				if members[c.Weight] != nil {
+				// A script may drop some tensors' gradients, to hold them still for a while.
+				if t := members[c.Weight]; t != nil && (t.Gradient != nil || !hasGradient) {
 					sum.Add(c.Weight, c.Added, 1/pass.LossScale.Or(1)/float64(len(ranks)))
 				}
 			}
@@ -113,7 +116,9 @@ func (s *RankStep) Carried() []float64 {
 			if members[c.Weight] != nil && left[c.Weight] > 0 {
 				was, is = math.Hypot(was, left[c.Weight]), math.Hypot(is, c.NormBefore.Or(0))
 			}
-			left[c.Weight] = c.NormAfter.Or(0)
+			if !pass.Returned {
+				left[c.Weight] = c.NormAfter.Or(0)
+			}
 		}
 		if shares[i] = 1; was > 0 {
 			shares[i] = is / was
@@ -156,8 +161,9 @@ func dropExcusedPasses(s *Step) bool {
 }
 
 // isTrialPass holds for a pass that another line makes before training, to warm up or to measure memory.
+// The first steps by hand may also have gone unnoticed.
 func isTrialPass(s *Step, pass, next *record.Pass) bool {
-	return s.Previous == nil && !SameLine(pass, next)
+	return s.Previous == nil && (!SameLine(pass, next) || s.Lead().ByHand)
 }
 
 // SameLine is true for two passes that one line makes.

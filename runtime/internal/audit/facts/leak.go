@@ -2,6 +2,7 @@ package facts
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
@@ -93,4 +94,9 @@ func (r *Run) DescribeProbe(probe record.Collector, measured string) string {
 // WhereItShows is the first module whose output moved.
 func WhereItShows(leak *record.Leak) job.Subjects {
 	return job.Subjects{Modules: []string{firstMovement(leak).Module}}
+}
+
+// IsOnlyThroughSummary is true for a leak that stops when each summary of the whole row is held still.
+func IsOnlyThroughSummary(leak *record.Leak) bool {
+	return leak.Direct.Or(math.Inf(1)) < 1e-3*float64(leak.Distance)
 }

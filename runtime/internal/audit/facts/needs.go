@@ -2,6 +2,9 @@ package facts
 
 import (
 	"cmp"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
@@ -40,8 +43,62 @@ func Recorded(collectors ...record.Collector) Need {
 	}
 }
 
-// FiniteStep needs a step before any number ceased to be finite.
-func FiniteStep(r *Run) string { return unless(len(r.Finite) > 0, "no step has finite numbers") }
+// FiniteStep needs a step that was taken before any number ceased to be finite.
+func FiniteStep(r *Run) string {
+	return cmp.Or(unless(!r.UpdatesNothing, "no weight was ever updated"), unless(len(r.Finite) > 0, "no step has finite numbers"))
+}
+
+// SeenPasses needs a forward and a backward pass to have been in view. Without them an audit cannot pass.
+func SeenPasses(r *Run) string {
+	if len(r.Lead.Passes) == 0 {
+		return "no backward pass was seen: the gradients come from something other than backward(), torch.autograd.grad or torch.func.grad"
+	}
+	// A model that has no modules within it has no calls to see, and its graph is all of its forward pass.
+	owners := map[string]bool{}
+	for _, w := range r.Lead.Weights {
+		owners[w.Name[:max(0, strings.LastIndex(w.Name, "."))]] = true
+	}
+	return unless(len(owners) < 2 || r.sawCalls(),
+		"no forward pass was seen: none of the model's modules was called in view. If torch.compile hides them, the script must take two steps more than are watched")
+}
+
+func (r *Run) sawCalls() bool {
+	return slices.ContainsFunc(r.Lead.Passes, func(pass *record.Pass) bool { return pass.Calls > 0 })
+}
+
+// LanguageModel is not met by a script that is seen to train something other than the prediction of next tokens.
+func LanguageModel(r *Run) string {
+	t := r.Text()
+	switch {
+	case Recorded(record.OfTokens)(r) != "" || len(r.Finite) == 0 || SeenPasses(r) != "":
+		return ""
+	case len(t.Batches) == 0:
+		return unless(r.hasVocabularyHead(), "the model does not predict tokens")
+	case t.Ahead == 0:
+		return unless(!r.reconstructsInput(), "the model reconstructs its input, as an autoencoder or a masked language model does")
+	}
+	return unless(t.Ahead > 0 || SupervisedIn(RowsOf(t.Batches)) == 0, "this is not next-token training")
+}
+
+// hasVocabularyHead is true for a model that looks as if it predicts tokens.
+func (r *Run) hasVocabularyHead() bool {
+	hasHead := func(table *record.Weight) bool {
+		return table.Owner == "Embedding" && len(table.Shape) == 2 && table.Shape[0] != table.Shape[1] &&
+			slices.ContainsFunc(r.Lead.Weights, func(w *record.Weight) bool { return w.Owner == "Linear" && slices.Equal(w.Shape, table.Shape) })
+	}
+	return slices.ContainsFunc(r.Lead.Weights, hasHead) || slices.ContainsFunc(r.Lead.Models, languageModelName.MatchString)
+}
+
+var languageModelName = regexp.MustCompile(`CausalLM|LMHead`)
+
+// reconstructsInput is true for a model that reads both ways, from an input with noise or through a latent code.
+func (r *Run) reconstructsInput() bool {
+	outcome, _ := r.JudgeLeak(record.OfFuture)
+	return outcome >= Leaks && (r.Text().Share < NearlyAll || IsOnlyThroughSummary(r.Lead.Leaks[record.OfFuture]))
+}
+
+// CrossEntropy is not met by a script that is seen to train tokens with another loss.
+func CrossEntropy(r *Run) string { return cmp.Or(LanguageModel(r), r.Text().otherLoss) }
 
 // BackwardPasses needs the gradients to come from some.
 func BackwardPasses(r *Run) string {
@@ -61,7 +118,9 @@ func NextTokens(r *Run) string {
 }
 
 // TokenWeights needs a cross entropy, whose gradient shows how much each token weighs.
-func TokenWeights(r *Run) string { return cmp.Or(Targets(r), r.Text().whyNoWeights) }
+func TokenWeights(r *Run) string {
+	return cmp.Or(Targets(r), r.Text().otherLoss, unless(len(MeasuredWeights(RowsOf(r.Text().Batches)...)) > 0, "the model is too sure of every token for its weight to show"))
+}
 
 // These are reasons that several rules give.
 const (

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 )
 
 // Sample is one sequence of a row, without padding.
@@ -85,4 +86,14 @@ func (t *Text) MaskedEnds(r *Row, start, end int) (positions []int) {
 // FirstPack is nil if no row holds several samples.
 func (t *Text) FirstPack() *Row {
 	return lists.Find(RowsOf(t.Batches), func(r *Row) bool { return len(r.Starts) > 0 })
+}
+
+// HasOwnWeights reports whether some rows' tokens weigh very differently, and gives the range of most of them.
+func HasOwnWeights(tolerance float64, rows ...*Row) (low, high float64, differ bool) {
+	weights := slices.Sorted(slices.Values(MeasuredWeights(rows...)))
+	if len(weights) == 0 {
+		return 0, 0, false
+	}
+	low, high = weights[len(weights)/20], weights[len(weights)-1-len(weights)/20]
+	return low, high, !numeric.Near(high, low, 0.1+5*tolerance)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -28,6 +29,8 @@ type Run struct {
 	Lead *record.Process
 	// Steps holds every optimiser's steps, and Finite those that were taken before any number ceased to be finite.
 	Steps, Finite []*Step
+	// UpdatesNothing is set if the script makes backward passes, and never changes a weight.
+	UpdatesNothing bool
 
 	Text      func() *Text
 	Histories func() []History
@@ -37,6 +40,10 @@ type Run struct {
 // New gathers the facts of a recording.
 func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	r := &Run{Job: j}
+	// A process that only measures gradients may run beside those that train.
+	if trains := lists.Filter(processes, func(p *record.Process) bool { return len(p.Updates) > 0 && !isIdle(p) }); trains != nil {
+		processes = trains
+	}
 	if err := r.findLaunches(processes); err != nil {
 		return nil, err
 	}
@@ -53,8 +60,9 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 		s.Gradient = followGradient(s, followable)
 	}
 	inferClipping(r.Steps)
+	r.UpdatesNothing = isIdle(r.Lead)
 	for _, s := range r.Steps {
-		if !s.Lead().Skipped && FirstNonfinite(s) != nil {
+		if r.UpdatesNothing || !s.Lead().Skipped && FirstNonfinite(s) != nil {
 			break
 		}
 		if !s.Lead().Skipped {
@@ -62,7 +70,26 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 		}
 	}
 	r.Text, r.Histories, r.Timeline = sync.OnceValue(r.readText), sync.OnceValue(r.joinHistories), sync.OnceValue(r.findPhases)
-	return r, nil
+	return r, r.whyIdleProvesNothing()
+}
+
+// isIdle is true for a process whose only step is the one that the observer makes up for passes that went unused.
+func isIdle(p *record.Process) bool {
+	return len(p.Updates) == 1 && p.Updates[0].ByHand && !slices.ContainsFunc(p.Updates[0].Tensors, func(t *record.UpdatedTensor) bool {
+		return !numeric.EqualBits(t.Before.Values, t.After.Values)
+	})
+}
+
+func (r *Run) whyIdleProvesNothing() error {
+	switch {
+	case !r.UpdatesNothing:
+		return nil
+	case r.WeightsWhere(func(_ *record.Weight, h History) bool { return h.Moved }) != nil:
+		return errors.New("the weights change, but the optimiser that holds them never steps, so the steps cannot be told apart")
+	case r.Lead.Stopped && r.Steps[0].Lead().Cleared() == 0:
+		return fmt.Errorf("the script was stopped after it had added up %d backward passes without a step", len(r.Lead.Passes))
+	}
+	return nil
 }
 
 // Declares reports whether the run's spec states a setting.

@@ -45,11 +45,7 @@ func (r *Run) addSteps(ranks []*record.Process, latest map[string]*Step) {
 		for _, steps := range byRank {
 			s.Ranks = append(s.Ranks, steps[i])
 		}
-		first := ranks[0].Weights[s.Lead().Weights[0]]
-		key := fmt.Sprint(first.Owner, first.Name, first.Shape)
-		if first.Name == "" && ranks[0].Layout.FlatBuffers { // those may have one size
-			key += fmt.Sprint(s.Lead().Weights[0])
-		}
+		key := s.Lead().Series
 		if s.Previous = latest[key]; s.Previous != nil {
 			s.Number, s.Primary = s.Previous.Number+1, s.Previous.Primary
 		} else {
@@ -91,6 +87,10 @@ func rankSteps(p *record.Process) (steps []*RankStep) {
 			if slices.ContainsFunc(pass.Reached, func(weight int) bool { return members[weight] }) {
 				s.Passes = append(s.Passes, pass)
 			}
+		}
+		// Beside a real backward pass, torch.autograd.grad only measures.
+		if added := lists.Filter(s.Passes, func(pass *record.Pass) bool { return !pass.Returned }); added != nil {
+			s.Passes = added
 		}
 		// The optimiser may hold copies, or the wrong tensors. The passes still show the loss and the rows.
 		if s.Passes == nil {
@@ -171,3 +171,25 @@ func (s *RankStep) Loaded() (read, given int) {
 func PrimarySteps(steps []*Step) []*Step {
 	return lists.Filter(steps, func(s *Step) bool { return s.Primary })
 }
+
+// BySeries lists each optimiser's steps.
+func BySeries(steps []*Step) (series [][]*Step) {
+	for _, s := range steps {
+		if i := slices.IndexFunc(series, func(own []*Step) bool { return own[0].Lead().Series == s.Lead().Series }); i >= 0 {
+			series[i] = append(series[i], s)
+		} else {
+			series = append(series, []*Step{s})
+		}
+	}
+	return series
+}
+
+// HasRate is false for a step by hand, and for an optimiser that finds its own learning rate.
+func (s *Step) HasRate() bool {
+	group := s.Lead().Groups[s.Lead().Tensors[0].Group]
+	_, has := group["lr"]
+	return has && group["relative_step"] == 0
+}
+
+// IsAtRateZero is true for a step that is not meant to move anything.
+func (s *Step) IsAtRateZero() bool { return s.HasRate() && s.Rate() == 0 }

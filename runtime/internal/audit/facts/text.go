@@ -11,6 +11,9 @@ import (
 const (
 	// goodResidual is the most of a gradient that may be left over, if its position is trained by cross entropy.
 	goodResidual = 0.1
+	bothSigns    = "tokens have weights of both signs, as in preference training"
+	// NearlyAll is a share of positions that leaves room only for those that were misread.
+	NearlyAll = 0.99
 	// mostly is the share of positions that decides what a script trains.
 	mostly       = 0.9
 	TokensAround = 12
@@ -28,8 +31,9 @@ type Text struct {
 	// Share is that of the supervised positions which bear this out.
 	Share float64
 	// PadGuessed is set if only the rows' look says which token pads them.
-	PadGuessed   bool
-	whyNoWeights string
+	PadGuessed bool
+	// otherLoss is empty for a cross entropy.
+	otherLoss string
 }
 
 type MicroBatch struct {
@@ -78,7 +82,7 @@ func (r *Run) readText() *Text {
 	}
 	t.findPadding(RowsOf(all))
 	t.findAhead()
-	t.whyNoWeights = t.judgeFit()
+	t.otherLoss = t.judgeFit()
 	return t
 }
 
@@ -149,6 +153,8 @@ func (t *Text) findAhead() {
 			for position := range max(0, len(r.IDs)-ahead) {
 				switch {
 				case !r.Trains(position) || r.Padding[position]:
+				case r.Batch.Residuals[r.Index*r.Batch.Length+position] > 0.7:
+					tries++ // the gradient is nothing like that of a target
 				case r.Targets[position] == r.IDs[position+ahead]:
 					hits, tries = hits+1, tries+1
 				case !r.Padding[position+ahead] && !slices.ContainsFunc(r.Starts, func(start int) bool { return position < start && start <= position+ahead }):
@@ -162,7 +168,7 @@ func (t *Text) findAhead() {
 	}
 }
 
-// judgeFit says why the tokens' weights cannot be judged, or is "".
+// judgeFit says how the loss differs from a cross entropy, or is "".
 func (t *Text) judgeFit() string {
 	var fitted, negative float64
 	for _, b := range t.Batches {
@@ -178,9 +184,7 @@ func (t *Text) judgeFit() string {
 	case fitted < mostly*float64(SupervisedIn(rows)):
 		return "the loss is no plain cross entropy"
 	case negative > 0.01*fitted:
-		return "tokens have weights of both signs, as in preference training"
-	case len(MeasuredWeights(rows...)) == 0:
-		return "the model is too sure of every token for its weight to show"
+		return bothSigns
 	}
 	return ""
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -131,4 +133,13 @@ func (r *Run) comesEveryStep(call Call) bool {
 		return other.FirstWeight == call.FirstWeight && SamePlace(other.At, call.At)
 	})
 	return times >= max(2, len(PrimarySteps(r.Steps)))
+}
+
+// LearnsFromSamples is true for a script that trains on what its model generates, or on rewards of both signs.
+func (r *Run) LearnsFromSamples() bool {
+	isSampling := func(phase Phase) bool { return phase.Kind == Sampling }
+	isCrossEntropy := func(b *MicroBatch) bool { return numeric.Near(b.ShareOfLoss.Or(0), 1, 0.25) }
+	phases := r.Timeline()
+	firstStep := slices.IndexFunc(phases, func(phase Phase) bool { return phase.Steps != nil })
+	return slices.ContainsFunc(phases[:max(0, firstStep)], isSampling) && !slices.ContainsFunc(r.Text().Batches, isCrossEntropy) || r.Text().otherLoss == bothSigns
 }

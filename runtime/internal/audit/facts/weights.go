@@ -16,6 +16,8 @@ import (
 type History struct {
 	// Reached is set if a pass added to its gradient, and Stepped if an optimiser then found one.
 	Reached, Stepped bool
+	// InStep is set if an optimiser that holds it has stepped.
+	InStep bool
 	// Nonzero is set if that gradient ever was.
 	Nonzero bool
 	// Checked counts the times that its digest was taken, and Moved is set if one differed from the first.
@@ -39,6 +41,7 @@ func HistoriesOf(p *record.Process) []History {
 		for _, t := range u.Tensors {
 			look(t.Weight, t.Digest)
 			h := &all[t.Weight]
+			h.InStep = true
 			h.Stepped, h.Nonzero = h.Stepped || t.Gradient != nil, h.Nonzero || t.GradientNorm.Or(0) != 0
 			// Changes of one ulp each may cancel in a digest.
 			h.Moved = h.Moved || !u.Skipped && !numeric.EqualBits(t.Before.Values, t.After.Values)
@@ -57,6 +60,7 @@ func (r *Run) joinHistories() []History {
 		for i, h := range HistoriesOf(p) {
 			if i < len(all) && p.Weights[i].Name == r.Lead.Weights[i].Name {
 				a := &all[i]
+				a.InStep = a.InStep || h.InStep
 				a.Reached, a.Stepped, a.Nonzero, a.Moved = a.Reached || h.Reached, a.Stepped || h.Stepped, a.Nonzero || h.Nonzero, a.Moved || h.Moved
 			}
 		}

@@ -21,6 +21,10 @@ type Pass struct {
 	Labelled bool `json:"labelled"`
 	// ReachesInputs is set if it also differentiates in the input, as an adversarial attack does.
 	ReachesInputs bool `json:"reaches_inputs"`
+	// Returned is set for torch.autograd.grad, which gives the script its gradients, and adds to none.
+	Returned bool `json:"returned"`
+	// Uncompiled is set if trainspec has had the script's compiled functions run without the compiler.
+	Uncompiled bool `json:"uncompiled"`
 	// Calls counts the outermost modules that were seen to be called, the first of them at CalledAt.
 	Calls    int             `json:"calls"`
 	CalledAt *job.SourceLine `json:"called_at"`
@@ -30,7 +34,9 @@ type Pass struct {
 	Reached []int `json:"reached"`
 
 	// Rows has a digest of each row that the model was called with.
-	Rows        []int64        `json:"rows" by:"calls"`
+	Rows []int64 `json:"rows" by:"calls"`
+	// HasOneBatch is set if each call so far took the very same tensor, and the script has no DataLoader.
+	HasOneBatch bool           `json:"has_one_batch" by:"calls"`
 	Tokens      []*Tokens      `json:"tokens" by:"tokens"`
 	SwitchedOff []SwitchedOff  `json:"switched_off" by:"modes"`
 	Gradients   []Contribution `json:"gradients" by:"gradients"`
@@ -114,9 +120,11 @@ type SwitchedOff struct {
 	// Weight is one that gets a gradient, in the smallest module around this one that has any.
 	Weight int `json:"weight"`
 	// WithParent and WithModel say what else is in eval mode.
-	WithParent bool            `json:"with_parent"`
-	WithModel  bool            `json:"with_model"`
-	At         *job.SourceLine `json:"at"`
+	WithParent bool `json:"with_parent"`
+	WithModel  bool `json:"with_model"`
+	// JustSet is set if eval() was called on it, with no step and no evaluation since.
+	JustSet bool            `json:"just_set"`
+	At      *job.SourceLine `json:"at"`
 }
 
 // Clip is a call of one of PyTorch's functions that clip gradients.

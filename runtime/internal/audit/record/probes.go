@@ -2,13 +2,15 @@ package record
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // Leak is what changing some tokens of a row did at positions that should not see them.
 type Leak struct {
-	// Probe is OfFuture or OfNeighbours.
+	// Probe is OfFuture, OfNeighbours or OfOwnToken.
 	Probe Collector `json:"probe"`
 	IDs   []int     `json:"ids"`
 	// The tokens from Start to End were changed.
@@ -22,6 +24,10 @@ type Leak struct {
 	Moved []Movement `json:"moved"`
 	// ByGradient is set if the distances are the shares of a gradient that reached those tokens.
 	ByGradient bool `json:"by_gradient"`
+	// Direct is the distance while each summary of the whole row, such as a latent code, is held still. It is nil without one.
+	Direct *Number `json:"direct"`
+	// OutputsUsed counts those of the model's outputs that the loss reads.
+	OutputsUsed int `json:"outputs_used"`
 }
 
 func (l *Leak) addTo(p *Process) error {
@@ -66,6 +72,8 @@ type Trial struct {
 	Subject   string   `json:"subject"`
 	Claimed   Number   `json:"claimed"`
 	Estimates []Number `json:"estimates"`
+	// Asymmetry is how far the slopes on the two sides differ at the smallest size, if that was measured.
+	Asymmetry *Number `json:"asymmetry"`
 }
 
 // Influence says of each starved weight whether the loss depends on it.
@@ -87,4 +95,49 @@ type Starved struct {
 	// Called says whether its module ran, and Matters, if it is known, whether changing it changes what the loss reads.
 	Called  bool  `json:"called"`
 	Matters *bool `json:"matters"`
+}
+
+// CompiledGradients compares calls with torch.compile and without it.
+type CompiledGradients struct {
+	Calls []CompiledCall `json:"calls"`
+}
+
+func (c *CompiledGradients) addTo(p *Process) (err error) {
+	p.Compiled = c.Calls
+	for _, call := range c.Calls {
+		err = cmp.Or(err, p.lists(slices.Collect(maps.Keys(call.ByWeight))...))
+	}
+	return err
+}
+
+// CompiledCall has the relative distance of each weight's gradient, and the largest.
+type CompiledCall struct {
+	At       *job.SourceLine `json:"at"`
+	Distance Number          `json:"distance"`
+	// Noise is the largest distance of the uncompiled gradients from those in fp32, if that was measured.
+	Noise *Number `json:"noise"`
+	// Draws is set if the call draws random numbers, which a compiler may draw otherwise.
+	Draws    bool           `json:"draws"`
+	ByWeight map[int]Number `json:"by_weight"`
+}
+
+// RateTrials are steps that optimisers took on a copy of one weight.
+type RateTrials struct {
+	Trials []RateTrial `json:"trials"`
+}
+
+func (r *RateTrials) addTo(p *Process) (err error) {
+	p.RateTrials = r.Trials
+	for _, trial := range r.Trials {
+		err = cmp.Or(err, p.lists(trial.Weight))
+	}
+	return err
+}
+
+// RateTrial has the size of a step, of the same step again, and of one at twice the learning rate.
+type RateTrial struct {
+	Weight  int    `json:"weight"`
+	Size    Number `json:"size"`
+	Again   Number `json:"again"`
+	Doubled Number `json:"doubled"`
 }

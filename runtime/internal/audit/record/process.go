@@ -30,6 +30,8 @@ type Process struct {
 	Leaks          map[Collector]*Leak
 	GradientChecks *GradientChecks
 	Influence      *Influence
+	Compiled       []CompiledCall
+	RateTrials     []RateTrial
 	Replay         *Replay
 	// Gaps says why a collector has no answer, or has stopped.
 	Gaps map[Collector]string
@@ -45,6 +47,7 @@ type Process struct {
 	Crash *Crash
 	// Failure is the traceback of an error in the observer itself.
 	Failure string
+	Refusal string
 }
 
 func newProcess() *Process {
@@ -70,6 +73,8 @@ func (p *Process) add(record any) error {
 		p.Crash = r
 	case *Failure:
 		p.Failure = r.Traceback
+	case *Refusal:
+		p.Refusal = r.Reason
 	default:
 		return record.(interface{ addTo(*Process) error }).addTo(p)
 	}

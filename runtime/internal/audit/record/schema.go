@@ -35,6 +35,9 @@ const (
 const (
 	OfFuture            Collector = "future"
 	OfNeighbours        Collector = "neighbours"
+	OfOwnToken          Collector = "own_token"
+	OfCompiler          Collector = "compiler"
+	OfRates             Collector = "rates"
 	OfFiniteDifferences Collector = "finite_differences"
 	OfInfluence         Collector = "influence"
 	OfReplay            Collector = "replay"
@@ -47,6 +50,7 @@ type line struct {
 	Gap        *Gap        `json:"gap"`
 	Crash      *Crash      `json:"crash"`
 	Failure    *Failure    `json:"failure"`
+	Refusal    *Refusal    `json:"refusal"`
 	Catalog    *Catalog    `json:"catalog"`
 	Vocabulary *Vocabulary `json:"vocabulary"`
 	Pieces     *Pieces     `json:"pieces"`
@@ -58,11 +62,13 @@ type line struct {
 	Save   *Save   `json:"save"`
 	Load   *Load   `json:"load"`
 
-	LateTokens     *LateTokens     `json:"late_tokens"`
-	Leak           *Leak           `json:"leak"`
-	GradientChecks *GradientChecks `json:"gradient_checks"`
-	Influence      *Influence      `json:"influence"`
-	Replay         *Replay         `json:"replay"`
+	LateTokens        *LateTokens        `json:"late_tokens"`
+	Leak              *Leak              `json:"leak"`
+	GradientChecks    *GradientChecks    `json:"gradient_checks"`
+	Influence         *Influence         `json:"influence"`
+	CompiledGradients *CompiledGradients `json:"compiled_gradients"`
+	RateTrials        *RateTrials        `json:"rate_trials"`
+	Replay            *Replay            `json:"replay"`
 
 	Upload  *Upload  `json:"upload"`
 	Offline *Offline `json:"offline"`
@@ -119,6 +125,11 @@ type Crash struct {
 // Failure is an error in a part of the observer that the audit cannot do without.
 type Failure struct {
 	Traceback string `json:"traceback"`
+}
+
+// Refusal says why a script cannot be watched.
+type Refusal struct {
+	Reason string `json:"reason"`
 }
 
 // Upload was held back.

@@ -29,11 +29,13 @@ var areas = []Area{Data, Model, Loss, Gradient, Optimizer, Distributed, Checkpoi
 type Rule struct {
 	Name string
 	Area Area
+	// AppliesTo lists what a script must have for the rule to be about it.
+	AppliesTo []facts.Need
 	// Requires lists the evidence without which the rule is not checked.
 	Requires []facts.Need
 	Check    func(*facts.Run) Verdict
-	// JudgesNonfinite has it checked even if no step has finite numbers.
-	JudgesNonfinite bool
+	// JudgesAnyRun has it checked even if no step changes the weights with finite numbers.
+	JudgesAnyRun bool
 }
 
 var registered []Rule
@@ -61,7 +63,10 @@ func (r Rule) Apply(run *facts.Run) (v Verdict) {
 			v = Unchecked("the rule failed, which is trainspec's own bug: %v", cause)
 		}
 	}()
-	if reason := facts.FiniteStep(run); reason != "" && !r.JudgesNonfinite {
+	if reason := facts.AllOf(r.AppliesTo...)(run); reason != "" {
+		return DoesNotApply("%s", reason)
+	}
+	if reason := facts.FiniteStep(run); reason != "" && !r.JudgesAnyRun {
 		return Unchecked("%s", reason)
 	}
 	if reason := facts.AllOf(r.Requires...)(run); reason != "" {
@@ -87,7 +92,7 @@ func Judge(rules []Rule, run *facts.Run) *job.Audit {
 		if v.Holds() {
 			audit.Held = append(audit.Held, r.Name)
 		} else if v.Findings == nil {
-			audit.Unchecked = append(audit.Unchecked, job.Unchecked{Rule: r.Name, Reason: v.Reason})
+			audit.Unchecked = append(audit.Unchecked, job.Unchecked{Rule: r.Name, Reason: v.Reason, DoesNotApply: v.doesNotApply})
 		}
 	}
 	return audit
@@ -95,7 +100,7 @@ func Judge(rules []Rule, run *facts.Run) *job.Audit {
 
 // giveWay withdraws a warning whose cause another rule has found. An error stays as a note, since that rule may be allowed.
 func giveWay(v Verdict, others map[string]Verdict) (rest Verdict) {
-	rest.Reason = v.Reason
+	rest.Reason, rest.doesNotApply = v.Reason, v.doesNotApply
 	for _, f := range v.Findings {
 		cause := slices.IndexFunc(f.explainedBy, func(name string) bool { return others[name].gravity() >= gravities[f.Severity] })
 		if cause >= 0 && f.Severity != job.Error {

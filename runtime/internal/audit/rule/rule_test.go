@@ -42,6 +42,7 @@ func TestJudge(t *testing.T) {
 		gives("egg", finding(job.Warning, "", 1).ExplainedBy("hen")),
 		gives("graver", finding(job.Error, "", 1).ExplainedBy("egg")),
 		gives("blind", Held, func(*facts.Run) string { return "no evidence" }),
+		{Name: "other", AppliesTo: []facts.Need{func(*facts.Run) string { return "no ranks" }}},
 		{Name: "broken", Check: func(*facts.Run) Verdict { panic("oops") }},
 		gives("fine", Held),
 	}, &facts.Run{Finite: make([]*facts.Step, 1)})
@@ -49,8 +50,8 @@ func TestJudge(t *testing.T) {
 	for _, f := range found.Findings {
 		got += fmt.Sprint(" ", f.Rule, ":", f.Severity)
 	}
-	const want = "[fine] [{hint cause reports the likely cause} {hen egg reports the likely cause} {blind no evidence} " +
-		"{broken the rule failed, which is trainspec's own bug: oops}] cause:error echo:note egg:warning graver:error"
+	const want = "[fine] [{hint cause reports the likely cause false} {hen egg reports the likely cause false} {blind no evidence false} {other no ranks true} " +
+		"{broken the rule failed, which is trainspec's own bug: oops false}] cause:error echo:note egg:warning graver:error"
 	if got != want {
 		t.Error(got)
 	}

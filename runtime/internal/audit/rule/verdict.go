@@ -12,8 +12,9 @@ import (
 
 // Verdict has findings of one severity, or else the reason why there was no evidence, or neither if the rule held.
 type Verdict struct {
-	Findings []Finding
-	Reason   string
+	Findings     []Finding
+	Reason       string
+	doesNotApply bool
 }
 
 // Finding can give way to another rule's.
@@ -28,6 +29,11 @@ var Held = Verdict{}
 // Unchecked says why a rule has no evidence.
 func Unchecked(reason string, args ...any) Verdict {
 	return Verdict{Reason: fmt.Sprintf(reason, args...)}
+}
+
+// DoesNotApply says that the script has nothing that a rule is about. It is for a whole run, and not for Join.
+func DoesNotApply(reason string, args ...any) Verdict {
+	return Verdict{Reason: fmt.Sprintf(reason, args...), doesNotApply: true}
 }
 
 // Found is a verdict of one finding. Its methods add what that is about.

@@ -187,10 +187,12 @@ func (w *Watch) firstCrash() string {
 
 func (w *Watch) logPath() string { return filepath.Join(w.Job.OutputDir, job.LogName) }
 
-// OurFailure is an error in a part of the observer that an audit cannot do without.
+// OurFailure is an error in a part of the observer that an audit cannot do without, or its refusal of the script.
 func (w *Watch) OurFailure() error {
 	for _, p := range w.Processes {
-		if p.Failure != "" {
+		if p.Refusal != "" {
+			return errors.New("the script cannot be watched: " + p.Refusal)
+		} else if p.Failure != "" {
 			return fmt.Errorf("trainspec's own hooks failed, under PyTorch %s. That is a bug in trainspec, and says nothing of the script; please report it.\n%s", cmp.Or(p.Torch, "of an unknown version"), p.Failure)
 		}
 	}
@@ -213,7 +215,7 @@ func (w *Watch) Facts() (*facts.Run, error) {
 	case !has(func(p *record.Process) bool { return p.ImportedTorch }):
 		return nil, errors.New("the script never imported torch")
 	case has(func(p *record.Process) bool { return len(p.Passes) > 0 }):
-		return nil, errors.New("the script made backward passes, but never stepped an optimiser of torch.optim")
+		return nil, errors.New("the script made backward passes that reach no weight, and never stepped an optimiser")
 	}
 	return nil, errors.New("the script never stepped an optimiser")
 }

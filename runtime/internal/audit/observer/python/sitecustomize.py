@@ -5,8 +5,6 @@ import importlib.util
 import os
 import sys
 
-from trainspec_observer import startup
-
 
 def run_shadowed_sitecustomize() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
@@ -17,5 +15,9 @@ def run_shadowed_sitecustomize() -> None:
         spec.loader.exec_module(sys.modules["sitecustomize"])
 
 
-startup.begin()
+# An older Python is left alone, since it may be only a launcher's. trainspec says so if it trains.
+if sys.version_info >= (3, 9):  # noqa: UP036
+    from trainspec_observer import startup
+
+    startup.begin()
 run_shadowed_sitecustomize()

@@ -93,7 +93,7 @@ func differsFromDataset(r *facts.Run) rule.Verdict {
 	case d.Unreadable != nil:
 		return rule.Found(job.Error, nil, "The dataset cannot be read", "%v", d.Unreadable)
 	case d.Index == nil && d.Unchecked == "":
-		return rule.Unchecked("no dataset is given")
+		return rule.DoesNotApply("no dataset is given")
 	case reason != "":
 		return rule.Unchecked("%s", reason)
 	case d.Index == nil:

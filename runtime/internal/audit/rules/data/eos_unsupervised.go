@@ -41,7 +41,7 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "eos_unsupervised", Area: rule.Data, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: eosUnsupervised})
+	rule.Register(rule.Rule{Name: "eos_unsupervised", Area: rule.Data, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: eosUnsupervised})
 }
 
 func eosUnsupervised(r *facts.Run) rule.Verdict {
@@ -65,7 +65,7 @@ func eosUnsupervised(r *facts.Run) rule.Verdict {
 		}
 	}
 	if example == nil {
-		return rule.Unchecked("no supervised text is followed by the end token")
+		return rule.DoesNotApply("no supervised text is followed by the end token")
 	}
 	fix := "Give it a label."
 	if t.Pad == nil || t.IsEnd(*t.Pad) {

@@ -40,7 +40,7 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "padding_supervised", Area: rule.Data, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised})
+	rule.Register(rule.Rule{Name: "padding_supervised", Area: rule.Data, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised})
 }
 
 func paddingSupervised(r *facts.Run) rule.Verdict {
@@ -61,7 +61,7 @@ func paddingSupervised(r *facts.Run) rule.Verdict {
 	}
 	if example == nil {
 		if !slices.ContainsFunc(rows, func(each *facts.Row) bool { return slices.Contains(each.Padding, true) }) {
-			return rule.Unchecked("no row is padded")
+			return rule.DoesNotApply("no row is padded")
 		}
 		return rule.Held
 	}

@@ -38,12 +38,14 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_target", Area: rule.Data, Requires: []facts.Need{facts.Targets}, Check: wrongTarget})
+	rule.Register(rule.Rule{Name: "wrong_target", Area: rule.Data, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.Targets}, Check: wrongTarget})
 }
 
 func wrongTarget(r *facts.Run) rule.Verdict {
 	t := r.Text()
-	if t.Ahead == 1 {
+	own, measured := r.JudgeLeak(record.OfOwnToken)
+	// A model that cannot see a position's own token shifts its input inside.
+	if t.Ahead == 1 || t.Ahead == 0 && own == facts.NoLeak {
 		return rule.Held
 	}
 	example, position := firstWrongTarget(t)
@@ -55,9 +57,14 @@ func wrongTarget(r *facts.Run) rule.Verdict {
 	if t.Ahead == 0 {
 		summary = "Each position is trained on its own token"
 		fix = "The model learns to copy its input. Shift the labels: compare logits[:, :-1] with ids[:, 1:]."
-		// An autoencoder reads both ways, and is rightly trained on its input.
-		if leak, _ := r.JudgeLeak(record.OfFuture); leak != facts.NoLeak {
-			severity = job.Warning
+		switch future, _ := r.JudgeLeak(record.OfFuture); {
+		case future != facts.NoLeak:
+			severity, fix = job.Warning, "The model can copy its input. To predict the next token, shift the labels and mask attention to later positions. "+
+				"To train a masked language model, hide some of the input's tokens."
+		case t.Share < facts.NearlyAll:
+			severity, fix = job.Note, "That is right for a model that corrects its input. To predict the next token, shift the labels."
+		case own == facts.LeakUnknown:
+			severity, fix = job.Warning, fix+"\nIt is right if the model shifts its input inside, which could not be tried: "+measured+"."
 		}
 	}
 	return rule.Found(severity, example.Batch.Pass.CalledAt, summary,

@@ -55,13 +55,13 @@ func differentGradients(s *facts.Step) []facts.Replica {
 }
 
 func init() {
-	rule.Register(rule.Rule{Name: "ranks_diverge", Area: rule.Distributed, Requires: []facts.Need{facts.SeveralRanks, facts.FollowedGradients}, Check: ranksDiverge})
+	rule.Register(rule.Rule{Name: "ranks_diverge", Area: rule.Distributed, AppliesTo: []facts.Need{facts.SeveralRanks}, Requires: []facts.Need{facts.FollowedGradients}, Check: ranksDiverge})
 }
 
 func ranksDiverge(r *facts.Run) rule.Verdict {
 	first := r.Finite[0]
 	if facts.Replicas(first) == nil {
-		return rule.Unchecked("each rank holds other weights, or other shards of them")
+		return rule.DoesNotApply("each rank holds other weights, or other shards of them")
 	}
 	if atStart := facts.DifferentAtStart(first); len(atStart) > 0 {
 		// Ranks that share neither weights nor gradients may hold different parts of one model.

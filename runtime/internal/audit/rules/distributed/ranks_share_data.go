@@ -41,7 +41,7 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "ranks_share_data", Area: rule.Distributed, Requires: []facts.Need{facts.OwnRows, facts.Recorded(record.OfCalls)}, Check: ranksShareData})
+	rule.Register(rule.Rule{Name: "ranks_share_data", Area: rule.Distributed, AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: ranksShareData})
 }
 
 func ranksShareData(r *facts.Run) rule.Verdict {

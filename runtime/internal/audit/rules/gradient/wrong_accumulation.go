@@ -38,6 +38,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -57,6 +58,8 @@ func wrongAccumulation(r *facts.Run) rule.Verdict {
 		}
 	}
 	switch lead := r.Finite[0].Lead(); {
+	case followed && len(facts.PrimarySteps(r.Finite)) < 2:
+		return rule.Join(worst, rule.Unchecked(facts.OneStep))
 	case followed:
 		return worst
 	case lead.ClosureCalls > 1:
@@ -69,13 +72,13 @@ func wrongAccumulation(r *facts.Run) rule.Verdict {
 
 // staleGradient finds the last step's gradient still in place when this one's first pass begins.
 func staleGradient(s *facts.Step) rule.Verdict {
-	if s.Previous == nil || s.Previous.Lead().Process != s.Lead().Process || s.Lead().Cleared() > 0 {
+	if s.Previous == nil || s.Previous.Lead().Process != s.Lead().Process || s.Lead().Cleared() > 0 || s.Lead().Passes[0].Returned && s.Gradient.Explained() {
 		return rule.Held
 	}
 	own, earlier := s.Lead(), s.Previous.Lead().Members()
 	var stale []int
 	for _, c := range own.Passes[0].Gradients {
-		if t := earlier[c.Weight]; t != nil && t.GradientNorm.Or(0) > 0 && numeric.IsFinite(t.GradientNorm.Or(0)) && numeric.Near(c.NormBefore.Or(0), t.GradientNorm.Or(0), 1e-4) {
+		if t := earlier[c.Weight]; t != nil && t.NormLeft.Or(0) > 0 && numeric.Near(c.NormBefore.Or(0), t.NormLeft.Or(0), 1e-4) && numeric.IsFinite(t.NormLeft.Or(0)) {
 			stale = append(stale, c.Weight)
 		}
 	}
@@ -94,7 +97,7 @@ func judgeAccumulation(r *facts.Run, s *facts.Step) rule.Verdict {
 	}
 	g, own := s.Gradient, s.Lead()
 	if g.Explained() && g.Multiple > 0 {
-		return rule.Held
+		return droppedGradients(s)
 	}
 	passes := len(own.Passes)
 	switch rescaled := slices.IndexFunc(own.Carried(), func(share float64) bool { return !numeric.Near(share, 1, 1e-4) }); {
@@ -147,4 +150,14 @@ func worstFitted(s *facts.Step) (worst int) {
 		}
 	}
 	return worst
+}
+
+func droppedGradients(s *facts.Step) rule.Verdict {
+	own, members := s.Lead(), s.Lead().Members()
+	dropped := lists.Filter(s.LastPass().Reached, func(weight int) bool { return members[weight] != nil && members[weight].Gradient == nil })
+	if dropped == nil {
+		return rule.Held
+	}
+	return rule.Found(job.Note, own.At, "Some gradients are dropped before the step",
+		"At step %d, the gradient of %s is set to None. That holds a layer still for a while, as DINO does.", s.Number, facts.WeightNames(own.Process, dropped)).OfTensors(own.Process, dropped...)
 }

@@ -52,6 +52,8 @@ type trialOutcome int
 const (
 	inconclusive trialOutcome = iota
 	agrees
+	// flat is for outputs that do not change, as after rounding, where a straight-through estimator gives a slope.
+	flat
 	disagrees
 )
 
@@ -64,10 +66,16 @@ func judgeTrial(t record.Trial) (outcome trialOutcome, estimate float64) {
 		}
 		estimates = append(estimates, float64(e))
 	}
-	if estimate = numeric.Median(estimates); len(estimates) >= 3 && slices.Max(estimates)-slices.Min(estimates) < math.Abs(estimate-float64(t.Claimed))/4 {
-		return disagrees, estimate
+	estimate = numeric.Median(estimates)
+	gap := math.Abs(estimate - float64(t.Claimed))
+	switch {
+	// At a kink, such as ReLU's at 0, the slopes on the two sides differ, and backward may give either.
+	case len(estimates) < 3 || !(slices.Max(estimates)-slices.Min(estimates) < gap/4) || math.Abs(t.Asymmetry.Or(0)) > gap/2:
+		return inconclusive, estimate
+	case t.Asymmetry != nil && math.Abs(estimate) < 0.01*math.Abs(float64(t.Claimed)):
+		return flat, estimate
 	}
-	return inconclusive, estimate
+	return disagrees, estimate
 }
 
 func init() {
@@ -80,7 +88,7 @@ func wrongGradient(r *facts.Run) rule.Verdict {
 	}
 	checks := r.Lead.GradientChecks.Checks
 	standIn := slices.IndexFunc(checks, func(c record.GradientCheck) bool { return c.StandsIn })
-	worst := rule.Held
+	worst := compiledGradients(r)
 	for _, check := range checks {
 		switch v := judgeGradientCheck(check); {
 		case check.StandsIn:
@@ -126,8 +134,11 @@ func judgeGradientCheck(check record.GradientCheck) rule.Verdict {
 				"Mend the backward, and test it with torch.autograd.gradcheck.", check.Name, words.Listed(wrong)).Of(job.Subjects{Modules: []string{check.Name}, Tensors: subjects})
 	}
 	for _, subject := range words.SortedKeys(outcomes) {
-		if outcomes[subject] == inconclusive {
+		switch outcomes[subject] {
+		case inconclusive:
 			return rule.Unchecked("%s: finite differences are too noisy for %s", check.Name, subject)
+		case flat:
+			return rule.Unchecked("%s: the gradient of %s passes through a rounding, as a straight-through estimator's does", check.Name, subject)
 		}
 	}
 	return rule.Held

@@ -15,20 +15,42 @@ import (
 func clippedBeforeUnscaling(r *facts.Run) rule.Verdict {
 	for _, s := range r.Finite {
 		g := s.Gradient
-		if g.Clip == nil || !g.Explained() || g.Clip.ByValue || s.LastPass().LossScale.Or(1) < 16 {
+		if g.Clip == nil || len(s.Lead().Passes) == 0 || !g.Explained() && !g.Clip.ByValue || s.LastPass().LossScale.Or(1) < 16 {
 			continue
 		}
 		var seen float64
 		for _, norm := range g.Clip.Norms {
 			seen = math.Hypot(seen, float64(norm.Before))
 		}
-		if scale := s.LastPass().LossScale.Or(1); seen > g.Norm()*scale/8 && g.ClippedNorm < 0.99*g.Norm() {
+		scale, norm, limit := s.LastPass().LossScale.Or(1), g.Norm(), g.ClippedNorm
+		if g.Clip.ByValue {
+			norm, limit = unclippedNorm(s), largestElement(g.Values)
+		}
+		// A round limit shows that the script has multiplied it by the loss scale.
+		if seen > norm*scale/8 && g.ClippedNorm < 0.99*norm && !numeric.IsRound(limit) {
 			return rule.Found(job.Error, g.Clip.At, "Gradients are clipped before they are unscaled",
 				"At step %d, clipping sees a norm of %.4g, which includes fp16's loss scale of %g. The optimiser gets a norm of %.3g, where the true one is %.3g.\n"+
-					"Call scaler.unscale_(optimizer) before clipping.", s.Number, seen, scale, g.ClippedNorm, g.Norm()).During(s)
+					"Call scaler.unscale_(optimizer) before clipping.", s.Number, seen, scale, g.ClippedNorm, norm).During(s)
 		}
 	}
 	return rule.Held
+}
+
+// unclippedNorm is that which the last pass left, without the loss scale.
+func unclippedNorm(s *facts.Step) (norm float64) {
+	for _, c := range s.LastPass().Gradients {
+		norm = math.Hypot(norm, c.NormAfter.Or(0)/s.LastPass().LossScale.Or(1))
+	}
+	return norm
+}
+
+func largestElement(v numeric.Vector) (largest float64) {
+	for _, sample := range v {
+		for _, x := range sample {
+			largest = max(largest, math.Abs(x))
+		}
+	}
+	return largest
 }
 
 func clippedPerRank(r *facts.Run) rule.Verdict {

@@ -168,6 +168,11 @@ func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict
 		}
 		return rule.Found(rule.ErrorIf(isCertain), at, "The loss is "+cause, "%s\nAdam hides that from the loss, but it changes the gradient's norm and its clipping. %s", what, fix)
 	}
+	for _, each := range shares(r.Text(), s.Ranks) {
+		if _, _, differ := facts.HasOwnWeights(tolerance, each.rows...); differ {
+			return rule.Unchecked("tokens have weights of their own, which need not add up to 1")
+		}
+	}
 	if slices.ContainsFunc(all, func(other totalWeight) bool {
 		return other.step.Primary == s.Primary && !numeric.Near(other.value, total.value, smoothingSpread)
 	}) {

@@ -41,7 +41,7 @@ import (
 const mostSkippedSteps = 17
 
 func init() {
-	rule.Register(rule.Rule{Name: "nonfinite", Area: rule.Loss, Check: nonfinite, JudgesNonfinite: true})
+	rule.Register(rule.Rule{Name: "nonfinite", Area: rule.Loss, Check: nonfinite, JudgesAnyRun: true})
 }
 
 func nonfinite(r *facts.Run) rule.Verdict {
@@ -49,6 +49,9 @@ func nonfinite(r *facts.Run) rule.Verdict {
 		if v := facts.FirstNonfinite(s); v != nil {
 			return rule.Found(job.Error, v.At, "A number is not finite", "%s.\n%s", v.What, v.Cause).During(s, v.Rank).OfTensors(s.Ranks[v.Rank].Process, v.Weights...)
 		}
+	}
+	if r.UpdatesNothing {
+		return rule.Unchecked("%s", facts.FiniteStep(r))
 	}
 	if last := r.Steps[len(r.Steps)-1]; len(r.Finite) == 0 {
 		if last.Number < mostSkippedSteps {

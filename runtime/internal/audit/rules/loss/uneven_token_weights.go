@@ -46,7 +46,7 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "uneven_token_weights", Area: rule.Loss, Requires: []facts.Need{facts.TokenWeights}, Check: unevenTokenWeights})
+	rule.Register(rule.Rule{Name: "uneven_token_weights", Area: rule.Loss, AppliesTo: []facts.Need{facts.CrossEntropy}, Requires: []facts.Need{facts.TokenWeights}, Check: unevenTokenWeights})
 }
 
 func unevenTokenWeights(r *facts.Run) rule.Verdict {
@@ -150,9 +150,7 @@ func unevenWithin(r *facts.Run, whole share) rule.Verdict {
 				"If that is not meant, sum the tokens' losses and divide by the supervised tokens of the whole step.",
 			b.Step.When(b.Rank), heavy.tokens, heavy.weight/light.weight, light.tokens).During(b.Step, b.Rank)
 	}
-	weights := facts.MeasuredWeights(whole.rows...)
-	slices.Sort(weights)
-	if low, high := weights[len(weights)/20], weights[len(weights)-1-len(weights)/20]; !numeric.Near(high, low, 0.1+5*tolerance) {
+	if low, high, differ := facts.HasOwnWeights(tolerance, whole.rows...); differ {
 		return rule.Found(job.Note, b.Pass.At, "Tokens have weights of their own",
 			"At %s, they run from %.3g to %.3g within a micro-batch, as they do under class weights, a focal loss or rewards.", b.Step.When(b.Rank), low, high).During(b.Step, b.Rank)
 	}

@@ -52,10 +52,15 @@ func init() {
 
 func evalMode(r *facts.Run) rule.Verdict {
 	worst, sawCalls := rule.Held, false
+	// A policy's probabilities must be those that it sampled with, and no one calls eval() before every step by accident.
+	isMeant := r.LearnsFromSamples() || !slices.ContainsFunc(r.Finite, func(s *facts.Step) bool {
+		modules := alwaysSwitchedOff(s.Lead())
+		return s.Primary && (modules == nil || slices.ContainsFunc(modules, func(off record.SwitchedOff) bool { return !off.JustSet }))
+	})
 	for _, s := range r.Finite {
 		for rank, own := range s.Ranks {
 			sawCalls = sawCalls || slices.ContainsFunc(own.Passes, func(pass *record.Pass) bool { return pass.Calls > 0 })
-			worst = rule.Join(worst, describeSwitchedOff(s, rank, alwaysSwitchedOff(own)))
+			worst = rule.Join(worst, describeSwitchedOff(s, rank, alwaysSwitchedOff(own), isMeant))
 		}
 	}
 	if !sawCalls {
@@ -82,7 +87,7 @@ func alwaysSwitchedOff(own *facts.RankStep) (modules []record.SwitchedOff) {
 	return modules
 }
 
-func describeSwitchedOff(s *facts.Step, rank int, modules []record.SwitchedOff) rule.Verdict {
+func describeSwitchedOff(s *facts.Step, rank int, modules []record.SwitchedOff, isMeant bool) rule.Verdict {
 	if len(modules) == 0 {
 		return rule.Held
 	}
@@ -93,7 +98,11 @@ func describeSwitchedOff(s *facts.Step, rank int, modules []record.SwitchedOff) 
 		names, effects = append(names, off.Module), append(effects, off.Effect)
 		isCertain = isCertain || off.WithModel || off.WithParent && off.Effect == "dropout"
 	}
-	return rule.Found(rule.ErrorIf(isCertain), modules[0].At, "A module is trained in eval mode",
+	severity := rule.ErrorIf(isCertain)
+	if isMeant || !isCertain && !slices.Contains(effects, "dropout") {
+		severity = job.Note
+	}
+	return rule.Found(severity, modules[0].At, "A module is trained in eval mode",
 		"At %s, that switches off %s in %s.\nCall model.train() before training, and again after each evaluation. from_pretrained returns a model in eval mode.",
 		s.When(rank), english.WordSeries(lists.SortedSet(effects), "and"), words.Listed(names)).During(s, rank).Of(job.Subjects{Modules: names})
 }

@@ -40,13 +40,13 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "packs_attend", Area: rule.Model, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: packsAttend})
+	rule.Register(rule.Rule{Name: "packs_attend", Area: rule.Model, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: packsAttend})
 }
 
 func packsAttend(r *facts.Run) rule.Verdict {
 	leak := r.Lead.Leaks[record.OfNeighbours]
 	if leak == nil && r.Text().FirstPack() == nil {
-		return rule.Unchecked(facts.NoPacks)
+		return rule.DoesNotApply(facts.NoPacks)
 	} else if leak == nil {
 		return rule.Unchecked("%s", cmp.Or(r.Lead.Gaps[record.OfNeighbours], "no pack on rank 0 could be probed"))
 	}
@@ -60,7 +60,7 @@ func packsAttend(r *facts.Run) rule.Verdict {
 	case outcome == facts.NoLeak:
 		return positionsRunOn(r)
 	case leak.MarkedBy == "" && r.Text().UserTurn != "":
-		return rule.Unchecked("%s, as far as its arguments show", facts.NoPacks)
+		return rule.DoesNotApply("%s, as far as its arguments show", facts.NoPacks)
 	case leak.MarkedBy == "":
 		return rule.Found(job.Note, r.LeakLine(leak), "Text attends across end tokens",
 			"%s\nThat is usual in pretraining. If the rows are packs of separate samples, mask attention between them.", r.DescribeProbe(record.OfNeighbours, measured)).Of(facts.WhereItShows(leak))

@@ -34,15 +34,16 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
+	"github.com/trainspec/trainspec/runtime/job"
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "sees_future", Area: rule.Model, Requires: []facts.Need{facts.Targets}, Check: seesFuture})
+	rule.Register(rule.Rule{Name: "sees_future", Area: rule.Model, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.Targets}, Check: seesFuture})
 }
 
 func seesFuture(r *facts.Run) rule.Verdict {
 	// Only a model that is trained on its own input may read both ways.
-	if r.Text().Ahead == 0 {
+	if own, _ := r.JudgeLeak(record.OfOwnToken); r.Text().Ahead == 0 && own != facts.NoLeak {
 		return rule.Unchecked("%s", facts.NextTokens(r))
 	}
 	leak := r.Lead.Leaks[record.OfFuture]
@@ -52,9 +53,23 @@ func seesFuture(r *facts.Run) rule.Verdict {
 	case facts.NoLeak:
 		return rule.Held
 	default:
+		if facts.IsOnlyThroughSummary(leak) {
+			return throughSummary(r, leak, measured)
+		}
 		return rule.Found(rule.ErrorIf(outcome == facts.Leaks), r.LeakLine(leak), "The model sees later tokens",
 			"%s\n%s\nThe loss falls because the model reads its answers, which it cannot do when it generates. "+
 				"Mask attention to later positions, as with is_causal=True, and look for anything else that mixes positions.",
 			r.DescribeProbe(record.OfFuture, measured), "The row: "+r.Text().Excerpt(leak.IDs, min(leak.Start, len(leak.IDs)-1))).Of(facts.WhereItShows(leak))
 	}
+}
+
+// throughSummary takes a second term in the loss for a sign that the summary is a VAE's latent code.
+func throughSummary(r *facts.Run, leak *record.Leak, measured string) rule.Verdict {
+	severity := job.Warning
+	if leak.OutputsUsed > 1 || r.Text().Batches[0].ShareOfLoss.Or(1) < 0.999 && !r.IsHalf() {
+		severity = job.Note
+	}
+	return rule.Found(severity, r.LeakLine(leak), "The model sees later tokens through a summary of the row",
+		"%s\nThat is right for a VAE, whose latent code holds the whole row. Otherwise look for a pooling over all positions.",
+		r.DescribeProbe(record.OfFuture, measured)).Of(facts.WhereItShows(leak))
 }

@@ -58,6 +58,7 @@ func decayedGains(r *facts.Run) rule.Verdict {
 	worst := rule.Held
 	for _, s := range r.Finite {
 		own := s.Lead()
+		worst = rule.Join(worst, decayedTokens(own))
 		var decayed, spared []int
 		var decay float64
 		for _, t := range own.Tensors {
@@ -83,4 +84,25 @@ func decayedGains(r *facts.Run) rule.Verdict {
 			"A decay of %g acts on %s. %s\nTo spare them, give the tensors with fewer than 2 dimensions a group with weight_decay=0.", decay, facts.WeightNames(own.Process, decayed), why).OfTensors(own.Process, decayed...))
 	}
 	return worst
+}
+
+var learnedToken = regexp.MustCompile(`(?i)tokens?$`)
+
+// decayedTokens finds a learned token, such as a ViT's registers, that is decayed while one beside it is spared.
+func decayedTokens(own *facts.RankStep) rule.Verdict {
+	var decayed, spared []int
+	for _, t := range own.Tensors {
+		switch w := own.Process.Weights[t.Weight]; {
+		case !learnedToken.MatchString(w.Name) || len(w.Shape) < 2:
+		case own.Groups[t.Group]["weight_decay"] > 0:
+			decayed = append(decayed, t.Weight)
+		default:
+			spared = append(spared, t.Weight)
+		}
+	}
+	if decayed == nil || spared == nil {
+		return rule.Held
+	}
+	return rule.Found(job.Warning, own.At, "A learned token gets weight decay", "Decay acts on %s, although the script spares %s. Its filter may have missed that.",
+		facts.WeightNames(own.Process, decayed), facts.WeightNames(own.Process, spared)).OfTensors(own.Process, decayed...)
 }

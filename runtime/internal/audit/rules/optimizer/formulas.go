@@ -1,49 +1,11 @@
 package optimizer
 
 import (
+	"cmp"
 	"math"
 
-	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
-	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
-
-// element is one sampled element of a weight, as an update finds and leaves it.
-type element struct {
-	tensor   *record.UpdatedTensor
-	index    int
-	settings map[string]record.Number
-	// gradientScale is fp16's, where the optimiser divides by it.
-	gradientScale float64
-	// moment is told each moment's right value and the size of its terms. It returns what the optimiser stored,
-	// so that rounding there does not count against the weight.
-	moment func(name string, want, size float64) float64
-}
-
-func (e element) setting(name string) float64 { return float64(e.settings[name]) }
-
-func (e element) weight() float64 { return float64(e.tensor.Before.Values[e.index]) }
-
-func (e element) earlier(moment string) float64 {
-	if values := e.tensor.Before.Moments[moment]; values != nil {
-		return float64(values[e.index])
-	}
-	return 0
-}
-
-// gradient includes decay as an L2 penalty, and also gives the size of its terms.
-func (e element) gradient(decay float64) (g, size float64) {
-	g = float64(e.tensor.Gradient[e.index]) / e.gradientScale
-	if e.setting("maximize") != 0 {
-		g = -g
-	}
-	return g + decay*e.weight(), math.Abs(g) + math.Abs(decay*e.weight())
-}
-
-// average moves a moment towards x.
-func (e element) average(moment string, keep, x, size float64) float64 {
-	return e.moment(moment, keep*e.earlier(moment)+(1-keep)*x, math.Abs(e.earlier(moment))+(1-keep)*size)
-}
 
 // formula gives an element's change, and the size of the terms that it is made of.
 type formula func(element) (change, size float64)
@@ -52,6 +14,8 @@ type formula func(element) (change, size float64)
 func formulaOf(u *record.Update) formula {
 	return map[string]formula{
 		"Adam": adam{}.change, "AdamW": adam{decoupled: true}.change, "SGD": sgd, "RMSprop": rmsprop,
+		"Adadelta": adadelta, "Adagrad": adagrad, "Adamax": adamax, "ASGD": asgd, "NAdam": nadam, "RAdam": radam, "Rprop": rprop, "SparseAdam": sparseAdam,
+		"Muon": alongDirection, "Adafactor": alongDirection,
 	}[u.Family]
 }
 
@@ -66,6 +30,8 @@ func (a adam) change(e element) (change, size float64) {
 	if a.decoupled || e.setting("decoupled_weight_decay") != 0 {
 		if change, decay = -decay*e.weight(), 0; !a.undampedDecay {
 			change *= rate
+		} else if peak := e.setting("initial_lr"); peak > 0 {
+			change *= rate / peak
 		}
 	}
 	g, size := e.gradient(decay)
@@ -74,7 +40,7 @@ func (a adam) change(e element) (change, size float64) {
 		highest := max(e.earlier("max_exp_avg_sq"), square)
 		square = e.moment("max_exp_avg_sq", highest, highest)
 	}
-	if count := e.tensor.Before.Count.Or(0) + 1; !a.noBiasCorrection {
+	if count := e.count(); !a.noBiasCorrection {
 		mean, square = mean/(1-math.Pow(beta1, count)), square/(1-math.Pow(beta2, count))
 	}
 	step := rate * mean / (math.Sqrt(square) + e.setting("eps"))
@@ -113,71 +79,92 @@ func rmsprop(e element) (change, size float64) {
 	return -e.setting("lr") * step, e.setting("lr") * size
 }
 
-// recomputed is a tensor's update, worked out again in float64.
-type recomputed struct {
-	// changes holds the right change of each sampled element.
-	changes []float64
-	// wrong counts the elements that the optimiser left otherwise, and first says what was wrong with the first.
-	wrong int
-	first mismatch
-	// lacksState is set if the optimiser keeps its moments under other names.
-	lacksState bool
+func adadelta(e element) (change, size float64) {
+	g, size := e.gradient(e.setting("weight_decay"))
+	rho, eps := e.setting("rho"), e.setting("eps")
+	factor := math.Sqrt((e.earlier("acc_delta") + eps) / (e.average("square_avg", rho, g*g, size*size) + eps))
+	e.average("acc_delta", rho, math.Pow(factor*g, 2), math.Pow(factor*size, 2))
+	return -e.setting("lr") * factor * g, e.setting("lr") * factor * size
 }
 
-type mismatch struct {
-	what      string
-	got, want float64
+func adagrad(e element) (change, size float64) {
+	g, size := e.gradient(e.setting("weight_decay"))
+	before := e.earlierOr("sum", e.setting("initial_accumulator_value"))
+	factor := e.setting("lr") / (1 + (e.count()-1)*e.setting("lr_decay")) / (math.Sqrt(e.moment("sum", before+g*g, before+size*size)) + e.setting("eps"))
+	return -factor * g, factor * size
 }
 
-// isWrong spares a few elements, whose terms may cancel or underflow.
-func (r recomputed) isWrong() bool { return r.wrong*10 > len(r.changes) }
-
-func recompute(own *facts.RankStep, t *record.UpdatedTensor, f formula) (r recomputed) {
-	dtype, share := own.Process.Weights[t.Weight].DType, 1e-3
-	if numeric.IsHalf(dtype) {
-		share = 4e-2
-	}
-	for i := range t.Gradient {
-		var mismatches []mismatch
-		e := element{tensor: t, index: i, settings: own.Groups[t.Group], gradientScale: own.GradientScale.Or(1)}
-		e.moment = func(name string, want, size float64) float64 {
-			if t.After.Moments[name] == nil {
-				r.lacksState = true
-				return want
-			}
-			got := float64(t.After.Moments[name][i])
-			if !(math.Abs(got-want) <= share*size+2*numeric.ULP(want, dtype)) {
-				mismatches = append(mismatches, mismatch{name, got, want})
-			}
-			return got
-		}
-		change, size := f(e)
-		after := float64(t.After.Values[i])
-		if !(math.Abs(after-e.weight()-change) <= share*size+2*numeric.ULP(max(math.Abs(after), math.Abs(e.weight())), dtype)) {
-			mismatches = append(mismatches, mismatch{"change", after - e.weight(), change})
-		}
-		if r.changes = append(r.changes, change); mismatches != nil {
-			if r.wrong++; r.wrong == 1 {
-				r.first = mismatches[0]
-			}
-		}
-	}
-	return r
+func adamax(e element) (change, size float64) {
+	g, size := e.gradient(e.setting("weight_decay"))
+	highest := max(e.setting("beta2")*e.earlier("exp_inf"), math.Abs(g)+e.setting("eps"))
+	step := e.setting("lr") / (1 - math.Pow(e.setting("beta1"), e.count())) * e.average("exp_avg", e.setting("beta1"), g, size) / e.moment("exp_inf", highest, highest+size)
+	return -step, math.Abs(step)
 }
 
-// whyNoFormula says why an optimiser's updates cannot be worked out again, or is "".
-func whyNoFormula(own *facts.RankStep) string {
-	switch f := formulaOf(own.Update); {
-	case f == nil:
-		return "the update rule of " + own.Optimizer + " is not known"
-	case own.ClosureCalls > 1:
-		return own.Optimizer + " evaluates the model several times in a step"
-	default:
-		for _, t := range own.Tensors {
-			if recompute(own, t, f).lacksState {
-				return own.Optimizer + " keeps its state in its own way"
-			}
-		}
+func asgd(e element) (change, size float64) {
+	g, size := e.gradient(e.setting("weight_decay") + e.setting("lambd"))
+	rate := e.scalar("eta", e.setting("lr"))
+	return -rate * g, rate * size
+}
+
+// adamMoments gives the gradient and its two averages, and the change that decoupled decay makes.
+func adamMoments(e element) (g, mean, square, decayed float64) {
+	decay := e.setting("weight_decay")
+	if e.setting("decoupled_weight_decay") != 0 {
+		decayed, decay = -e.setting("lr")*decay*e.weight(), 0
 	}
-	return ""
+	g, size := e.gradient(decay)
+	return g, e.average("exp_avg", e.setting("beta1"), g, size), e.average("exp_avg_sq", e.setting("beta2"), g*g, size*size), decayed
+}
+
+func nadam(e element) (change, size float64) {
+	g, mean, square, decayed := adamMoments(e)
+	momentum := func(count float64) float64 {
+		return e.setting("beta1") * (1 - math.Pow(0.96, count*e.setting("momentum_decay"))/2)
+	}
+	now, next := momentum(e.count()), momentum(e.count()+1)
+	product := e.scalar("mu_product", 1) * now
+	factor := e.setting("lr") / (math.Sqrt(square/(1-math.Pow(e.setting("beta2"), e.count()))) + e.setting("eps"))
+	ofGradient, ofMean := factor*g*(1-now)/(1-product), factor*mean*next/(1-product*next)
+	return decayed - ofGradient - ofMean, math.Abs(decayed) + math.Abs(ofGradient) + math.Abs(ofMean)
+}
+
+func radam(e element) (change, size float64) {
+	_, mean, square, decayed := adamMoments(e)
+	step, kept := e.setting("lr")*mean/(1-math.Pow(e.setting("beta1"), e.count())), math.Pow(e.setting("beta2"), e.count())
+	limit := 2/(1-e.setting("beta2")) - 1
+	// The second moment counts only once it is an average of enough steps.
+	if length := limit - 2*e.count()*kept/(1-kept); length > 5 {
+		step *= math.Sqrt((length-4)*(length-2)*limit/((limit-4)*(limit-2)*length)*(1-kept)) / (math.Sqrt(square) + e.setting("eps"))
+	}
+	return decayed - step, math.Abs(decayed) + math.Abs(step)
+}
+
+func rprop(e element) (change, size float64) {
+	g, _ := e.gradient(0)
+	step, agreement := e.earlierOr("step_size", e.setting("lr")), float32(g)*float32(e.earlier("prev"))
+	if agreement > 0 {
+		step *= e.setting("eta2")
+	} else if agreement < 0 {
+		step, g = step*e.setting("eta1"), 0
+	}
+	step = e.moment("step_size", min(max(step, e.setting("step_size1")), e.setting("step_size2")), step)
+	return -float64(cmp.Compare(g, 0)) * step, step
+}
+
+// sparseAdam leaves the rows without a gradient as they are.
+func sparseAdam(e element) (change, size float64) {
+	if e.tensor.Gradient[e.index] == 0 {
+		return 0, 0
+	}
+	_, mean, square, _ := adamMoments(e)
+	step := e.setting("lr") * math.Sqrt(1-math.Pow(e.setting("beta2"), e.count())) / (1 - math.Pow(e.setting("beta1"), e.count())) * mean / (math.Sqrt(square) + e.setting("eps"))
+	return -step, math.Abs(step)
+}
+
+// alongDirection is for the formulas that the observer works out, since they need the whole tensor.
+func alongDirection(e element) (change, size float64) {
+	rate, direction := e.setting("lr"), e.tensor.Direction
+	decayed, step := rate*e.setting("weight_decay")*e.weight(), rate*float64(direction.Values[e.index])
+	return -decayed - step, math.Abs(decayed) + math.Abs(step) + 3*rate*float64(direction.Noise)/fp32Tolerance
 }

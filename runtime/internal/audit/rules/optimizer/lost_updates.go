@@ -31,6 +31,7 @@ Pure bf16 saves memory, and some accept the loss. An optimiser with Kahan summat
 package optimizer
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
@@ -53,17 +54,18 @@ func lostUpdates(r *facts.Run) rule.Verdict {
 	var example *facts.Step
 	for _, s := range r.Finite {
 		own := s.Lead()
-		if own.Process != r.Lead || s.Rate() == 0 {
+		if own.Process != r.Lead {
 			continue
 		}
 		if reason := whyNoFormula(own); reason != "" {
 			return rule.Unchecked("%s", reason)
 		}
-		if wrong, _ := wrongTensors(own, formulaOf(own.Update)); wrong != nil {
+		own, meant := asMeant(own)
+		if wrong, _ := wrongTensors(own, meant); wrong != nil {
 			return rule.Unchecked("the updates are not %s's", own.Family)
 		}
 		example = s
-		countLosses(own, byWeight)
+		countLosses(own, meant, byWeight)
 	}
 	var stuck []int
 	histories := r.Histories()
@@ -98,14 +100,17 @@ func lostUpdates(r *facts.Run) rule.Verdict {
 }
 
 // countLosses judges each update as it would be at the peak rate, since a warmup's first ones are rightly tiny.
-func countLosses(own *facts.RankStep, byWeight map[int]losses) {
+func countLosses(own *facts.RankStep, meant formula, byWeight map[int]losses) {
 	for _, t := range own.Tensors {
-		dtype, rate := own.Process.Weights[t.Weight].DType, float64(own.Groups[t.Group]["lr"])
-		for i, change := range recompute(own, t, formulaOf(own.Update)).changes {
+		dtype, atPeak := own.Process.Weights[t.Weight].DType, maps.Clone(own.Groups[t.Group])
+		atPeak["lr"] = record.Number(facts.PeakRate(own, t.Group))
+		for i, change := range recompute(own, t, func(e element) (float64, float64) {
+			e.settings = atPeak
+			return meant(e)
+		}).changes {
 			weight := float64(t.Before.Values[i])
-			change *= facts.PeakRate(own, t.Group) / rate
 			// What fp32 would lose too is no fault of the type: a bias before a norm has a gradient of pure rounding.
-			if rate == 0 || change == 0 || dtype == "float64" || numeric.IsHalf(dtype) && numeric.Stored(weight+change, "float32") == weight {
+			if change == 0 || dtype == "float64" || numeric.IsHalf(dtype) && numeric.Stored(weight+change, "float32") == weight {
 				continue
 			}
 			l := byWeight[t.Weight]

@@ -35,6 +35,7 @@ package optimizer
 import (
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -43,12 +44,71 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "not_in_optimizer", Area: rule.Optimizer, Requires: []facts.Need{facts.FollowedGradients, facts.BackwardPasses}, Check: notInOptimizer})
+	rule.Register(rule.Rule{Name: "not_in_optimizer", Area: rule.Optimizer, Requires: []facts.Need{facts.FollowedGradients, facts.BackwardPasses}, Check: notInOptimizer, JudgesAnyRun: true})
 }
 
 func notInOptimizer(r *facts.Run) rule.Verdict {
+	if r.UpdatesNothing {
+		return rule.Found(job.Error, r.Lead.Passes[0].At, "Backward passes update nothing",
+			"The script makes %s, and never changes a weight.\nCall optimizer.step() after the backward pass.", words.Count(len(r.Lead.Passes), "backward pass"))
+	} else if reason := facts.FiniteStep(r); reason != "" {
+		return rule.Unchecked("%s", reason)
+	}
+	return rule.Join(leftOut(r), neverStepped(r), steppedTwice(r), emptyGroups(r))
+}
+
+func neverStepped(r *facts.Run) rule.Verdict {
+	waiting := r.WeightsWhere(func(w *record.Weight, h facts.History) bool { return h.Reached && w.Optimized && !h.InStep && !h.Moved })
+	if waiting == nil {
+		return rule.Held
+	}
+	// In a script that was stopped, the optimiser may be meant to start later.
+	return rule.Found(rule.ErrorIf(!r.Lead.Stopped), r.Finite[0].Lead().At, "An optimiser is never stepped",
+		"Gradients reach %s, whose optimiser takes no step while another takes %d.\nCall step() on every optimiser.",
+		facts.WeightNames(r.Lead, waiting), len(facts.PrimarySteps(r.Finite))).OfTensors(r.Lead, waiting...)
+}
+
+// steppedTwice finds a step that gets the very gradient which an earlier step has used.
+func steppedTwice(r *facts.Run) (v rule.Verdict) {
+	left := map[int]float64{}
+	for _, s := range r.Finite {
+		own := s.Lead()
+		var again []int
+		for _, t := range own.Tensors {
+			if len(own.Passes) == 0 && !own.InsidePass && t.GradientNorm.Or(0) > 0 && t.GradientNorm.Or(0) == left[t.Weight] {
+				again = append(again, t.Weight)
+			}
+			left[t.Weight] = t.NormLeft.Or(0)
+		}
+		if again != nil {
+			v = rule.Join(v, rule.Found(job.Error, own.At, "One gradient updates a tensor twice",
+				"%s updates %s from gradients that another step has just used.\nGive each tensor to one optimiser, and step that once.",
+				own.Optimizer, facts.WeightNames(own.Process, again)).During(s).OfTensors(own.Process, again...))
+		}
+	}
+	return v
+}
+
+func emptyGroups(r *facts.Run) (v rule.Verdict) {
+	for _, steps := range facts.BySeries(r.Finite) {
+		// A warmup may start every group at 0.
+		own := steps[len(steps)-1].Lead()
+		for number, group := range own.Groups {
+			if !slices.ContainsFunc(own.Groups, func(other map[string]record.Number) bool { return other["params"] > 0 && other["lr"] == group["lr"] }) {
+				v = rule.Join(v, rule.Found(job.Warning, own.At, "A parameter group has a learning rate of its own, and no tensor",
+					"Group %d of %s has a rate of %.3g, which applies to nothing.\nIf some tensors were meant to get that rate, the filter that picks them has missed them.",
+					number, own.Optimizer, facts.PeakRate(own, number)))
+			}
+		}
+	}
+	return v
+}
+
+func leftOut(r *facts.Run) rule.Verdict {
 	// One that moves all the same is trained by hand, through a copy, or by another rank.
-	left := r.WeightsWhere(func(w *record.Weight, h facts.History) bool { return h.Reached && !w.Optimized && !h.Moved })
+	left := r.WeightsWhere(func(w *record.Weight, h facts.History) bool {
+		return h.Reached && !w.Optimized && !h.Moved && w.Model >= 0
+	})
 	if left == nil {
 		return rule.Held
 	}
@@ -76,8 +136,23 @@ func notInOptimizer(r *facts.Run) rule.Verdict {
 	}
 	if forgotten != nil {
 		left = forgotten
+	} else if !slices.ContainsFunc(left, func(weight int) bool { return !isFixedOnPurpose(r, r.Lead.Weights[weight]) }) {
+		return rule.Found(job.Note, at, "A fixed network gets gradients",
+			"No step changes %s, which is right for a teacher, a target network or a frozen backbone.\nTo save time, set requires_grad to False, or call it under no_grad.",
+			facts.WeightNames(r.Lead, left)).OfTensors(r.Lead, left...)
 	}
 	return rule.Found(rule.ErrorIf(forgotten != nil), at, "Tensors get gradients, but are in no optimiser",
 		"No step changes %s.\nAdd them to the optimiser. If they are meant to stay, set requires_grad to False, which also keeps their gradients out of clipping.",
 		facts.WeightNames(r.Lead, left)).OfTensors(r.Lead, left...)
+}
+
+// isFixedOnPurpose is true for a weight of a model that runs in eval mode, or that began as a copy of a trained one.
+func isFixedOnPurpose(r *facts.Run, w *record.Weight) bool {
+	calls := lists.Filter(r.Lead.Calls, func(c *record.Calls) bool {
+		return c.Gradients && slices.ContainsFunc(r.Lead.Weights, func(first *record.Weight) bool { return first.Address == c.FirstWeight && first.Model == w.Model })
+	})
+	return calls != nil && !slices.ContainsFunc(calls, func(c *record.Calls) bool { return c.Training }) ||
+		slices.ContainsFunc(r.Lead.Weights, func(other *record.Weight) bool {
+			return other.Optimized && other.Name == w.Name && other.Digest == w.Digest
+		})
 }

@@ -64,7 +64,7 @@ func optimizerState(r *facts.Run) rule.Verdict {
 	}
 	switch {
 	case !hasState:
-		return rule.Unchecked("%s shows no moments or step counts", r.Finite[0].Lead().Optimizer)
+		return rule.DoesNotApply("%s shows no moments or step counts", r.Finite[0].Lead().Optimizer)
 	case !compared:
 		return rule.Join(worst, rule.Unchecked(facts.OneStep))
 	}

@@ -38,10 +38,10 @@ package optimizer
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -59,9 +59,21 @@ func init() {
 }
 
 func wrongSchedule(r *facts.Run) rule.Verdict {
+	if others := otherSchedulers(r); others.Findings != nil {
+		return rule.Join(primarySchedule(r), others)
+	}
+	return primarySchedule(r)
+}
+
+func primarySchedule(r *facts.Run) rule.Verdict {
 	steps := facts.PrimarySteps(r.Finite)
 	if len(steps) == 0 {
 		return rule.Unchecked(facts.OneStep)
+	}
+	if slices.ContainsFunc(steps, func(s *facts.Step) bool {
+		return s.Lead().GroupsAfter[s.Lead().Tensors[0].Group]["lr"] != record.Number(s.Rate())
+	}) {
+		return rule.Unchecked("the learning rate is set inside the optimiser's step")
 	}
 	if first := steps[0].Lead(); first.Trainer != nil && resumedAfter(steps[0]) > 0 && first.StartsWithoutMoments() {
 		return rule.Unchecked("the Trainer resumes without its optimiser's and scheduler's state")
@@ -113,7 +125,8 @@ func declaredSchedule(r *facts.Run, steps []*facts.Step) rule.Verdict {
 	}
 	want := scheduled(steps, &j, resumedAfter(steps[0]), total)
 	switch got := facts.Rates(steps); {
-	case sameRates(got, want):
+	// A scheduler may wait at the steps that fp16's loss scaling skips, or go on.
+	case sameRates(got, want), sameRates(got, lists.Map(steps, func(s *facts.Step) float64 { return optim.LearningRate(&j, resumedAfter(steps[0])+s.Number-1, total) })):
 		return rule.Held
 	case needsTotal && j.Observation.Stop && j.LRDecaySteps == 0 && fitsLongerRun(steps, &j, total):
 		return rule.Held
@@ -206,58 +219,4 @@ func trainerSchedule(steps []*facts.Step) rule.Verdict {
 	}
 	return rule.Found(job.Error, first.At, "The learning rate is not the Trainer's schedule",
 		"The optimiser uses %s. The Trainer's arguments, %s with %s of %d, give %s.", words.Numbers(got), t.Kind, words.Count(t.WarmupSteps, "warmup step"), t.TotalSteps, words.Numbers(want))
-}
-
-// schedulerInStep checks that a scheduler moves with its optimiser, and reaches it.
-func schedulerInStep(steps []*facts.Step) rule.Verdict {
-	if slices.ContainsFunc(steps, func(s *facts.Step) bool { return s.Lead().Scheduler == nil }) {
-		return rule.Unchecked("no schedule is declared, and the optimiser has no scheduler")
-	}
-	if len(steps) < 2 {
-		return rule.Unchecked(facts.OneStep)
-	}
-	var given []float64
-	var stride float64
-	for i, s := range steps {
-		if given = append(given, float64(s.Lead().Scheduler.Rate)); i > 0 && s.Previous == steps[i-1] {
-			moved := float64(s.Lead().Scheduler.Position - s.Previous.Lead().Scheduler.Position)
-			stride = min(cmp.Or(stride, moved), cmp.Or(moved, stride))
-		}
-	}
-	last, got := steps[len(steps)-1], facts.Rates(steps)
-	scheduler, n := last.Lead().Scheduler, len(steps)
-	switch {
-	case got[n-1] == got[n-2] && given[n-1] != given[n-2]:
-		return rule.Found(job.Error, last.Lead().At, "The scheduler does not reach the optimiser",
-			"%s gives %s, but the optimiser uses %s.\nThe scheduler may hold another optimiser, or the script may set the rate again after it.", scheduler.Name, words.Numbers(given), words.Numbers(got))
-	case stride <= 0:
-		return rule.Unchecked("the scheduler did not move in these steps")
-	case stride > 1 && slices.Min(got) != slices.Max(got):
-		return hurriedScheduler(last, stride, got)
-	}
-	return rule.Held
-}
-
-// hurriedScheduler is sure only once the schedule has run out, since its length may allow for the stride.
-func hurriedScheduler(last *facts.Step, stride float64, got []float64) rule.Verdict {
-	own := last.Lead()
-	cause := ""
-	switch int(stride) {
-	case len(last.Ranks):
-		cause = ", once for each rank"
-	case len(own.Passes):
-		cause = ", once for each micro-batch"
-	}
-	fix := "Step it once for each optimiser step."
-	if own.Scheduler.ByAccelerate {
-		fix = "accelerate does that to a scheduler that it prepares, so the scheduler's length and warmup must be multiplied by the ranks."
-	}
-	detail := fmt.Sprintf("%s takes %g steps for each of the optimiser's%s, and gives %s.", own.Scheduler.Name, stride, cause, words.Numbers(got))
-	severity := job.Warning
-	if ranOut := got[len(got)-1] <= 1e-9*slices.Max(got); ranOut {
-		severity, detail = job.Error, detail+" The schedule has run out while training goes on."
-	} else if own.Scheduler.ByAccelerate {
-		severity = job.Note
-	}
-	return rule.Found(severity, own.At, "The scheduler steps more often than the optimiser", "%s\n%s", detail, fix)
 }

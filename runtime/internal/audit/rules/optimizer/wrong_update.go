@@ -37,6 +37,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -45,44 +46,40 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-const noGradientAtStep = "no tensor has a gradient when the optimiser steps"
-
 func init() {
 	rule.Register(rule.Rule{Name: "wrong_update", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: wrongUpdate})
 }
 
-func wrongUpdate(r *facts.Run) rule.Verdict {
-	worst, checked := rule.Held, false
-	for _, s := range r.Finite {
-		worst = rule.Join(worst, undoneUpdate(s))
-		for rank, own := range s.Ranks {
-			if reason := whyNoFormula(own); reason != "" {
-				worst = rule.Join(worst, rule.Unchecked("%s", reason))
-				continue
+func wrongUpdate(r *facts.Run) (worst rule.Verdict) {
+	for _, steps := range facts.BySeries(r.Finite) {
+		followsFormula := true
+		for _, s := range steps {
+			worst = rule.Join(worst, undoneUpdate(s))
+			for rank, own := range s.Ranks {
+				v := rule.Unchecked("no formula")
+				if whyNoFormula(own) == "" {
+					v = judgeUpdate(s, rank)
+					worst = rule.Join(worst, v)
+				}
+				followsFormula = followsFormula && v.Holds()
 			}
-			checked = checked || slices.ContainsFunc(own.Tensors, func(t *record.UpdatedTensor) bool { return t.Gradient != nil })
-			worst = rule.Join(worst, judgeUpdate(s, rank))
 		}
-	}
-	if !checked {
-		return rule.Join(worst, rule.Unchecked(noGradientAtStep))
+		if moving := lists.Filter(steps, isMeantToMove); moving == nil {
+			worst = rule.Join(worst, rule.Unchecked("no step has both a gradient and a learning rate above 0"))
+		} else if !followsFormula && (worst.Findings == nil || worst.Findings[0].Severity != job.Error) {
+			worst = rule.Join(worst, judgeWithoutFormula(r, steps, moving))
+		}
 	}
 	return worst
 }
 
-// wrongTensors lists the weights whose update a formula does not give.
-func wrongTensors(own *facts.RankStep, f formula) (weights []int, first mismatch) {
-	for _, t := range own.Tensors {
-		if r := recompute(own, t, f); r.isWrong() {
-			weights, first = append(weights, t.Weight), cmp.Or(first, r.first)
-		}
-	}
-	return weights, first
+func isMeantToMove(s *facts.Step) bool {
+	return !s.IsAtRateZero() && slices.ContainsFunc(s.Lead().Tensors, func(t *record.UpdatedTensor) bool { return t.GradientNorm.Or(0) > 0 })
 }
 
 func judgeUpdate(s *facts.Step, rank int) rule.Verdict {
-	own := s.Ranks[rank]
-	weights, first := wrongTensors(own, formulaOf(own.Update))
+	own, meant := asMeant(s.Ranks[rank])
+	weights, first := wrongTensors(own, meant)
 	if weights == nil {
 		return rule.Held
 	}
@@ -145,7 +142,8 @@ func undoneUpdate(s *facts.Step) rule.Verdict {
 	}
 	first := undoneTensors(s.Previous)
 	weights := slices.DeleteFunc(undoneTensors(s), func(weight int) bool { return !slices.Contains(first, weight) })
-	if len(weights) == 0 {
+	// A single number, such as a temperature, may be clamped at its limit.
+	if !slices.ContainsFunc(weights, func(weight int) bool { return s.Lead().Process.Weights[weight].Size() > 1 }) {
 		return rule.Held
 	}
 	// A script may hold single tensors in place by hand.

@@ -20,10 +20,8 @@ class Pass:
         self.number, self.roots, self._script = number, roots, script
         self.graph = graph.walk(roots, keep_marks=retained)
         self.loss = tensors.local(roots[0]).sum() if len(roots) == 1 and roots[0].numel() == 1 else None
-        outputs = sorted((output for _, _, output in self.graph.marked(Output)), key=lambda each: each.order)
-        for output in outputs:
-            output.call.used.add(output.index)
-        self.calls: list[Call] = list(dict.fromkeys(output.call for output in outputs))
+        self.calls: list[Call] = []
+        self.retained = retained
         self.functions: set[type] = set()
         self.reached: dict[Weight, None] = {}
         self._place = places.caller()
@@ -31,27 +29,42 @@ class Pass:
         self._hooked: dict[int, graph.Node] = {}
         self._mean_weight: Tensor | None = None
 
+        self._meet(self.graph)
         leaves, catalog = [leaf for leaf, _ in self.graph.leaves], script.catalog
-        catalog.meet(leaves, [call.module for call in self.calls])
+        # A loss that caches its gradients runs the model inside the backward pass, and nowhere else.
+        self.awaits_calls = not any(map(catalog.get, leaves))
         self._reaches_inputs = any(
             not isinstance(leaf, nn.Parameter) and not catalog.get(leaf) and id(leaf) not in script.forward.embedded
             for leaf in leaves
         )
 
+    def _meet(self, found: graph.Graph) -> None:
+        outputs = sorted((output for _, _, output in found.marked(Output)), key=lambda each: each.order)
+        for output in outputs:
+            output.call.used.add(output.index)
+        self.calls = list(dict.fromkeys([*self.calls, *(output.call for output in outputs)]))
+        self._script.catalog.meet([leaf for leaf, _ in found.leaves], [call.module for call in self.calls])
+
     def attach(self) -> None:
-        self.extend(self.graph)
         self._script.tell(Collector.pass_begins, self)
+        self._watch(self.graph)
         if self.loss is not None and (mean := graph.mean_beneath(self.roots[0])) is not None:
             self.on_gradient(mean, 0, self._take_mean_weight)
 
     def extend(self, found: graph.Graph) -> None:
-        """Also takes the graphs that reentrant checkpointing differentiates from within this pass."""
+        """Takes a graph that is differentiated from within this pass, as by reentrant checkpointing."""
+        if self.awaits_calls:
+            self._meet(found)
+        self._watch(found)
+
+    def _watch(self, found: graph.Graph) -> None:
+        self._script.tell(Collector.graph_found, self, found)
         self.functions |= found.functions
         for leaf, node in found.leaves:
             weight = self._script.catalog.get(leaf)
             if weight is not None and self._hooked.get(id(leaf)) is not node:
                 self._hooked[id(leaf)] = node
-                self.on_gradient(node, 0, self._reach, weight)
+                self.on_gradient(node, 0, self.reach, weight)
 
     def on_gradient(self, node: graph.Node, slot: int, take: Callable[..., Tensor | None], *args: Any) -> None:
         """take is given args and the gradient of one of a node's outputs, and may return another in its place."""
@@ -64,7 +77,7 @@ class Pass:
 
         self._handles.append(node.register_prehook(torch._disable_dynamo(hook)))
 
-    def _reach(self, weight: Weight, gradient: Tensor) -> None:
+    def reach(self, weight: Weight, gradient: Tensor) -> None:
         self.reached[weight] = None
         self._script.tell(Collector.gradient_arrives, weight, gradient)
 
@@ -76,13 +89,15 @@ class Pass:
             handle.remove()
         self._handles, self._hooked, self.roots, self.graph.marks, self.graph.leaves = [], {}, [], [], []
 
-    def record(self, loss_scale: float | None) -> records.Pass:
+    def record(self, loss_scale: float | None, returned: bool) -> records.Pass:
         return records.Pass(
             at=places.describe(self._place),
             loss=self.loss,
             loss_scale=loss_scale,
             mean_weight=self._mean_weight,
             labelled=self.graph.has_labels or any("labels" in call.kwargs for call in self.calls),
+            returned=returned,
+            uncompiled=self._script.is_uncompiled,
             reaches_inputs=self._reaches_inputs,
             calls=len(self.calls),
             called_at=places.describe(self.calls[0].place) if self.calls else None,

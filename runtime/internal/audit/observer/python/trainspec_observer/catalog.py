@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ from torch import Tensor, nn
 
 from . import adapters, heap, recording, records, tensors
 
-_SOUGHT = ("Module", "Optimizer", "LRScheduler", "AcceleratedScheduler", "Trainer", "PreTrainedTokenizerBase")
+_SOUGHT = ("Module", "Optimizer", "LRScheduler", "Scheduler", "AcceleratedScheduler", "Trainer", "DataLoader")
+_SOUGHT_TOKENIZER = "PreTrainedTokenizerBase"
 
 
 @dataclass(eq=False)
@@ -21,6 +23,8 @@ class Weight:
     tensor: Tensor
     name: str
     owner: nn.Module | None
+    # The same for the weight that takes its place when the script builds its model again.
+    signature: str
 
     def sample(self, values: Tensor) -> Tensor:
         """Takes its values, or a gradient."""
@@ -41,6 +45,9 @@ class Catalog:
         # Tensors that an earlier search could not place. Holding them keeps their ids from being used again.
         self._strays: dict[int, Tensor] = {}
         self._searches_for_strays = 0
+        # Weights that one search finds under one name and shape belong to different models.
+        self._alike: collections.Counter[str] = collections.Counter()
+        self.held: set[int] = set()
 
     def found(self, name: str) -> list[Any]:
         return [each for each in self._found if heap.derives_from(type(each), name)]
@@ -74,18 +81,24 @@ class Catalog:
             return
         self._search([*called, optimizer] if optimizer else list(called))
         before = len(self.weights)
+        self._alike.clear()
         wanted = {id(self.kept(each)) for each in new + self.optimized()}
         added = [record for model in self._models_holding(wanted) for record in self._add_model(model)]
         added += [self._add(each, "", None, -1) for each in self.optimized() if self._is_addable(each)]
+        # A script may train plain tensors by hand.
+        if not self.weights and not self.found("Optimizer"):
+            added += [self._add(each, "", None, -1) for each in new if self._is_addable(each)]
         self._strays.update((id(each), each) for each in new if isinstance(each, nn.Parameter) and not self.get(each))
         self._searches_for_strays += len(self.weights) == before
-        held = {weight.number for weight in map(self.get, self.optimized()) if weight}
+        self.held = {weight.number for weight in map(self.get, self.optimized()) if weight}
         self.adapter = adapters.choose(self.found, [each.tensor for each in self.weights]) or self.adapter
-        recording.write(records.Catalog(self._setting(), added, sorted(held)))
+        recording.write(records.Catalog(self._setting(), added, sorted(self.held)))
 
     def _search(self, known: list[Any]) -> None:
         found = heap.instances(
-            lambda kind: heap.derives_from(kind, *_SOUGHT, *adapters.SOUGHT) or _is_plain_tokenizer(kind)
+            lambda kind: (
+                heap.derives_from(kind, *_SOUGHT, _SOUGHT_TOKENIZER, *adapters.SOUGHT) or _is_plain_tokenizer(kind)
+            )
         )
         self._found = list({id(each): each for each in found + known}.values())
         self._sharded = adapters.sharded_twins(self.found)
@@ -119,7 +132,9 @@ class Catalog:
         return self.get(tensor) is None and tensors.is_readable(tensor)
 
     def _add(self, tensor: Tensor, name: str, owner: nn.Module | None, model: int) -> records.Weight:
-        weight = Weight(len(self.weights), tensor, name, owner)
+        look = f"{type(owner).__name__} {name} {list(tensor.shape)}"
+        self._alike[look] += 1
+        weight = Weight(len(self.weights), tensor, name, owner, f"{look} {self._alike[look]}")
         self.weights.append(weight)
         self._by_id[id(tensor)] = weight
         return records.Weight(

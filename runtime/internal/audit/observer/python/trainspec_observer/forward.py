@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_map_only
 
 from . import places, tensors
 from .adapters import unwrap
+from .versions import current_autocast
 
 MARKS = "trainspec"
 # Marks are numbered in the order in which they are made.
@@ -25,7 +26,7 @@ next_order = itertools.count().__next__
 
 @dataclass(eq=False)
 class Call:
-    """A call of a module that no other module made."""
+    """A call of a module that no other module made, or of a compiled function."""
 
     module: nn.Module
     args: tuple[Any, ...]
@@ -40,6 +41,12 @@ class Call:
     # Which of its output tensors the loss reads.
     used: set[int] = field(default_factory=set)
     looks_up_tokens: bool = False
+
+    @classmethod
+    def of(cls, called: Any, args: Any, kwargs: Any, modules: Iterable[nn.Module]) -> Call:
+        args, kwargs = tree_map_only(Tensor, _snapshot, (args, kwargs))
+        in_eval_mode = [each for each in modules if not each.training]
+        return cls(called, args, kwargs, current_autocast(), in_eval_mode, places.caller())
 
     def mark_outputs(self, output: Any) -> None:
         for index, tensor in enumerate(tensors.within(output)):
@@ -89,10 +96,6 @@ def dtypes_of(module: nn.Module, output: Tensor, autocast: dict[str, torch.dtype
     return [*autocast.values(), *([output.dtype] if isinstance(module, nn.Linear) else [])]
 
 
-def current_autocast() -> dict[str, torch.dtype]:
-    return {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
-
-
 class Forward:
     def __init__(self) -> None:
         self.call: Call | None = None
@@ -100,12 +103,11 @@ class Forward:
         self.dtypes: set[torch.dtype] = set()
         # Embeddings' outputs, which a script may make differentiable. They are then leaves, but no inputs under attack.
         self.embedded: set[int] = set()
-        self.lookups: dict[int, Lookup] = {}
+        # Each table's first lookup in a call, and its last: GPT-2 also looks up token types in its table of tokens.
+        self.lookups: dict[tuple[int, bool], Lookup] = {}
 
     def begin(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        args, kwargs = tree_map_only(Tensor, _snapshot, (args, kwargs))
-        in_eval_mode = [each for each in module.modules() if not each.training]
-        self.call = Call(module, args, kwargs, current_autocast(), in_eval_mode, places.caller())
+        self.call = Call.of(module, args, kwargs, module.modules())
         self.dtypes.update(self.call.autocast.values())
         return self.call
 
@@ -117,7 +119,8 @@ class Forward:
             return []
         if isinstance(module, nn.Embedding) and args and isinstance(args[0], Tensor) and tensors.is_integer(args[0]):
             self.call.looks_up_tokens = True
-            self.lookups[id(module)] = lookup = Lookup(args[0].clone(), module, self.call)
+            is_later = getattr(self.lookups.get((id(module), False)), "call", None) is self.call
+            self.lookups[id(module), is_later] = lookup = Lookup(args[0].clone(), module, self.call)
             mark(outputs[0], lookup)
             self.embedded.add(id(outputs[0]))
         else:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import atexit
 import functools
 import importlib
+import inspect
 import multiprocessing.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 import torch
+import torch.func
 from torch import nn
 
-from . import haste, stopping
-from .collectors.schedule import innermost
+from . import functional, haste, stopping, versions
+from .collectors import schedule
 from .importing import after_import
 from .script import Collector
 from .watcher import Watcher
@@ -30,8 +32,13 @@ _eval_frame = torch._C._dynamo.eval_frame
 def install() -> None:
     _wrap(nn.Module, "__call__", _call)
     _wrap(torch.autograd, "backward", _backward)
-    _wrap(torch.amp.GradScaler, "scale", _scale)
-    _wrap(torch.amp.GradScaler, "step", _scaled_step)
+    _wrap(torch.autograd, "grad", _grad)
+    _wrap(nn.Module, "eval", _eval)
+    _wrap(torch, "compile", _compile)
+    _wrap(torch.func, "grad", _func_grad)
+    _wrap(torch.func, "grad_and_value", _func_grad)
+    _wrap(versions.GradScaler, "scale", _scale)
+    _wrap(versions.GradScaler, "step", _scaled_step)
     for name in ("clip_grad_norm_", "clip_grads_with_norm_", "clip_grad_value_"):
         for home in (nn.utils, nn.utils.clip_grad):
             _wrap(home, name, functools.partial(_clip, name == "clip_grad_value_"))
@@ -41,6 +48,7 @@ def install() -> None:
     _wrap(nn.Module, "load_state_dict", _load_state)
     _wrap(torch.distributed, "destroy_process_group", _destroy_process_group)
     after_import("safetensors.torch", _wrap_safetensors)
+    after_import("timm.scheduler.scheduler", lambda timm: _wrap(timm.Scheduler, "update_groups", schedule.timm_steps))
     optimizers = importlib.import_module("torch.optim.optimizer")
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)
@@ -53,19 +61,21 @@ def install() -> None:
 
 
 def _wrap(owner: Any, name: str, wrapper: Function) -> None:
+    if hasattr(owner, name):
+        setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
+
+
+def _wrapped(original: Function, wrapper: Function) -> Function:
     """wrapper is given the original first. Under torch.compile and its like, only the original runs."""
-    original = getattr(owner, name, None)
-    if original is None:
-        return
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if versions.is_compiling():
             return original(*args, **kwargs)
         return _outside_compiler(wrapper, original, args, kwargs)
 
     _never_compile(wrapped)
-    setattr(owner, name, wrapped)
+    return wrapped
 
 
 def _outside_compiler(wrapper: Function, original: Function, args: Any, kwargs: Any) -> Any:
@@ -120,6 +130,46 @@ def _backward(original: Function, /, *args: Any, **kwargs: Any) -> None:
     _watcher.backward(lambda: original(*args, **kwargs), named.get("tensors"), retained)
 
 
+def _grad(original: Function, /, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    inputs = tuple(inputs) if isinstance(inputs, Iterator) else inputs
+    named = dict(zip(("grad_outputs", "retain_graph", "create_graph"), args)) | kwargs
+    run = functools.partial(original, outputs, inputs, *args, **kwargs)
+    # A gradient that is itself differentiated is a part of the forward pass.
+    if named.get("create_graph") or named.get("is_grads_batched") or isinstance(inputs, Mapping):
+        return run()
+    listed = list(inputs) if isinstance(inputs, Collection) and not isinstance(inputs, torch.Tensor) else [inputs]
+    return _watcher.grad(run, outputs, listed, bool(named.get("retain_graph")))
+
+
+def _func_grad(original: Function, /, func: Function, *args: Any, **kwargs: Any) -> Function:
+    def in_view(transformed: Function, /, *call_args: Any, **call_kwargs: Any) -> Any:
+        if _watcher.script.forward.call is None:
+            functional.differentiate_in_view(func, call_args, call_kwargs, _watcher.script.catalog)
+        return transformed(*call_args, **call_kwargs)
+
+    return _wrapped(original(func, *args, **kwargs), in_view)
+
+
+def _compile(original: Function, /, model: Any = None, **options: Any) -> Any:
+    compiled = original(model, **options)
+    if not inspect.isroutine(model) or not inspect.isfunction(compiled):
+        return compiled
+
+    def call(run: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if _watcher.script.is_uncompiled:
+            return model(*args, **kwargs)
+        with stopping.our_own_work():
+            _watcher.compiled_function(compiled, args, kwargs)
+        return run(*args, **kwargs)
+
+    return _wrapped(compiled, call)
+
+
+def _eval(original: Function, module: nn.Module, /) -> Any:
+    _watcher.tell(Collector.set_to_eval_mode, module)
+    return original(module)
+
+
 def _scale(original: Function, scaler: Any, /, *args: Any, **kwargs: Any) -> Any:
     scaled = original(scaler, *args, **kwargs)
     if scaler.is_enabled():
@@ -132,7 +182,7 @@ def _scaled_step(original: Function, scaler: Any, /, optimizer: Any, *args: Any,
     result = original(scaler, optimizer, *args, **kwargs)
     if scaler.is_enabled() and _watcher.steps_seen == seen:
         with stopping.our_own_work():
-            _watcher.skipped_step(innermost(optimizer))
+            _watcher.skipped_step(schedule.innermost(optimizer))
     return result
 
 

@@ -24,6 +24,11 @@ def is_installed(file: str) -> bool:
     return file.startswith(_STANDARD_LIBRARY) or f"-packages{os.sep}" in file
 
 
+def is_library(file: str) -> bool:
+    """Whether it is of an installed package that does more than carry tensors about."""
+    return f"-packages{os.sep}" in file and not any(part in file for part in _PLUMBING)
+
+
 def is_ours(file: str) -> bool:
     return file.startswith(_OURS)
 
@@ -40,7 +45,7 @@ def innermost_own(frames: Iterable[tuple[FrameType, int]]) -> Place:
         if file.endswith(".py") and not is_ours(file):
             if not is_installed(file):
                 return file, line
-            if f"-packages{os.sep}" in file and not any(part in file for part in _PLUMBING):
+            if is_library(file):
                 in_library = in_library or (file, line)
     return in_library
 

@@ -44,6 +44,11 @@ class Failure:
 
 
 @dataclass
+class Refusal:
+    reason: str
+
+
+@dataclass
 class Layout:
     name: str
     data_parallel: bool
@@ -137,6 +142,7 @@ class SwitchedOff:
     weight: int
     with_parent: bool
     with_model: bool
+    just_set: bool
     at: SourceLine | None
 
 
@@ -156,11 +162,14 @@ class Pass:
     mean_weight: float | None
     labelled: bool
     reaches_inputs: bool
+    returned: bool
+    uncompiled: bool
     calls: int
     called_at: SourceLine | None
     dtypes: list[str]
     reached: list[int]
     rows: list[int] | None = None  # for the collector "calls" to fill
+    has_one_batch: bool | None = None  # for the collector "calls" to fill
     tokens: list[Tokens] | None = None  # for the collector "tokens" to fill
     switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
     gradients: list[Contribution] | None = None  # for the collector "gradients" to fill
@@ -185,6 +194,13 @@ class State:
     values: list[float]
     count: float | None
     moments: dict[str, list[float]]
+    scalars: dict[str, float]
+
+
+@dataclass
+class Direction:
+    values: list[float]
+    noise: float
 
 
 @dataclass
@@ -195,6 +211,8 @@ class UpdatedTensor:
     gradient_norm: float | None
     before: State
     after: State
+    direction: Direction | None
+    norm_left: float | None
     digest: int
     norm: float
 
@@ -204,6 +222,7 @@ class Change:
     family: str
     customised: bool
     defined_at: SourceLine | None
+    groups_after: list[dict[str, float]]
     groups: list[dict[str, float]]
     tensors: list[UpdatedTensor]
     others: dict[int, int]
@@ -238,6 +257,8 @@ class Schedule:
 class Update:
     at: SourceLine | None
     step: int
+    series: str
+    by_hand: bool
     optimizer: str
     weights: list[int]
     gradient_scale: float | None
@@ -296,6 +317,8 @@ class Leak:
     distance: float
     moved: list[Movement]
     by_gradient: bool
+    direct: float | None
+    outputs_used: int
 
 
 @dataclass
@@ -303,6 +326,7 @@ class Trial:
     subject: str
     claimed: float
     estimates: list[float]
+    asymmetry: float | None
 
 
 @dataclass
@@ -330,6 +354,33 @@ class Starved:
 @dataclass
 class Influence:
     starved: list[Starved]
+
+
+@dataclass
+class CompiledCall:
+    at: SourceLine | None
+    distance: float
+    noise: float | None
+    draws: bool
+    by_weight: dict[int, float]
+
+
+@dataclass
+class CompiledGradients:
+    calls: list[CompiledCall]
+
+
+@dataclass
+class RateTrial:
+    weight: int
+    size: float
+    again: float
+    doubled: float
+
+
+@dataclass
+class RateTrials:
+    trials: list[RateTrial]
 
 
 @dataclass
@@ -382,6 +433,7 @@ KINDS: dict[type, str] = {
     Gap: "gap",
     Crash: "crash",
     Failure: "failure",
+    Refusal: "refusal",
     Catalog: "catalog",
     Vocabulary: "vocabulary",
     Pieces: "pieces",
@@ -395,6 +447,8 @@ KINDS: dict[type, str] = {
     Leak: "leak",
     GradientChecks: "gradient_checks",
     Influence: "influence",
+    CompiledGradients: "compiled_gradients",
+    RateTrials: "rate_trials",
     Replay: "replay",
     Upload: "upload",
     Offline: "offline",

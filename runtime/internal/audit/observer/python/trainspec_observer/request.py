@@ -1,5 +1,7 @@
 """What trainspec asks for. observer.go is the other half."""
 
+from __future__ import annotations
+
 import json
 import os
 from typing import Any

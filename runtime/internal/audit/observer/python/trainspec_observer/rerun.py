@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -86,6 +86,24 @@ def same_random_state() -> Iterator[None]:
         random.setstate(python_state)
         if numpy:
             numpy.set_state(numpy_state)
+
+
+def random_state() -> Any:
+    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
+    return random.getstate(), [each.tolist() for each in states]
+
+
+@contextlib.contextmanager
+def gradients_set_aside(weights: Iterable[Tensor]) -> Iterator[None]:
+    kept: list[tuple[Tensor, Tensor | None]] = [(each, each.grad) for each in weights]
+    try:
+        for each, _ in kept:
+            each.grad = None
+        yield
+    finally:
+        for each, gradient in kept:
+            if gradient is None or gradient.dtype == each.dtype:
+                each.grad = gradient
 
 
 def has_compiled() -> bool:

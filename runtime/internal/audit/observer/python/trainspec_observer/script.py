@@ -16,11 +16,16 @@ from .forward import Call, Forward
 
 if TYPE_CHECKING:
     from .backward import Pass
+    from .graph import Graph
     from .step import Step
     from .tokens.reading import Tokens
 
 # It is given the original __call__, the module and the arguments, and makes the call.
 Listener = Callable[[Callable[..., Any], nn.Module, Any, Any], Any]
+
+
+class StepReached(BaseException):
+    """Ends a function of the script's that a probe runs again, before it changes a weight."""
 
 
 class Script:
@@ -33,6 +38,9 @@ class Script:
         self.skipped: collections.Counter[Any] = collections.Counter()
         # While this is set, it takes every module's call.
         self.listener: Listener | None = None
+        # Whether compiled functions run without the compiler, so that hooks can see into them.
+        self.is_uncompiled = False
+        self.is_stopping = self.refuses_steps = False
         self.collectors: list[Collector] = []
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
@@ -48,6 +56,14 @@ class Script:
             yield
         finally:
             self.listener = None
+
+    @contextlib.contextmanager
+    def refusing_steps(self) -> Iterator[None]:
+        self.refuses_steps = True
+        try:
+            yield
+        finally:
+            self.refuses_steps = False
 
 
 class Collector:
@@ -83,10 +99,18 @@ class Collector:
     def call_without_gradients(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         """Comes before an outermost one."""
 
+    def compiled_function_called(self, call: Call) -> None:
+        """Comes for an outermost one, whose module is the function."""
+
+    def set_to_eval_mode(self, module: nn.Module) -> None: ...
+
     def before_pass(self, current: Pass) -> None:
         """Comes while the graph has none of our hooks, so that it can be differentiated unnoticed."""
 
     def pass_begins(self, current: Pass) -> None: ...
+
+    def graph_found(self, current: Pass, found: Graph) -> None:
+        """Comes for the pass's own graph, and for each that it differentiates from within."""
 
     def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
         """Comes before a pass adds it to the weight's gradient."""

@@ -6,6 +6,7 @@ import faulthandler
 import importlib.machinery
 import mmap
 import os
+import re
 import sys
 import time
 import traceback
@@ -45,9 +46,11 @@ def _mark_as_watched() -> None:
 
 
 def _watch(torch: ModuleType) -> None:
-    from . import recording
+    from . import recording, stopping
 
     recording.write(records.Milestone("imported_torch"))
+    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < (2, 2):
+        stopping.halt(records.Refusal(f"it uses PyTorch {torch.__version__}, and trainspec needs 2.2 or later"))
     from . import hooks
 
     hooks.install()

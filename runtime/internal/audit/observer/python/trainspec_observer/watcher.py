@@ -10,25 +10,31 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from . import adapters, graph, places, recording, records, request, stopping, tensors
+from . import adapters, graph, places, recording, records, request, rerun, stopping, tensors
 from .backward import Pass
 from .collectors import calls, checkpoints, gradients, modes, schedule, sketch, tokens, updates, vocabulary
+from .forward import Call
 from .precision import measuring, without_autocast
-from .probes import finite_differences, influence, leaks, replay
-from .script import Collector, Script
-from .step import Step
+from .probes import compiler, finite_differences, influence, leaks, rates, replay
+from .script import Collector, Script, StepReached
+from .step import ByHand, Step
 
 # One optimiser may step this many times as often as another, as a GAN's critic does.
 _MOST_STEPS_FOR_EACH_OF_ANOTHER = 5
 # fp16's loss scale halves at each skipped step, and starts at 2 ** 16.
 _MOST_SKIPPED_STEPS = 24
+_MOST_PASSES_WITHOUT_A_STEP = 1024
+_PASSES_THAT_SHOW_STEPS_BY_HAND = 5
+# Where torch.compile has hidden the model, this many further steps are watched without it.
+_UNCOMPILED_STEPS = 2
 
 
 def _collectors() -> list[type[Collector]]:
     """They are told of each event in this order."""
     following = [calls.Calls, vocabulary.Vocabulary, tokens.TokenReader, gradients.Gradients, modes.Modes]
     following += [updates.Updates, schedule.Schedule, checkpoints.Checkpoints]
-    probes = [leaks.Future, leaks.Neighbours, finite_differences.FiniteDifferences, influence.Influence]
+    probes = [leaks.Future, leaks.Neighbours, leaks.OwnToken, finite_differences.FiniteDifferences]
+    probes += [influence.Influence, compiler.Compiler, rates.Rates]
     return [
         *following,
         *(probes if request.PROBES else []),
@@ -51,6 +57,13 @@ class Watcher:
         self._passes = self._unused_passes = 0
         self._stepping: list[Optimizer] = []
         self._step: Step | None = None
+        # The step that the script may take by hand, before it next uses its model.
+        self._by_hand: Step | None = None
+        self._has_optimizer_stepped, self._passes_moved = False, 0
+        self._first_weights: ByHand | None = None
+        self._reached: set[int] = set()
+        self._stepped: set[int] = set()
+        self._steps_wanted, self._is_hidden = request.STOP_AFTER, False
         self._closure_calls = 0
         self._inside_pass: list[records.Update] = []
 
@@ -67,7 +80,7 @@ class Watcher:
             if threading.get_ident() == self._thread:
                 self._module_returned(module, args, output)
             return output
-        if self._finished or self._pass is not None or adapters.only_passes_on(module):
+        if self._finished or self._pass is not None and not self._pass.awaits_calls or adapters.only_passes_on(module):
             return original(module, *args, **kwargs)
         outermost = self._call_with_gradients if torch.is_grad_enabled() else self._call_without_gradients
         return outermost(lambda: original(module, *args, **kwargs), module, args, kwargs)
@@ -83,7 +96,8 @@ class Watcher:
         if not _has_weights(module) and not any(each.requires_grad for each in tensors.within(args)):
             return run()
         with stopping.our_own_work():
-            self._stop_if_done()
+            if self._pass is None:
+                self._stop_if_done()
             self._thread = threading.get_ident()
             script.fault.enter(module)
             call = script.forward.begin(module, args, kwargs)
@@ -102,6 +116,7 @@ class Watcher:
         thread = threading.get_ident()
         if thread in self._threads_without_gradients or not _has_weights(module):
             return run()
+        self._notice_step_by_hand()
         self.tell(Collector.call_without_gradients, module, args, kwargs)
         self._threads_without_gradients.add(thread)
         try:
@@ -109,7 +124,23 @@ class Watcher:
         finally:
             self._threads_without_gradients.remove(thread)
 
-    def backward(self, run: Callable[[], None], roots: Any, retained: bool) -> None:
+    def compiled_function(self, compiled: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        is_outermost = self.script.forward.call is None and self._pass is None and torch.is_grad_enabled()
+        if is_outermost and not any(each.requires_grad for each in tensors.within((args, kwargs))):
+            modules = (module for model in self.script.catalog.models for module in model.modules())
+            self.tell(Collector.compiled_function_called, Call.of(compiled, args, kwargs, modules))
+
+    def grad(self, run: Callable[[], Any], roots: Any, inputs: list[Any], retained: bool) -> Any:
+        """torch.autograd.grad is a backward pass if it asks for most of the weights. Otherwise it only measures."""
+        if self._finished or self._pass is not None or not any(isinstance(each, nn.Parameter) for each in inputs):
+            return run()
+        with stopping.our_own_work():
+            leaves = [leaf for leaf, _ in graph.walk(tensors.within(roots), keep_marks=True).leaves]
+            asked = set(map(id, inputs))
+            is_pass = 2 * sum(id(leaf) in asked for leaf in leaves) >= sum(isinstance(x, nn.Parameter) for x in leaves)
+        return self.backward(run, roots, retained, returns_for=inputs) if is_pass else run()
+
+    def backward(self, run: Callable[[], Any], roots: Any, retained: bool, returns_for: Any = None) -> Any:
         roots = tensors.within(roots)
         if self._finished or not any(root.requires_grad for root in roots):
             return run()
@@ -124,18 +155,48 @@ class Watcher:
                 self.script.tell(Collector.before_pass, current)
                 current.attach()
         try:
-            run()
+            result = run()
         finally:
             self._pass = None
             current.close()
-        with stopping.our_own_work():
-            record = current.record(self.loss_scale)
+        with stopping.our_own_work(), measuring():
+            for tensor, gradient in zip(returns_for or (), result or ()):
+                if gradient is not None and (weight := self.script.catalog.get(tensor)):
+                    current.reach(weight, gradient)
+            record = current.record(self.loss_scale, returned=returns_for is not None)
             self.tell(Collector.pass_ended, current, record)
             for each in (record, *self._inside_pass):
                 recording.write(each)
         self._passes, self._unused_passes, self.loss_scale = self._passes + 1, self._unused_passes + 1, None
         self._inside_pass.clear()
         self.script.forward.embedded.clear()
+        self._reached.update(record.reached)
+        self._is_hidden |= not current.calls and rerun.has_compiled()
+        self._expect_step_by_hand()
+        return result
+
+    def _expect_step_by_hand(self, even_if_held: bool = False) -> None:
+        catalog = self.script.catalog
+        if even_if_held or not self._stepping and (not catalog.held or self._bypasses_optimizer()):
+            with stopping.our_own_work():
+                self._begin_step(ByHand([each.tensor for each in catalog.weights if each.tensor.requires_grad]))
+                self._by_hand, self._step = self._step, None
+
+    def _bypasses_optimizer(self) -> bool:
+        """Whether the weights stay changed for several passes before any optimiser steps. SAM puts them back."""
+        if self._has_optimizer_stepped:
+            return False
+        with stopping.our_own_work():
+            weights = [each.tensor for each in self.script.catalog.weights if each.number in self._reached]
+            self._first_weights = self._first_weights or ByHand(weights[:2] + weights[-2:])
+            self._passes_moved = self._passes_moved + 1 if self._first_weights.has_stepped(rounding=1e-6) else 0
+        return self._passes_moved >= _PASSES_THAT_SHOW_STEPS_BY_HAND
+
+    def _notice_step_by_hand(self, even_if_unchanged: bool = False) -> None:
+        with stopping.our_own_work():
+            if self._by_hand is not None and (even_if_unchanged or self._by_hand.optimizer.has_stepped()):
+                self._step, self._by_hand = self._by_hand, None
+                self._end_step()
 
     def _use_gradients(self) -> None:
         passes, self._unused_passes = self._unused_passes, 0
@@ -154,12 +215,16 @@ class Watcher:
         self.tell(Collector.clip_begins)
         result = self.script.fault.clip(run, self._gradients)
         self.tell(Collector.clip_ended, by_value)
+        self._expect_step_by_hand()
         return result
 
     def before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """Lightning and L-BFGS make their passes inside the step, in a closure."""
+        if self.script.refuses_steps:
+            raise StepReached
         if self._finished:
             return None
+        self._by_hand, self._has_optimizer_stepped = None, True
         # The first may be left from a step that raised.
         is_nested = self._stepping and places.count_frames("optimizer.py", "wrapper") > 1
         self._stepping = [*self._stepping, optimizer] if is_nested else [optimizer]
@@ -217,25 +282,47 @@ class Watcher:
             self._inside_pass.append(record)
         else:
             recording.write(record)
+        self._stepped.update(record.weights)
+        if self._is_hidden and not self.script.is_uncompiled and self._has_seen_enough():
+            self.script.is_uncompiled, self._steps_wanted = True, self._steps_wanted + _UNCOMPILED_STEPS
 
     def saving(self, content: Any, destination: Any) -> Any:
+        self._notice_step_by_hand()
         if not self._finished and self.script.steps:
             content = self.script.fault.saving(content)
             self.tell(Collector.saving, content, destination)
         return content
 
+    def _has_seen_enough(self) -> bool:
+        wanted, counts, skipped = self._steps_wanted, self.script.steps.values(), self.script.skipped.values()
+        if not wanted or not (counts or skipped):
+            return bool(wanted) and self._passes >= _MOST_PASSES_WITHOUT_A_STEP
+        awaits_optimizer = self._reached & self.script.catalog.held - self._stepped
+        return (
+            min(counts, default=0) >= wanted
+            and not awaits_optimizer
+            or max(counts, default=0) >= wanted * _MOST_STEPS_FOR_EACH_OF_ANOTHER
+            or max(skipped, default=0) >= _MOST_SKIPPED_STEPS + wanted
+        )
+
     def _stop_if_done(self) -> None:
         """The script goes on until its next step begins, so that it logs and saves this one."""
-        wanted, counts = request.STOP_AFTER, self.script.steps.values()
-        enough = bool(counts) and (min(counts) >= wanted or max(counts) >= wanted * _MOST_STEPS_FOR_EACH_OF_ANOTHER)
-        if wanted and (enough or max(self.script.skipped.values(), default=0) >= _MOST_SKIPPED_STEPS + wanted):
+        self._notice_step_by_hand()
+        if self._has_seen_enough():
+            self.script.is_stopping = True
             self.finish()
             stopping.halt(records.Milestone("stopped"))
 
     def finish(self) -> None:
-        if self._finished or not (self.script.steps or self.script.skipped):
+        if self._finished:
             return
-        self._finished = True
+        self._notice_step_by_hand()
+        if self._passes and not self._stepped:  # a step that changes nothing shows that the passes went unused
+            self._expect_step_by_hand(even_if_held=True)
+            self._notice_step_by_hand(even_if_unchanged=True)
+        if not self._stepped:
+            return
+        self._finished, self._by_hand = True, None
         with without_autocast():  # the script may be stopped inside its own, which would round our backward passes
             self.script.tell(Collector.finish)
         recording.write(records.Milestone("finished"))

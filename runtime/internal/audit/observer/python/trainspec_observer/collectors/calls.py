@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,9 +23,14 @@ class Calls(Collector):
         # An evaluation makes thousands of calls, so like ones are only counted, until something else happens.
         self._pending: dict[Any, records.Calls] = {}
         self._last_ids: Tensor | None = None
+        self._first_input: Callable[[], Tensor | None] | None = None
+        self._has_one_batch = True
 
     def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
         call.rows = _rows(inputs)
+        if call.rows is not None:
+            self._first_input = self._first_input or weakref.ref(inputs[0])
+            self._has_one_batch &= self._first_input() is inputs[0]
         self._count(call.module, call.place, [], gradients=True)
 
     def call_without_gradients(self, module: nn.Module, args: Any, kwargs: Any) -> None:
@@ -54,6 +61,7 @@ class Calls(Collector):
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
         record.rows = [digest for call in current.calls if call.rows is not None for digest in call.rows.tolist()]
+        record.has_one_batch = self._has_one_batch and not self.catalog.found("DataLoader")
         self._write_pending()
 
     def _write_pending(self, *_: Any, **__: Any) -> None:

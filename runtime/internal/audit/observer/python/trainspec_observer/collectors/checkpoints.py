@@ -25,7 +25,7 @@ class Checkpoints(Collector):
         floats = [
             (name, each)
             for name, each in _named_tensors(content, "", _DEEPEST)
-            if tensors.is_readable(each) and each.is_floating_point()
+            if tensors.is_readable(each) and (each.is_floating_point() or each.is_complex())
         ]
         entries = [
             records.SavedEntry(name, each.numel(), tensors.dtype_name(each.dtype), tensors.sample(each))

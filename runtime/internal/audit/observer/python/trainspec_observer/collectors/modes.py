@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from torch import nn
 
@@ -10,13 +11,26 @@ from .. import places, records
 from ..backward import Pass
 from ..dropout import rates_in_use
 from ..forward import Call
-from ..script import Collector
+from ..script import Collector, Script
 
 _MOST_LISTED = 100
 
 
 class Modes(Collector):
     name = "modes"
+
+    def __init__(self, script: Script) -> None:
+        super().__init__(script)
+        # The modules on which eval() has been called, with no step and no evaluation since.
+        self._just_set: set[int] = set()
+
+    def set_to_eval_mode(self, module: nn.Module) -> None:
+        self._just_set.update(map(id, module.modules()))
+
+    def _forget(self, *_: Any, **__: Any) -> None:
+        self._just_set.clear()
+
+    call_without_gradients = step_ended = _forget
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
         record.switched_off = [off for call in current.calls for off in self._switched_off(call, current)]
@@ -33,6 +47,7 @@ class Modes(Collector):
                     weight=weight,
                     with_parent=id(parent) in in_eval_mode or not parent.training,
                     with_model=id(root) in in_eval_mode or not root.training,
+                    just_set=id(module) in self._just_set,
                     at=places.describe(call.place),
                 )
 

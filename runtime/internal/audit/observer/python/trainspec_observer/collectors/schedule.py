@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from torch.optim import Optimizer
 
-from .. import records
+from .. import records, tensors
 from ..catalog import Catalog
 from ..script import Collector
 from ..step import Step
+
+_timm_schedulers: weakref.WeakKeyDictionary[Any, records.Scheduler] = weakref.WeakKeyDictionary()
+
+
+def timm_steps(original: Callable[..., None], scheduler: Any, /, *args: Any, **kwargs: Any) -> None:
+    """timm's schedulers keep no count, so this counts the times that they set the rate."""
+    original(scheduler, *args, **kwargs)
+    position = _timm_schedulers[scheduler].position + 1 if scheduler in _timm_schedulers else 0
+    rate = tensors.number(scheduler.optimizer.param_groups[0].get("lr")) or 0.0
+    _timm_schedulers[scheduler] = records.Scheduler(type(scheduler).__name__, position, rate, by_accelerate=False)
 
 
 class Schedule(Collector):
@@ -21,6 +33,13 @@ class Schedule(Collector):
 
 
 def _scheduler(optimizer: Optimizer, catalog: Catalog) -> records.Scheduler | None:
+    for each in catalog.found("Scheduler"):
+        if (
+            type(each).__module__.startswith("timm.")
+            and each in _timm_schedulers
+            and _first_weight(each) is _first_weight(optimizer)
+        ):
+            return _timm_schedulers[each]
     # By its weights, since a scheduler that holds a discarded twin of the optimiser is a bug.
     found = [each for each in catalog.found("LRScheduler") if _first_weight(each) is _first_weight(optimizer)]
     own = [each for each in found if innermost(each) is optimizer] or found

@@ -40,11 +40,14 @@ class TokenReader(Collector):
     def pass_begins(self, current: Pass) -> None:
         self._tokens: list[reading.Tokens] = []
         self._upstream: dict[Call, dict[int, Tensor]] = {}
-        for node, slot, head in heads_to_try(current.graph):
+        self._retained = current.retained
+
+    def graph_found(self, current: Pass, found: graph.Graph) -> None:
+        for node, slot, head in heads_to_try(found):
             projection = None if head.is_logits else reading.find_projection(head, self.catalog)
             if head.is_logits or projection:
                 current.on_gradient(node, slot, self.attempt, self._read, head, projection)
-        for node, slot, output in current.graph.marked(Output):
+        for node, slot, output in found.marked(Output):
             if len(output.shape) <= 2 and output.shape.numel() <= 1 << 20 and _may_hide_tokens(output.call):
                 current.on_gradient(node, slot, self.attempt, self._keep_upstream, output)
 
@@ -54,7 +57,8 @@ class TokenReader(Collector):
             return None
         with measuring():
             found = reading.read(head, projection, gradient, list(self.script.forward.lookups.values()))
-        head.values = head.values.new_empty(0)  # the logits may be the largest tensor of the step
+        if not self._retained:
+            head.values = head.values.new_empty(0)  # the logits may be the largest tensor of the step
         if found is None or earlier is not None and earlier.merit() >= found.merit():
             return None
         self._tokens = [each for each in self._tokens if each is not earlier] + [found]

@@ -2,74 +2,71 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from .. import places, records, tensors
 from ..script import Collector
 from ..step import Step
+from .directions import direction
 
-_STATE = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "momentum_buffer", "square_avg", "grad_avg")
-_STOCK = ("AdamW", "Adam", "SGD", "RMSprop")
+_MOST_MOMENTS = 8
+_SCALARS = ("step", "mu_product", "eta")
 
 
 class Updates(Collector):
     name = "updates"
 
     def step_begins(self, step: Step) -> None:
-        self._settings = [_settings(group) for group in step.optimizer.param_groups]
-        self._before = {
-            weight: (_gradient(weight.tensor), tensors.norm(weight.tensor.grad), _state(step.optimizer, weight.tensor))
-            for weight in step.groups
-        }
+        self._settings = _settings(step.optimizer)
+        self._before = {weight: _before(step, weight.tensor, group) for weight, group in step.groups.items()}
 
     def step_ended(self, step: Step, record: records.Update) -> None:
         updated = [
             records.UpdatedTensor(
                 weight=weight.number,
                 group=step.groups[weight],
-                gradient=gradient,
-                gradient_norm=norm,
-                before=before,
                 after=_state(step.optimizer, weight.tensor),
+                norm_left=tensors.norm(weight.tensor.grad),
                 digest=tensors.digest(weight.tensor),
                 norm=tensors.norm(weight.tensor),
+                **before,
             )
-            for weight, (gradient, norm, before) in self._before.items()
+            for weight, before in self._before.items()
         ]
-        kind = type(step.optimizer)
-        family = next((base.__name__ for base in kind.__mro__ if base.__name__ in _STOCK), "")
-        is_stock = bool(family) and _step_of(kind) is _step_of(getattr(torch.optim, family))
         has_hooks = any(vars(step.optimizer).get(f"_optimizer_step_{when}_hooks") for when in ("pre", "post"))
         is_first = step.key == next(iter(self.script.steps), None)
         others = [each for each in self.catalog.weights if is_first and each not in step.groups]
         record.change = records.Change(
             # Other processes write to weights in shared memory.
-            family="" if any(_is_in_shared_memory(weight.tensor) for weight in step.groups) else family,
-            customised=not is_stock or has_hooks,
-            defined_at=None if is_stock else places.describe(places.definition(kind.step)),
+            family="" if any(_is_in_shared_memory(weight.tensor) for weight in step.groups) else step.family,
+            customised=not step.is_stock or has_hooks,
+            defined_at=None if step.is_stock else places.describe(places.definition(type(step.optimizer).step)),
             groups=self._settings,
+            groups_after=_settings(step.optimizer),
             tensors=updated,
             others={each.number: tensors.digest(each.tensor) for each in others},
         )
 
 
-def _gradient(weight: Tensor) -> Tensor | None:
-    return None if weight.grad is None else tensors.sample(weight.grad)
+def _before(step: Step, weight: Tensor, group: int) -> dict[str, Any]:
+    state, settings = step.optimizer.state.get(weight, {}), step.optimizer.param_groups[group]
+    return {
+        "gradient": None if weight.grad is None else tensors.sample(weight.grad),
+        "gradient_norm": tensors.norm(weight.grad),
+        "before": _state(step.optimizer, weight),
+        "direction": direction(step.family, weight, state, settings) if step.is_stock else None,
+    }
 
 
 def _state(optimizer: Optimizer, weight: Tensor) -> records.State:
     state = optimizer.state.get(weight, {})
-    moments = {name: tensors.sample(state[name]) for name in _STATE if _is_like(state.get(name), weight)}
-    return records.State(tensors.sample(weight), tensors.number(state.get("step")), moments)
-
-
-def _step_of(kind: type[Optimizer]) -> Any:
-    return inspect.unwrap(kind.step)
+    names = [name for name, each in state.items() if name not in _SCALARS and _is_like(each, weight)]
+    moments = {str(name): tensors.sample(state[name]) for name in names[:_MOST_MOMENTS]}
+    scalars = {name: number for name in _SCALARS[1:] if (number := tensors.number(state.get(name))) is not None}
+    return records.State(tensors.sample(weight), tensors.number(state.get("step")), moments, scalars)
 
 
 def _is_in_shared_memory(tensor: Tensor) -> bool:
@@ -77,9 +74,20 @@ def _is_in_shared_memory(tensor: Tensor) -> bool:
 
 
 def _is_like(moment: Any, weight: Tensor) -> bool:
-    return isinstance(moment, Tensor) and moment.shape == weight.shape and tensors.is_readable(moment)
+    return (
+        isinstance(moment, Tensor)
+        and moment.shape == weight.shape
+        and (moment.is_floating_point() or moment.is_complex())
+        and tensors.is_readable(moment)
+    )
 
 
-def _settings(group: dict[str, Any]) -> dict[str, float]:
-    settings = group | {f"beta{i}": beta for i, beta in enumerate(group.get("betas") or (), 1)}
-    return {str(name): number for name, each in settings.items() if (number := tensors.number(each)) is not None}
+def _settings(optimizer: Optimizer) -> list[dict[str, float]]:
+    """Each group's numbers. Pairs are numbered, as beta1 and beta2."""
+    groups = []
+    for group in optimizer.param_groups:
+        settings = group | {"params": len(group["params"]), "default_lr": getattr(optimizer, "defaults", {}).get("lr")}
+        for name in ("betas", "etas", "step_sizes"):
+            settings |= {f"{name[:-1]}{i}": each for i, each in enumerate(group.get(name) or (), 1)}
+        groups.append({str(key): x for key, each in settings.items() if (x := tensors.number(each)) is not None})
+    return groups

@@ -16,7 +16,7 @@ class FiniteDifferences(Probe):
 
     def __init__(self, script: Script) -> None:
         super().__init__(script)
-        self._functions = Functions()
+        self._functions = Functions(self.catalog)
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
         super().pass_ended(current, record)

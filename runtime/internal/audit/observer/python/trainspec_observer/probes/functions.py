@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import places, records, rerun, tensors
+from .. import places, records, rerun, tensors, versions
+from ..catalog import Catalog
 
 # The first is enough unless it disagrees. Each is a share of an input's own size.
 _STEPS = (1e-3, 3e-3, 1e-2)
@@ -22,7 +23,8 @@ _LARGEST_IN_FP64 = 1 << 20
 
 
 class Functions:
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._arguments: dict[Any, tuple[list[Any], list[int]] | None] = {}
 
     def meet(self, kinds: set[type]) -> None:
@@ -31,15 +33,22 @@ class Functions:
                 self._arguments[kind] = None
                 self._keep_next_arguments(kind)
 
+    def _is_trained(self, value: Any) -> bool:
+        """A function rightly gives no gradient to a weight that nothing trains, such as a teacher's."""
+        catalog = self._catalog
+        if isinstance(value, nn.Parameter) and catalog.held and not catalog.adapter.flat_buffers:
+            return value.requires_grad and getattr(catalog.get(value), "number", None) in catalog.held
+        return isinstance(value, Tensor) and value.requires_grad
+
     def _keep_next_arguments(self, kind: Any) -> None:
         forward = kind.forward
         takes_context = kind.setup_context is torch.autograd.Function.setup_context
 
         @functools.wraps(forward)
         def keeping(*args: Any, **kwargs: Any) -> Any:
-            if not torch.compiler.is_compiling() and not kwargs:
+            if not versions.is_compiling() and not kwargs:
                 given = args[takes_context:]
-                wanted = [i for i, each in enumerate(given) if isinstance(each, Tensor) and each.requires_grad]
+                wanted = [i for i, each in enumerate(given) if self._is_trained(each)]
                 if wanted:
                     self._arguments[kind] = [_kept(each) for each in given], wanted
                     kind.forward = staticmethod(forward)
@@ -156,7 +165,7 @@ class _Trials:
             estimates.append(float((change * direction).sum()) / (2 * step))
             if abs(estimates[0] - claimed) <= AGREEMENT * abs(claimed):
                 break
-        return records.Trial(" and ".join(map(self._name, inputs)), claimed, estimates)
+        return records.Trial(" and ".join(map(self._name, inputs)), claimed, estimates, None)
 
     def _name(self, index: int) -> str:
         names = list(inspect.signature(self.kind.forward).parameters)

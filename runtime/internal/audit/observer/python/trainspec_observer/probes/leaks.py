@@ -61,7 +61,7 @@ class _LeakProbe(Probe):
         if (tokens := read_from_loss(current.roots[0], current.graph, self.catalog, self.script.forward)) is None:
             raise rerun.CannotProbe(problem)
         if question := self.question(tokens):
-            self._record(tokens, question, *_by_gradient(tokens, question, current.graph, self.catalog))
+            self._record(tokens, question, *_by_gradient(tokens, question, current.graph, self.catalog), None)
 
     def examine(self) -> None:
         if not self.together and not self.catalog.adapter.runs_alone:
@@ -75,9 +75,22 @@ class _LeakProbe(Probe):
         elif self.together:
             prober.answer(Question(0, 0, 0, [0]))
 
-    def _record(self, tokens: Tokens, asked: Question, distance: float, moved: list[records.Movement]) -> None:
+    def _record(
+        self, tokens: Tokens, asked: Question, distance: float, moved: list[records.Movement], direct: float | None
+    ) -> None:
         ids, by_gradient = tokens.ids[asked.row], not tokens.in_one_call
-        leak = records.Leak(self.name, ids, asked.start, asked.end, asked.marked_by, distance, moved, by_gradient)
+        leak = records.Leak(
+            self.name,
+            ids,
+            asked.start,
+            asked.end,
+            asked.marked_by,
+            distance,
+            moved,
+            by_gradient,
+            direct,
+            len(tokens.lookup.call.used),
+        )
         recording.write(leak)
 
 
@@ -86,6 +99,20 @@ class Future(_LeakProbe):
 
     def question(self, tokens: Tokens) -> Question | None:
         return about_the_future(tokens)
+
+
+class OwnToken(_LeakProbe):
+    """A model that shifts its input inside is rightly trained on each position's own token, which it cannot see."""
+
+    name = "own_token"
+
+    def question(self, tokens: Tokens) -> Question | None:
+        is_own = tokens.as_rows(tokens.fit.targets) == tokens.ids
+        if 2 * is_own.sum() <= tokens.supervised.sum():
+            return None
+        row = int(is_own.sum(1).argmax())
+        position = int(is_own[row].nonzero().median())
+        return Question(row, position, position + 1, [position])
 
 
 class Neighbours(_LeakProbe):
@@ -138,8 +165,11 @@ class _Prober:
     def __init__(self, tokens: Tokens, script: Script, whole_batch: bool) -> None:
         self.tokens, self.script = tokens, script
         self.whole_batch = whole_batch or tokens.time_first or tokens.lookup.ids.dim() != 2
+        # The outputs that have one vector for a whole row, as a latent code has.
+        self._summaries: dict[nn.Module, Tensor] = {}
 
-    def answer(self, question: Question) -> tuple[float, list[records.Movement]]:
+    def answer(self, question: Question) -> tuple[float, list[records.Movement], float | None]:
+        """The last is how far the predictions move while each summary of a whole row stays as it was."""
         try:
             before = self._trace(question, changed=False)
         except Exception:
@@ -148,11 +178,6 @@ class _Prober:
             self.whole_batch = True  # the model does not take one row of its arguments
             before = self._trace(question, changed=False)
         after = self._trace(question, changed=True)
-        last = [
-            [values for _, _, values in trace if values.shape[1] == self.tokens.width][-1:] for trace in (before, after)
-        ]
-        if not all(last):
-            raise rerun.CannotProbe("the model gave other outputs when it was run again")
         moved = []
         for (module, place, old), (other, _, new) in zip(before, after):
             if module is not other or old.shape != new.shape:
@@ -160,9 +185,19 @@ class _Prober:
             if (distance := _distance(old, new)) != 0:
                 name, kind = self.script.catalog.name_of(module), type(module).__name__
                 moved.append(records.Movement(name, kind, places.describe(place), distance))
-        return _distance(last[0][0], last[1][0]), moved[:_MODULES_LISTED]
+        distance, direct = _distance(self._predictions(before), self._predictions(after)), None
+        if distance != 0 and self._summaries and not self.script.catalog.adapter.runs_together:
+            pinned = self._trace(question, changed=True, pinned=True)
+            direct = _distance(self._predictions(before), self._predictions(pinned))
+        return distance, moved[:_MODULES_LISTED], direct
 
-    def _trace(self, question: Question, changed: bool) -> list[Any]:
+    def _predictions(self, trace: list[Any]) -> Tensor:
+        for _, _, values in reversed(trace):
+            if values.shape[1] == self.tokens.width:
+                return values
+        raise rerun.CannotProbe("the model gave other outputs when it was run again")
+
+    def _trace(self, question: Question, changed: bool, pinned: bool = False) -> list[Any]:
         """Each module's output at the watched positions."""
         lookup = self.tokens.lookup
         call, ids, row = lookup.call, lookup.ids, question.row
@@ -172,6 +207,7 @@ class _Prober:
         if lookup.table is None:
             call = _with_ids(call, ids, edited)
         trace: list[Any] = []
+        rows = ids.shape[self.tokens.time_first] if ids.dim() == 2 else 0
         looked_up = lookup.table is None
 
         def listener(original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
@@ -179,6 +215,10 @@ class _Prober:
             if module is lookup.table and args and _same(args[0], ids):
                 args, looked_up = (edited, *args[1:]), True
             output = original(module, *args, **kwargs)
+            if not changed and isinstance(output, Tensor) and output.dim() > 1 and output.shape[:-1].numel() == rows:
+                self._summaries[module] = output.clone()
+            elif pinned and getattr(self._summaries.get(module), "shape", 0) == getattr(output, "shape", None):
+                output = self._summaries[module].clone()
             for each in tensors.within(output, depth=1):
                 if (values := self._at(each, ids, row, question.watched)) is not None:
                     trace.append((module, places.caller(), values))

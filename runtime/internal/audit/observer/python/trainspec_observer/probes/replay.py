@@ -131,7 +131,8 @@ def _repeat(step: list[MicroBatch], repeat: Repeat, precision: contextlib.Abstra
     with contextlib.ExitStack() as stack:
         if not repeat.compiled:
             stack.enter_context(rerun.on_this_rank())
-        stack.enter_context(_gradients_set_aside(repeat.model))
+        stack.enter_context(rerun.gradients_set_aside(repeat.model.parameters()))
+        stack.enter_context(_without_gradient_hooks(repeat.model))
         stack.enter_context(precision)
         for micro_batch in step:
             call = micro_batch.tokens.lookup.call
@@ -145,15 +146,16 @@ def _repeat(step: list[MicroBatch], repeat: Repeat, precision: contextlib.Abstra
 
 
 @contextlib.contextmanager
-def _gradients_set_aside(model: nn.Module) -> Iterator[None]:
-    kept: list[tuple[Tensor, Tensor | None]] = [(each, each.grad) for each in model.parameters()]
+def _without_gradient_hooks(model: nn.Module) -> Iterator[None]:
+    """A hook on a weight edits its gradient on purpose, as a mask does."""
+    kept = [(hooks, dict(hooks)) for each in model.parameters() if (hooks := each._backward_hooks)]
     try:
-        for each, _ in kept:
-            each.grad = None
+        for hooks, _ in kept:
+            hooks.clear()
         yield
     finally:
-        for each, gradient in kept:
-            each.grad = gradient
+        for hooks, saved in kept:
+            hooks.update(saved)
 
 
 def _precision(model: nn.Module, dtypes: set[torch.dtype]) -> str:

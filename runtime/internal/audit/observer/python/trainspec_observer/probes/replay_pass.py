@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,10 +11,11 @@ from torch import Tensor, nn
 
 from .. import records, rerun, sketches, tensors
 from ..adapters import unwrap
-from ..forward import Call, current_autocast, dtypes_of
+from ..forward import Call, dtypes_of
 from ..rerun import CannotProbe
 from ..tokens import packs, targets
 from ..tokens.reading import Tokens
+from ..versions import current_autocast
 from . import excerpt, export
 
 
@@ -113,11 +113,11 @@ class Repeat:
                 self.dtypes.update(dtypes_of(module, output, current_autocast()))
             return output
 
-        before = _random_state()
+        before = rerun.random_state()
         with torch.enable_grad(), self._listen(listener), rerun.autocast_of(call):
             fresh = rerun.with_arguments(call, torch.clone)
             output = (call.module if self.compiled else unwrap(call.module))(*fresh.args, **fresh.kwargs)
-        if before != _random_state():
+        if before != rerun.random_state():
             raise CannotProbe("the model draws random numbers for something other than dropout")
         self.dtypes.update(call.autocast.values())
         if excerpt.is_direct(call, self.model):
@@ -130,6 +130,8 @@ class Repeat:
             raise CannotProbe("the model is not given token ids")
         if seen.inputs["input_ids"].shape != ids.shape or not seen.inputs["input_ids"].to(ids).equal(ids):
             raise CannotProbe("the model is given other token ids when it is run again")
+        if seen.inputs.get("token_type_ids") is not None and self.model.config.model_type == "gpt2":
+            raise CannotProbe("the built-in trainer takes no token types")
         mask, positions = seen.inputs.get("attention_mask"), seen.inputs.get("position_ids")
         self.own_mask |= mask is not None and not (isinstance(mask, Tensor) and mask.shape == ids.shape)
         named = {name: each for name, each in seen.inputs.items() if isinstance(each, Tensor)}
@@ -189,8 +191,3 @@ def _token_weights(tokens: Tokens) -> Tensor:
     weights = tokens.as_rows(tokens.fit.weights).masked_fill(~tokens.supervised, torch.nan)
     usual = weights.nanmedian(1, keepdim=True).values.nan_to_num(float(weights.nanmedian().nan_to_num(1)))
     return torch.where(weights.isnan(), usual, weights)
-
-
-def _random_state() -> Any:
-    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
-    return random.getstate(), [each.tolist() for each in states]

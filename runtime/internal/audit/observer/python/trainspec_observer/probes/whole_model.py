@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import re
+import sys
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from .. import places, records, rerun, tensors
 from ..adapters import unwrap
@@ -18,7 +22,7 @@ from .functions import AGREEMENT
 
 # How far a nudge moves the outputs' projection, as a share of their norm.
 _STEPS = (1e-2, 2e-3, 4e-4)
-_MOST_PARAMETERS = 600_000_000
+MOST_PARAMETERS = 600_000_000
 _MOST_GROUPS = 24
 _ROWS, _TOKENS = 4, 16
 
@@ -60,12 +64,32 @@ def _smaller_versions(call: Call) -> list[Call]:
     return [cropped, one_row, call]
 
 
+class _StopGradients(TorchFunctionMode):
+    """Repeats what a library's calls of detach() gave in the first run, since it means them as constants, as DoRA does."""
+
+    def __init__(self, constants: dict[int, Tensor]) -> None:
+        super().__init__()
+        self._constants, self._calls = constants, 0
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        file = sys._getframe(1).f_code.co_filename if function is Tensor.detach else ""
+        if places.is_library(file):
+            self._calls += 1
+            if torch.is_grad_enabled() and args[0].requires_grad:
+                self._constants[self._calls] = result.clone()
+            elif getattr(self._constants.get(self._calls), "shape", None) == result.shape:
+                return self._constants[self._calls].clone()
+        return result
+
+
 class _Projection:
     """A call's outputs along a fixed random direction: one number that depends on all of them."""
 
     def __init__(self, call: Call, model: nn.Module) -> None:
         self.call, self.model = call, model
         self._chosen: list[int] = []
+        self._constants: dict[int, Tensor] = {}
         with torch.enable_grad():
             self._outputs = self._run()
         generator = torch.Generator().manual_seed(0)
@@ -73,6 +97,7 @@ class _Projection:
             torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in self._outputs
         ]
         self.size: float = sum(float(each.detach().square().sum()) for each in self._outputs) ** 0.5
+        self.unchanged = self._along(each.detach() for each in self._outputs)
         if not self.size > 0:
             raise rerun.CannotProbe("its outputs are zero or not finite")
 
@@ -85,7 +110,8 @@ class _Projection:
         return cls(whole, model)
 
     def _run(self) -> list[Tensor]:
-        outputs = tensors.within(rerun.run(self.call), depth=1)
+        with _StopGradients(self._constants):
+            outputs = tensors.within(rerun.run(self.call), depth=1)
         if not self._chosen:
             differentiable = [i for i, each in enumerate(outputs) if each.requires_grad]
             # A loss over a few cropped tokens may have no target.
@@ -96,22 +122,17 @@ class _Projection:
 
     def value(self) -> float:
         with torch.no_grad():
-            return sum(float((each * d).sum(dtype=torch.float64)) for each, d in zip(self._run(), self._directions))
+            return self._along(self._run())
+
+    def _along(self, outputs: Iterable[Tensor]) -> float:
+        return sum(float((each * d).sum(dtype=torch.float64)) for each, d in zip(outputs, self._directions))
 
     def gradients(self, weights: list[Weight]) -> dict[Weight, Tensor]:
         """Through backward, because reentrant checkpointing refuses autograd.grad."""
-        kept = [(each, each.grad) for each in self.model.parameters()]
-        try:
-            for each, _ in kept:
-                each.grad = None
-            torch.autograd.backward(self._outputs, self._directions)
-            found = {each: each.tensor.grad for each in weights if each.tensor.grad is not None}
-            return {each: tensors.local(gradient) for each, gradient in found.items()}
-        finally:
-            self._outputs = []
-            for each, gradient in kept:
-                if gradient is None or gradient.dtype == each.dtype:
-                    each.grad = gradient
+        with rerun.gradients_set_aside(self.model.parameters()):
+            outputs, self._outputs = self._outputs, []
+            torch.autograd.backward(outputs, self._directions)
+            return {each: tensors.local(each.tensor.grad) for each in weights if each.tensor.grad is not None}
 
 
 def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
@@ -123,8 +144,8 @@ def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
     name, at = catalog.name_of(model), places.describe(call.place)
     record = records.GradientCheck(name, at, is_model=True, unchecked="", stands_in=False, trials=[])
     try:
-        if sum(each.numel() for each in model.parameters()) > _MOST_PARAMETERS:
-            raise rerun.CannotProbe(f"it has over {_MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
+        if sum(each.numel() for each in model.parameters()) > MOST_PARAMETERS:
+            raise rerun.CannotProbe(f"it has over {MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
         if any(not each.is_floating_point() for each in model.parameters()):
             raise rerun.CannotProbe("its weights are quantised or complex")
         call = rerun.with_arguments(replace(call, autocast={}), lambda each: each.float() if is_half(each) else each)
@@ -151,10 +172,11 @@ def _trials(projection: _Projection, weights: list[Weight]) -> list[records.Tria
         for step in _STEPS:
             change = step * projection.size / len(chosen)
             rates = {each: change / squares[name] for name in chosen for each in groups[name]}
-            estimates.append(_measured_over_claimed(projection, gradients, rates))
+            estimate, asymmetry = _measured_over_claimed(projection, gradients, rates)
+            estimates.append(estimate)
             if abs(estimates[-1] - 1) <= agreement:
                 break
-        return records.Trial(subject, 1.0, estimates)
+        return records.Trial(subject, 1.0, estimates, asymmetry)
 
     agreement = min(AGREEMENT, 0.02 / len(names))
     together = trial("all weights", names, agreement)
@@ -165,20 +187,24 @@ def _trials(projection: _Projection, weights: list[Weight]) -> list[records.Tria
 
 def _measured_over_claimed(
     projection: _Projection, gradients: dict[Weight, Tensor], rates: dict[Weight, float]
-) -> float:
-    """The claim is for the nudge as it was stored, since most of its elements are near the weights' last bit."""
+) -> tuple[float, float]:
+    """Also gives how far the slopes on the two sides differ, as they do at a kink.
+
+    The claim is for the nudge as it was stored, since most of its elements are near the weights' last bit.
+    """
     originals = {each: each.tensor.data for each in rates}
     nudged = {each: torch.empty_like(original) for each, original in originals.items()}
-    measured = claimed = 0.0
+    claimed, ends = 0.0, []
     try:
         for sign in (1, -1):
             for each, rate in rates.items():
                 each.tensor.data = torch.add(originals[each], gradients[each], alpha=sign * rate, out=nudged[each])
-            measured += sign * projection.value()
+            ends.append(projection.value())
             claimed += sign * sum(
                 float(nudged[each].sub_(originals[each]).mul_(gradients[each]).sum()) for each in rates
             )
     finally:
         for each, original in originals.items():
             each.tensor.data = original
-    return measured / claimed if claimed else float("nan")
+    claimed = claimed or float("nan")
+    return (ends[0] - ends[1]) / claimed, (sum(ends) - 2 * projection.unchanged) / claimed

@@ -33,7 +33,7 @@ class HeadFinder:
         self._hidden: list[tuple[Tensor, list[Lookup]]] = []
 
     def saw(self, module: nn.Module, outputs: list[Tensor]) -> None:
-        if id(module) not in self._forward.lookups:
+        if (id(module), False) not in self._forward.lookups:
             self._consider(outputs, list(self._forward.lookups.values()))
 
     def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:
