@@ -109,16 +109,22 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 	}
 }
 
+func mayReadFiles(text []byte) bool {
+	return strings.Contains(string(text), "file") || strings.Contains(string(text), `"/`)
+}
+
 func FuzzValidate(f *testing.F) {
 	for _, path := range archives(f) {
 		archive, err := txtar.ParseFile(path)
 		if err != nil {
 			f.Fatal(err)
 		}
-		f.Add(append(archive.Files[0].Data, archive.Files[1].Data...))
+		if seed := append(archive.Files[0].Data, archive.Files[1].Data...); !mayReadFiles(seed) {
+			f.Add(seed)
+		}
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if strings.Contains(string(text), "file") || strings.Contains(string(text), `"/`) {
+		if mayReadFiles(text) {
 			t.Skip("it may read files outside its own directory")
 		}
 		path := filepath.Join(t.TempDir(), "a.hcl")

@@ -79,6 +79,15 @@ func trainableParameters(r *facts.Run) int64 {
 	return parameters(r, func(w *record.Weight) bool { return w.Trainable && r.IsOptimized(w) })
 }
 
+// optimizerName adds the model that it trains, where the script has several.
+func optimizerName(r *facts.Run, first *facts.Step) string {
+	own := first.Lead()
+	if model := own.Process.Weights[own.Weights[0]].Model; model >= 0 && len(r.ModelsInUse()) > 1 && len(facts.BySeries(r.Steps)) > 1 {
+		return own.Optimizer + " for " + own.Process.Models[model]
+	}
+	return own.Optimizer
+}
+
 func describeOptimizer(r *facts.Run, first *facts.Step) string {
 	steps := []*facts.Step{first}
 	for _, s := range r.Steps {
@@ -86,7 +95,7 @@ func describeOptimizer(r *facts.Run, first *facts.Step) string {
 			steps = append(steps, s)
 		}
 	}
-	line := fmt.Sprintf("optimiser: %s, %s", first.Lead().Optimizer, words.Count(len(steps), "step"))
+	line := fmt.Sprintf("optimiser: %s, %s", optimizerName(r, first), words.Count(len(steps), "step"))
 	switch {
 	case r.UpdatesNothing:
 		return "optimiser: no step"

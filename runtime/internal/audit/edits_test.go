@@ -120,8 +120,57 @@ var (
         optimizer.load_state_dict(moments)
         scheduler.load_state_dict(progress)
 `}
-	withLoRA = []string{tinyModel, "import peft\nmodel = peft.get_peft_model(tiny.make_model(), peft.LoraConfig(r=2, target_modules=['q_proj', 'down_proj']))\n"}
-	twoTurns = []string{"make_chats()", "make_chats(turns=2)"}
+	withLoRA       = []string{tinyModel, "import peft\nmodel = peft.get_peft_model(tiny.make_model(), peft.LoraConfig(r=2, target_modules=['q_proj', 'down_proj']))\n"}
+	savedEmbedding = edits(withLoRA, []string{"tiny.make_model()", "tiny.make_model(tie_word_embeddings=True)", "r=2,", "r=2, modules_to_save=['embed_tokens'],"})
+	twoTurns       = []string{"make_chats()", "make_chats(turns=2)"}
 	// Several samples lie in one row, as position_ids show.
 	flattened = []string{"DataCollatorForSeq2Seq(tokenizer)", "DataCollatorWithFlattening()", tinyModel, "model = tiny.make_model(use_cache=False)\n"}
+)
+
+// Lines of steps.py, and other ways to take its step.
+const (
+	stepsBackward = "    loss_of(ids).backward()\n"
+	stepsLoop     = "for ids in toy"
+	stepsAdam     = "optimizer = torch.optim.Adam(model.parameters())\n"
+	stepsForward  = "    def attend("
+	stepsLoss     = "toy.cross_entropy(model(ids), ids)"
+	ownTokens     = "F.cross_entropy(model(ids).flatten(0, 1), ids.flatten())"
+)
+
+var (
+	notCausal      = []string{"is_causal=True", "is_causal=False"}
+	noZeroing      = []string{"    optimizer.zero_grad()\n", ""}
+	compiledStep   = []string{stepsLoop, "step = torch.compile(step, backend='aot_eager')\n" + stepsLoop}
+	compiledLoss   = []string{stepsLoop, "loss_of = torch.compile(loss_of, backend='aot_eager')\n" + stepsLoop}
+	byAutogradGrad = []string{stepsBackward, "    for p, g in zip(model.parameters(), torch.autograd.grad(loss_of(ids), model.parameters())):\n        p.grad = g\n"}
+	byFuncGrad     = []string{stepsBackward, `    loss = lambda weights: toy.cross_entropy(torch.func.functional_call(model, weights, ids), ids)
+    for name, g in torch.func.grad(loss)({name: p.detach() for name, p in model.named_parameters()}).items():
+        model.get_parameter(name).grad = g
+`}
+	byHand = []string{stepsAdam, "", "optimizer.zero_grad()", "model.zero_grad()", "    optimizer.step()\n", "    for p in model.parameters():\n        p.data -= 0.1 * p.grad\n"}
+	// As a loss that caches its gradients does.
+	calledInBackward = []string{stepsBackward, `    def again(_):
+        with torch.enable_grad():
+            loss_of(ids).backward()
+
+    with torch.no_grad():
+        loss = loss_of(ids)
+    loss.requires_grad_().register_hook(again)
+    loss.backward()
+`}
+	wrongWhenCompiled = []string{"        return F.scaled", "        v = (v + v.detach()) / 2 if torch.compiler.is_compiling() else v\n        return F.scaled"}
+	// The row's mean is added to every position.
+	pooled = []string{stepsForward, `    def __init__(self):
+        super().__init__()
+        self.latent = nn.Linear(toy.WIDTH, toy.WIDTH)
+
+` + stepsForward, "is_causal=True)", "is_causal=True) + self.latent(v.mean(1))[:, None]"}
+	withTimm = []string{
+		stepsLoop, "from timm.scheduler import CosineLRScheduler\nscheduler = CosineLRScheduler(optimizer, 16, t_in_epochs=False)\ntaken = 0\n" + stepsLoop,
+		"    step(ids)\n", "    step(ids)\n    scheduler.step_update(taken := taken + 1)\n",
+	}
+	scaled = []string{
+		"optimizer = ", "scaler = torch.amp.GradScaler('cpu', init_scale=4096)\noptimizer = ", imagesBackward, "    scaler.scale(loss).backward()\n",
+		"    optimizer.step()\n", "    scaler.step(optimizer)\n    scaler.update()\n",
+	}
 )

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -47,6 +49,16 @@ func TestASumThatIsDividedLaterGivesTheMeanLoss(t *testing.T) {
 	want, got := audit.Result(watched(t, "gpt", observedJob(4))), audit.Result(watched(t, "gpt_divides_gradients", observedJob(4)))
 	if math.Abs(got.Loss[3]/want.Loss[3]-1) > 1e-5 || math.Abs(got.GradNorm[3]/want.GradNorm[3]-1) > 1e-5 {
 		t.Errorf("got %v and %v, want %v and %v", got.Loss, got.GradNorm, want.Loss, want.GradNorm)
+	}
+}
+
+func TestAWarmupByEpochIsNoUnmovedModel(t *testing.T) {
+	for schedule, want := range map[string]bool{"1e-3)\ntorch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: epoch / 5": false, "0.0": true} {
+		j := observedJob(4)
+		j.OutputDir = script{file: "steps.py", edits: []string{"Adam(model.parameters()", "Adam(model.parameters(), " + schedule}}.record(t, observer.Request{})
+		if result := audit.Result(recordedRun(t, j)); result.WeightsUnmoved != want || slices.Contains(result.Audit.Held, "wrong_update") {
+			t.Errorf("with %s, the weights are unmoved: %v, and these held: %v", schedule, result.WeightsUnmoved, result.Audit.Held)
+		}
 	}
 }
 
@@ -114,6 +126,7 @@ func TestTheScriptIsHeldToWhatTheRunDeclares(t *testing.T) {
 		{"gpt", "learning_rate lr_scheduler lr_decay_steps", func(j *job.Job) { j.LRDecaySteps = 6 }, ""},
 		{"gpt", "learning_rate lr_scheduler", func(*job.Job) {}, ""},
 		{"gpt", "learning_rate", func(j *job.Job) { j.LRScheduler = "cosine" }, ""},
+		{"gpt_fp16", "learning_rate lr_scheduler lr_decay_steps", func(j *job.Job) { j.LRDecaySteps = 12 }, ""},
 		{"gpt", "weight_decay", func(*job.Job) {}, ""},
 		{"gpt", "learning_rate", func(j *job.Job) { j.LearningRate = 2e-3 }, "error wrong_schedule"},
 		{"gpt", "lr_scheduler", func(j *job.Job) { j.LRScheduler = "cosine" }, "error wrong_schedule"},

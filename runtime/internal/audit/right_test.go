@@ -100,6 +100,54 @@ var rightScripts = []script{
 			"    p.register_post_accumulate_grad_hook(lambda p: optimizers[p].step() or optimizers[p].zero_grad())",
 		"    optimizer.zero_grad()\n", "", "    optimizer.step()\n", "",
 	}},
+	{name: "images_limit_times_scale", file: "images.py", holds: "loss_scale",
+		edits: edits(scaled, []string{"    scaler.step", "    nn.utils.clip_grad_norm_(model.parameters(), 0.1 * scaler.get_scale())\n    scaler.step"})},
+	{name: "images_eval_each_step", file: "images.py", want: "note eval_mode", edits: []string{"    optimizer.zero_grad()\n", "    model.eval()\n    optimizer.zero_grad()\n"}},
+	{name: "images_frozen_norm", file: "images.py", want: "note eval_mode", edits: []string{"optimizer = ", "body[1].eval()\noptimizer = "}},
+	{name: "images_head_waits", file: "images.py", want: "note wrong_accumulation", holds: "loss_scale", edits: []string{imagesBackward, imagesBackward + "    model[2].zero_grad()\n"}},
+	{name: "images_full_batch", file: "images.py", want: "note repeated_batch", edits: []string{"torch.utils.data.DataLoader(data, batch_size=8, shuffle=True)", "[data.tensors] * 6"}},
+	{name: "images_target_network", file: "images.py", want: "note not_in_optimizer", says: "target network", edits: []string{
+		"optimizer = ", "import copy\ntarget = copy.deepcopy(model)\noptimizer = ", "F.cross_entropy(model(images), classes)", "F.mse_loss(model(images), 1 + target(images) / 2)",
+	}},
+	{name: "images_kink", file: "images.py", holds: "no_gradient", edits: []string{
+		"nn.BatchNorm2d(4), nn.ReLU()", "nn.ReLU(), Residual(), nn.ReLU()", "lr=0.1", "lr=1e-7", "torch.manual_seed(0)", `class Residual(nn.BatchNorm2d):
+    def __init__(self):
+        super().__init__(4)
+        self.weight.data.zero_()
+
+    def forward(self, x):
+        return x + super().forward(x.roll(1, -1))
+
+
+torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.optim.Adam", ", momentum=0.9", "",
+	}},
+	{name: "images_warmup_in_hook", file: "images.py", holds: "wrong_update", edits: []string{
+		"data = ", "optimizer.register_step_pre_hook(lambda o, *_: o.param_groups[0].update(lr=2 * o.param_groups[0]['lr']))\ndata = ",
+	}},
+	{name: "gpt_decay_without_rate", file: "gpt.py", holds: "wrong_update", edits: edits(ownAdamW, []string{
+		`1e-8) + group["weight_decay"] * p)`, `1e-8)) + group["weight_decay"] * p`, `"weight_decay": 0.1`, `"weight_decay": 1e-4`,
+	})},
+	{name: "muon", file: "muon.py", holds: "wrong_update not_in_optimizer optimizer_state wrong_schedule"},
+	{name: "steps_compiled", file: "steps.py", edits: compiledStep, holds: stepRules + "wrong_target sees_future wrong_gradient"},
+	{name: "steps_autograd_grad", file: "steps.py", edits: edits(byAutogradGrad, noZeroing), holds: stepRules + "wrong_target sees_future loss_scale"},
+	{name: "steps_func_grad", file: "steps.py", edits: byFuncGrad, holds: stepRules + "wrong_target sees_future loss_scale"},
+	{name: "steps_in_backward", file: "steps.py", edits: calledInBackward, holds: stepRules + "wrong_target sees_future"},
+	{name: "steps_by_hand", file: "steps.py", edits: byHand, holds: "wrong_target sees_future loss_scale wrong_accumulation wrong_update not_in_optimizer"},
+	{name: "steps_beside_unused_optimizer", file: "steps.py", edits: byHand[2:], holds: "wrong_accumulation wrong_update"},
+	{name: "steps_measures_a_gradient", file: "steps.py", holds: stepRules + "loss_scale", edits: []string{
+		stepsBackward, "    loss = loss_of(ids)\n    torch.autograd.grad(loss, model.parameters(), retain_graph=True)\n    loss.backward()\n",
+	}},
+	{name: "steps_timm_scheduler", file: "steps.py", edits: withTimm, holds: "wrong_schedule"},
+	{name: "steps_shifts_inside", file: "steps.py", holds: "wrong_target sees_future", edits: []string{
+		stepsLoss, ownTokens, stepsForward, "    def forward(self, ids):\n        return F.pad(super().forward(ids)[:, :-1], (0, 0, 1, 0))\n\n" + stepsForward,
+		"F.pad(super().forward(ids)[:, :-1], (0, 0, 1, 0))", "self.head(self.out(self.attend(*self.qkv(self.norm(F.pad(self.tokens(ids)[:, :-1], (0, 0, 1, 0)))).chunk(3, -1))))",
+	}},
+	{name: "steps_vae", file: "steps.py", want: "note sees_future", edits: edits(pooled, []string{stepsLoss, stepsLoss + " + model.latent.weight.square().sum()"})},
+	{name: "steps_denoiser", file: "steps.py", edits: edits(notCausal, []string{stepsLoss, ownTokens, "model(ids).flatten", "model(ids.index_fill(1, torch.tensor(3), 0)).flatten"})},
+	{name: "steps_own_token_weights", file: "steps.py", want: "note uneven_token_weights", edits: []string{
+		stepsLoss, "((each := toy.cross_entropy(model(ids), ids, 'none')) * (-each).exp().detach()).mean()",
+	}},
+	{name: "gan_of_twins", file: "gan.py", holds: stepRules, edits: []string{"nn.Linear(2, 8)", "nn.Linear(3, 8)", "randn(8, 2)", "randn(8, 3)"}},
 	{name: "gan", file: "gan.py", holds: stepRules + "wrong_gradient"},
 	{name: "lightning", file: "lit.py", holds: "wrong_target uneven_token_weights loss_scale sees_future wrong_gradient " + stepRules},
 	{name: "lightning_ddp", file: "lit.py", ranks: 2, edits: []string{"max_steps=6", "max_steps=6, devices=2, strategy='ddp'"}, holds: "loss_scale sees_future ranks_diverge ranks_share_data"},
@@ -121,6 +169,13 @@ var rightScripts = []script{
 		tinyModel, "model = tiny.make_model('mixtral', num_local_experts=4, num_hidden_layers=2)\n",
 	}},
 	{name: "trainer_resumed", file: "trainer.py", holds: "optimizer_state wrong_schedule", resumes: true, edits: []string{train, resumeTrainer}},
+	{name: "trainer_token_types", file: "trainer.py", holds: "wrong_target sees_future repeated_batch", edits: []string{
+		"make_model()", "make_model('gpt2')", "data_collator=collator", "data_collator=lambda rows: (batch := collator(rows)) | {'token_type_ids': batch['input_ids'] * 0 + 4}",
+	}},
+	{name: "trainer_gradient_mask", file: "trainer.py", holds: differs, edits: []string{tinyModel, tinyModel + "model.lm_head.weight.register_hook(lambda g: g.index_fill(0, g.new_tensor([1, 5, 6]).long(), 0))\n"}},
+	{name: "trainer_dora", file: "trainer.py", holds: "wrong_gradient", edits: edits(withLoRA, []string{"r=2,", "r=2, use_dora=True,", "1e-3", "5e-2"})},
+	{name: "trainer_saved_embedding", file: "trainer.py", holds: differs, edits: savedEmbedding},
+	{name: "trainer_saved_tied_embedding", file: "trainer.py", holds: differs, edits: edits(savedEmbedding, []string{"r=2,", "r=2, ensure_weight_tying=True,"})},
 	{name: "trl_sft", file: "sft.py", dataset: "one_turn", holds: sameRows + tokenRules + stepRules + "wrong_gradient wrong_schedule"},
 	// As in the real GPT-2, the logits lie far below 0, where bf16 rounds them coarsely.
 	{name: "trl_large_logits", file: "sft.py", holds: tokenRules + stepRules, edits: []string{

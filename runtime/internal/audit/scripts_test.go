@@ -65,6 +65,9 @@ func (s script) write(t testing.TB) (dir string) {
 		}
 		text = bytes.Replace(text, []byte(pair[0]), []byte(pair[1]), 1)
 	}
+	if bytes.Contains(text, []byte("from timm")) {
+		text = append(fmt.Appendf(nil, "import sys; sys.path.append(%q); ", apart(t)), text...)
+	}
 	must(t, os.WriteFile(path, text, 0o644))
 	if s.resumes {
 		fork(t, dir, s.ranks, observer.Request{SkipProbes: true}, s.file, "first")
@@ -82,18 +85,22 @@ func (s script) job(t testing.TB, steps int) *job.Job {
 	return j
 }
 
+// apart is the folder of the packages that other libraries import wherever they find them, which takes seconds.
+func apart(t testing.TB) string {
+	dir := os.Getenv("TRAINSPEC_TEST_PACKAGES")
+	if dir == "" {
+		t.Skip("needs TRAINSPEC_TEST_PACKAGES, a folder that holds DeepSpeed and timm")
+	}
+	return dir
+}
+
 // record watches four steps, and returns the output directory.
 func (s script) record(t testing.TB, request observer.Request) string {
 	if request.StopAfter = 4; s.file != "zero3.py" {
 		return fork(t, s.write(t), s.ranks, request, s.file)
 	}
-	// Other libraries import DeepSpeed wherever they find it, which takes seconds, so it is installed apart.
-	apart := os.Getenv("TRAINSPEC_TEST_DEEPSPEED")
-	if apart == "" {
-		t.Skip("needs TRAINSPEC_TEST_DEEPSPEED, a folder that holds DeepSpeed")
-	}
 	j := s.job(t, 4)
-	j.Trainer.Env = map[string]string{"PYTHONPATH": apart}
+	j.Trainer.Env = map[string]string{"PYTHONPATH": apart(t)}
 	_, err := external.Observe(t.Context(), j, "cpu", request, nil, nil)
 	must(t, err)
 	return j.OutputDir

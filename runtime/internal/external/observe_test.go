@@ -49,7 +49,7 @@ func observedScript(t *testing.T, script string, files map[string]string) *job.J
 func TestAScriptThatCannotBeAuditedIsAnError(t *testing.T) {
 	for want, script := range map[string]string{
 		"never imported torch":         "print('hello')",
-		"never stepped an optimiser":   "import torch\ntorch.ones(1, requires_grad=True).sum().backward()",
+		"never stepped an optimiser":   "import torch\ntorch.ones(1).sum()",
 		"failed after step 1":          tinyLoop + "step()\n1 / 0",
 		"trainspec's own hooks failed": tinyLoop + "import trainspec_observer.tensors as ours\nours.within = None\ntry:\n    step()\nexcept BaseException:\n    pass",
 		"its format version is 7":      "import os, json\nfolder = json.load(open(os.environ['TRAINSPEC_OBSERVER']))['directory']\nprint('{\"header\":{\"format_version\":7,\"pid\":1}}', file=open(folder + '/x.jsonl', 'w'))",

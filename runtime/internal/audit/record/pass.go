@@ -132,7 +132,9 @@ type Clip struct {
 	Event   `json:"-"`
 	At      *job.SourceLine `json:"at"`
 	ByValue bool            `json:"by_value"`
-	Norms   []ClippedNorm   `json:"norms"`
+	// Found is the norm that the call returns, if it does.
+	Found *Number       `json:"found"`
+	Norms []ClippedNorm `json:"norms"`
 }
 
 func (c *Clip) addTo(p *Process) (err error) {

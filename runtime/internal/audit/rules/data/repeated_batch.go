@@ -28,7 +28,7 @@ for _ in range(steps):
 
 ## When it may be a choice
 
-Fitting a single batch is a common test of a new model, so this is only a warning.
+Fitting a single batch is a common test of a new model, so this is only a warning. It is a note where all the data is one tensor, as for a graph, and where a policy's samples serve several steps.
 */
 
 package data

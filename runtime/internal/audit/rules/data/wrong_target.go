@@ -25,7 +25,7 @@ loss = F.cross_entropy(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
 
 ## When it may be a choice
 
-An autoencoder is meant to reproduce its input. So a model that reads in both directions gets only a warning for that.
+A model that shifts its input inside cannot see a position's own token, and the rule holds. The rule does not apply to a masked language model, or to an autoencoder with a latent code. A model that reads in both directions and can simply copy gets a warning. One that changes a few tokens, as a spelling corrector does, gets a note.
 */
 
 package data

@@ -28,7 +28,7 @@ optimizer.zero_grad()
 
 ## When it may be a choice
 
-Some methods edit gradients on purpose, with noise, masks or clipping for each tensor. Such edits are a warning.
+Some methods edit gradients on purpose, with noise, masks or clipping for each tensor. Such edits are a warning. Setting some tensors' gradients to `None`, to hold them still, is a note.
 */
 
 package gradient

@@ -7,6 +7,8 @@ A backward pass does not match its forward pass.
 
 trainspec nudges the inputs of each custom autograd function or operator, and measures how its output changes. The slope that its `backward` gives must be within 2% of that. The whole model is tried in the same way, in fp32, if it is unsharded and has at most 600 million parameters.
 
+Under `torch.compile`, the compiled gradients are also compared with those of the same call without it. That needs one rank and PyTorch 2.6 or later, and does not work where the compiler draws its own dropout masks. The report's header says how it went.
+
 ## Why it hurts
 
 The loss is computed correctly, so no log shows the bug. The model just learns worse than it could.
@@ -27,7 +29,7 @@ return upstream * x.sigmoid() * (1 + x * (1 - x.sigmoid()))
 
 ## When it may be a choice
 
-A stop-gradient or a straight-through estimator is meant to differ. So a difference in the whole model is only a warning, and a function that only rounds its input, or passes it on, is left out.
+A stop-gradient or a straight-through estimator is meant to differ. So a difference in the whole model is only a warning, and a function that only rounds its input, or passes it on, is left out. A `detach()` inside an installed library is taken as meant.
 */
 
 package gradient

@@ -3,6 +3,8 @@ package loss
 import (
 	"math"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
@@ -72,4 +74,16 @@ func clippedPerRank(r *facts.Run) rule.Verdict {
 
 func clipsTwiceTo(r *facts.Run, norm float64) bool {
 	return lists.Count(r.Finite, func(s *facts.Step) bool { return numeric.Near(s.Gradient.ClippedNorm, norm, 1e-4) }) >= 2
+}
+
+// clipsNothing finds a call that is given no gradient at any step, while the optimiser gets some.
+func clipsNothing(r *facts.Run) rule.Verdict {
+	isIdle := func(c *record.Clip) bool { return c.Found.Or(1) == 0 }
+	first := r.Finite[0]
+	if first.Gradient.Clip == nil || !(first.Gradient.Norm() > 0) || lists.Count(r.Lead.Clips, isIdle) < len(r.Lead.Clips) {
+		return rule.Held
+	}
+	return rule.Found(job.Error, first.Gradient.Clip.At, "Clipping is given no gradients",
+		"At step %d, it finds a norm of 0, where the optimiser gets %.3g, so nothing is ever clipped.\n"+
+			"Give it a list of the trained tensors. An iterator, such as filter() makes, is empty once the optimiser has read it.", first.Number, first.Gradient.Norm()).During(first)
 }

@@ -10,6 +10,7 @@ The weights of a step's tokens should add up to 1. The rule finds:
 - a total that is too large, or too small, by the number of micro-batches or ranks;
 - a loss that is divided by a count of the labels from before their shift;
 - clipping of fp16's gradients while they are still scaled;
+- clipping that is given no gradients, as by an iterator that is used up;
 - clipping that counts each gradient once for every rank.
 
 ## Why it hurts
@@ -65,7 +66,7 @@ func init() {
 }
 
 func lossScale(r *facts.Run) rule.Verdict {
-	if v := rule.Join(clippedBeforeUnscaling(r), clippedPerRank(r)); v.Findings != nil {
+	if v := rule.Join(clippedBeforeUnscaling(r), clippedPerRank(r), clipsNothing(r)); v.Findings != nil {
 		return v
 	}
 	var totals []totalWeight

@@ -5,7 +5,7 @@ The model does not compute what its config describes.
 
 ## What it finds
 
-The built-in trainer, which shares no code with PyTorch, replays the script's last step. It takes the script's own weights, rows and token weights, and both sides leave dropout out. The layers' outputs, the log-probabilities and the gradients are then compared. Each may differ by 5 times its [noise floor](../checks.md#tensors), which is how far rounding alone moves it. The finding names the first layer that departs, and any [known fault](../mutate.md#the-faults) that gives the script's numbers.
+The built-in trainer, which shares no code with PyTorch, replays the script's last step. It takes the script's own weights, rows and token weights, and both sides leave out dropout, and hooks that edit a weight's gradient. The layers' outputs, the log-probabilities and the gradients are then compared. Each may differ by 5 times its [noise floor](../checks.md#tensors), which is how far rounding alone moves it. The finding names the first layer that departs, and any [known fault](../mutate.md#the-faults) that gives the script's numbers.
 
 The rule needs an unsharded transformers model of a [known family](../models.md), with at most 600 million parameters, and plain LoRA if it has an adapter. Of a large step only a part is replayed: at least 64 tokens, and enough to get past a prompt and a sliding window, but no more than 2,048 tokens of a row. A step in half precision or TF32 is repeated in fp32 too. That can reveal a bug which rounding hid, but never makes the rule hold.
 

@@ -28,7 +28,7 @@ model.train()
 
 ## When it may be a choice
 
-Fine-tuning may freeze a backbone's batch norms, or switch off single dropouts. Those get a warning.
+Single dropouts that are switched off get a warning, and frozen batch norms a note. It is also a note if the script calls `eval()` just before every step, or trains a policy on its own samples, which needs dropout off.
 */
 
 package model

@@ -25,7 +25,7 @@ return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 ## When it may be a choice
 
-Experts with a limited capacity drop tokens depending on the whole batch, so a leak in them is a warning. A masked language model is not trained on next tokens, and is not checked.
+Experts with a limited capacity drop tokens depending on the whole batch, so a leak in them is a warning. So is a leak that passes only through a summary of the whole row. That is a note if the loss has a second term, as a VAE's has. A masked language model is not trained on next tokens, and is not checked.
 */
 
 package model

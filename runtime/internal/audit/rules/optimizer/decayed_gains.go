@@ -5,7 +5,7 @@ Weight decay acts on norms' gains or on biases.
 
 ## What it finds
 
-A norm's gain, or a bias, is in a parameter group that has weight decay. It is a warning if the script spares other such tensors, since its filter has then probably missed these. It is an error if the run's spec states `weight_decay`, which is defined to skip them.
+A norm's gain, or a bias, is in a parameter group that has weight decay. It is a warning if the script spares other such tensors, since its filter has then probably missed these. It is an error if the run's spec states `weight_decay`, which is defined to skip them. A learned token that is decayed while another is spared, such as a ViT's registers beside its class token, is a warning.
 
 ## Why it hurts
 

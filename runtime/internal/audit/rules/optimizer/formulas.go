@@ -23,6 +23,8 @@ func formulaOf(u *record.Update) formula {
 type adam struct {
 	decoupled                       bool
 	noBiasCorrection, undampedDecay bool
+	// scheduledDecay has undamped decay follow the shape of the schedule.
+	scheduledDecay bool
 }
 
 func (a adam) change(e element) (change, size float64) {
@@ -30,7 +32,7 @@ func (a adam) change(e element) (change, size float64) {
 	if a.decoupled || e.setting("decoupled_weight_decay") != 0 {
 		if change, decay = -decay*e.weight(), 0; !a.undampedDecay {
 			change *= rate
-		} else if peak := e.setting("initial_lr"); peak > 0 {
+		} else if peak := e.setting("initial_lr"); a.scheduledDecay && peak > 0 {
 			change *= rate / peak
 		}
 	}

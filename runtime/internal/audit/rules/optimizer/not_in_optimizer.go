@@ -1,11 +1,15 @@
 /*
 # not_in_optimizer
 
-A tensor gets gradients, but no optimiser holds it.
+A tensor gets gradients, but is not trained by exactly one optimiser.
 
 ## What it finds
 
-A tensor has a gradient and never changes, because it is in no optimiser. That happens when the optimiser is made before a layer is replaced, or before FSDP wraps the model.
+A tensor has a gradient and never changes, because it is in no optimiser. That happens when the optimiser is made before a layer is replaced, or before FSDP wraps the model. The rule also finds:
+
+- an optimiser that is never stepped, and backward passes that update nothing at all;
+- a tensor that two optimisers update from one gradient;
+- a parameter group that has a learning rate of its own and no tensor, which is a warning.
 
 ## Why it hurts
 
@@ -27,7 +31,7 @@ optimizer = torch.optim.Adam(model.parameters())
 
 ## When it may be a choice
 
-Leaving most of a model out is one way to train only its head, and is a warning. Setting `requires_grad` to `False` says so clearly, and saves time.
+Leaving most of a model out is one way to train only its head, and is a warning. Setting `requires_grad` to `False` says so clearly, and saves time. A network that runs in eval mode, or that began as a copy of the trained one, is taken for a teacher or a target network, and gets a note. An optimiser that has not stepped when trainspec stops the script may be meant to start later, which is a warning.
 */
 
 package optimizer

@@ -158,7 +158,7 @@ func asMeant(own *facts.RankStep) (*facts.RankStep, formula) {
 	formulas := []formula{formulaOf(own.Update)}
 	// Decay that does not go with the rate, as in Composer's AdamW, is set a thousand times lower.
 	if own.Customised && own.Family == "AdamW" && !slices.ContainsFunc(own.Groups, func(g map[string]record.Number) bool { return g["weight_decay"] > 1e-3 }) {
-		formulas = append(formulas, adam{decoupled: true, undampedDecay: true}.change)
+		formulas = append(formulas, adam{decoupled: true, undampedDecay: true}.change, adam{decoupled: true, undampedDecay: true, scheduledDecay: true}.change)
 	}
 	for _, f := range formulas {
 		for _, settings := range []*facts.RankStep{own, &late} {

@@ -5,7 +5,7 @@ The learning rate does not follow its schedule.
 
 ## What it finds
 
-The rate that the optimiser really uses is compared with what was asked for: the Trainer's arguments, or a spec's `learning_rate`, `lr_scheduler` and warmup. The rule also finds a scheduler that does not reach the optimiser, or that steps more often than it.
+The rate that the optimiser really uses is compared with what was asked for: the Trainer's arguments, or a spec's `learning_rate`, `lr_scheduler` and warmup. The rule also finds a scheduler that does not reach the optimiser, that steps more often than it, or that stands still while another optimiser's moves. It knows the schedulers of `torch.optim` and of timm.
 
 ## Why it hurts
 

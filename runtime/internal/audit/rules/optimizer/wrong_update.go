@@ -1,11 +1,19 @@
 /*
 # wrong_update
 
-The new weights are not what the optimiser's formula gives.
+The optimiser does not update the weights as it should.
 
 ## What it finds
 
-trainspec works out each step of Adam, AdamW, SGD or RMSprop again, from the optimiser's own settings, state and gradients. It also finds updates that are undone before the next step. Other optimisers are listed as not checked.
+For every optimiser of `torch.optim` but L-BFGS, trainspec works out each step again, from the optimiser's own settings, state and gradients. It does the same for any class that is named Adam, AdamW, SGD or RMSprop.
+
+Any other optimiser, such as Lion, 8-bit Adam or your own, is held to what is true of them all, and so are updates by hand:
+
+- The first step moves the weights against their gradient.
+- Every tensor with a gradient moves.
+- A step changes with the learning rate. trainspec tries that on a copy of one tensor.
+
+The rule also finds updates that are undone before the next step.
 
 ## Why it hurts
 
@@ -27,7 +35,7 @@ p -= lr * (m / (1 - beta1**t)) / ((v / (1 - beta2**t)).sqrt() + eps)
 
 ## When it may be a choice
 
-A subclass or a hook may add to the formula on purpose. That is a warning, unless the numbers are those of a known slip.
+A subclass or a hook may add to the formula on purpose. That is a warning, unless the numbers are those of a known slip. A rate that is set inside the step is fine, and so is a very small decay that is not multiplied by the rate, as in Composer's AdamW.
 */
 
 package optimizer

@@ -73,7 +73,8 @@ def wrong_backward(model):
 
 def slightly_wrong_backward(model):
     """It is within the noise of bf16."""
-    model.model.layers[0].mlp.up_proj.weight.register_hook(lambda gradient: gradient * 0.97)
+    layer = model.model.layers[0].mlp.up_proj
+    layer.forward = lambda x: F.linear(x, layer.weight.detach() + 0.97 * (layer.weight - layer.weight.detach()))
 
 
 def detached_branch(model):

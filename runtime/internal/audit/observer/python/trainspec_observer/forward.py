@@ -88,7 +88,13 @@ def mark(tensor: Tensor, what: object) -> None:
 
 def _snapshot(tensor: Tensor) -> Tensor:
     """Scripts refill their buffers of ids. Other inputs may be too large to copy."""
-    return tensor.clone() if tensors.is_integer(tensor) else tensor.detach()
+    if not tensors.is_integer(tensor):
+        return tensor.detach()
+    # torch.compile would compile again for other strides.
+    keeps_strides = type(tensor) is Tensor and tensor.layout == torch.strided and not tensor.is_contiguous()
+    if keeps_strides and torch._debug_has_internal_overlap(tensor) != 1:
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+    return tensor.clone()
 
 
 def dtypes_of(module: nn.Module, output: Tensor, autocast: dict[str, torch.dtype]) -> list[torch.dtype]:

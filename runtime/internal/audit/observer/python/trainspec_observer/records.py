@@ -186,6 +186,7 @@ class ClippedNorm:
 class Clip:
     at: SourceLine | None
     by_value: bool
+    found: float | None
     norms: list[ClippedNorm]
 
 

@@ -26,6 +26,8 @@ class CannotProbe(Exception):
 def reason(error: Exception) -> str:
     if isinstance(error, CannotProbe):
         return str(error)
+    if "fail_on_recompile" in str(error):
+        return "the call would have to be compiled again"
     return f"running the model again raised {summarise(error)}"
 
 
@@ -60,6 +62,10 @@ def as_at_the_time(model: nn.Module, in_eval_mode: list[nn.Module]) -> Iterator[
     """Restores the modes. Afterwards it puts back the buffers and attributes that a call changes."""
     off = set(map(id, in_eval_mode))
     attributes = [(module, dict(vars(module)), dict(module._buffers)) for module in model.modules()]
+    # A module may keep a cache in a dictionary or a list of its own.
+    caches = [
+        (each, each.copy()) for _, saved, _ in attributes for name, each in saved.items() if _is_cache(name, each)
+    ]
     # Large buffers are tables and masks, which no call writes to.
     buffers = [(each, each.clone()) for each in model.buffers() if each.numel() <= 1 << 20]
     for module in model.modules():
@@ -70,9 +76,16 @@ def as_at_the_time(model: nn.Module, in_eval_mode: list[nn.Module]) -> Iterator[
         for module, saved, saved_buffers in attributes:
             vars(module).update(saved)
             module._buffers.update(saved_buffers)
+        for cache, content in caches:
+            cache.clear()
+            (cache.update if isinstance(cache, dict) else cache.extend)(content)
         for buffer, value in buffers:
             if not torch.equal(buffer, value):
                 buffer.data.copy_(value)  # through .data, so that the graph does not count it as a change
+
+
+def _is_cache(name: str, value: Any) -> bool:
+    return type(value) in (dict, list) and name not in ("_modules", "_parameters", "_buffers") and len(value) < 1000
 
 
 @contextlib.contextmanager

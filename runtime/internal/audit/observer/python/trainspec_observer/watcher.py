@@ -101,7 +101,7 @@ class Watcher:
             self._thread = threading.get_ident()
             script.fault.enter(module)
             call = script.forward.begin(module, args, kwargs)
-            script.tell(Collector.call_begins, call, tensors.within((args, kwargs)))
+            script.tell(Collector.call_begins, call, tensors.within((args, kwargs), depth=4))
         try:
             output = run()
             self._module_returned(module, args, output)
@@ -214,7 +214,7 @@ class Watcher:
             self._use_gradients()
         self.tell(Collector.clip_begins)
         result = self.script.fault.clip(run, self._gradients)
-        self.tell(Collector.clip_ended, by_value)
+        self.tell(Collector.clip_ended, by_value, result)
         self._expect_step_by_hand()
         return result
 

@@ -34,7 +34,7 @@ class Calls(Collector):
         self._count(call.module, call.place, [], gradients=True)
 
     def call_without_gradients(self, module: nn.Module, args: Any, kwargs: Any) -> None:
-        inputs = tensors.within((args, kwargs))
+        inputs = tensors.within((args, kwargs), depth=4)
         record = self._count(module, places.caller(), inputs, gradients=False)
         first = kwargs.get("input_ids", inputs[0] if inputs else None)
         ids = first if isinstance(first, Tensor) and tensors.is_integer(first) and first.dim() == 2 else None
@@ -60,7 +60,9 @@ class Calls(Collector):
         return self._pending[key]
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
-        record.rows = [digest for call in current.calls if call.rows is not None for digest in call.rows.tolist()]
+        # An actor and a critic take the same rows.
+        batches = dict.fromkeys(tuple(call.rows.tolist()) for call in current.calls if call.rows is not None)
+        record.rows = [digest for batch in batches for digest in batch]
         record.has_one_batch = self._has_one_batch and not self.catalog.found("DataLoader")
         self._write_pending()
 
@@ -76,7 +78,8 @@ def _rows(inputs: list[Tensor]) -> Tensor | None:
     inputs = [each for each in inputs if each.dim() and each.numel() and not tensors.is_distributed(each)]
     if not inputs or inputs[0].requires_grad:
         return None
-    first = inputs[0]
+    # Images may come after their boxes, which have rows of their own.
+    first = max(inputs, key=lambda each: each.dim() == 4 and each.shape[1] == 3)
     alike = [each for each in inputs if len(each) == len(first) and each.device == first.device]
     digests = [tensors.row_digests(each) for each in alike if not each.requires_grad and each.layout == torch.strided]
     return sum(digests) if digests else None

@@ -41,7 +41,8 @@ class Checkpoints(Collector):
 
     def loading(self, content: Any, into: Any) -> None:
         steps = _steps_in(content)
-        if steps or into is not None:
+        # accelerate moves a new optimiser to its device by loading its own empty state.
+        if steps or isinstance(into, nn.Module) or into is not None and content.get("state"):
             recording.write(records.Load(isinstance(into, Optimizer), steps))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from torch import Tensor
 
 from .. import places, recording, records, tensors
@@ -35,6 +37,7 @@ class Gradients(Collector):
     def clip_begins(self) -> None:
         self._unclipped = self._norms()
 
-    def clip_ended(self, by_value: bool) -> None:
-        norms = [records.ClippedNorm(weight, self._unclipped[weight], norm) for weight, norm in self._norms().items()]
-        recording.write(records.Clip(places.describe(places.caller()), by_value, norms))
+    def clip_ended(self, by_value: bool, norm: Any) -> None:
+        norms = [records.ClippedNorm(weight, self._unclipped[weight], after) for weight, after in self._norms().items()]
+        found = tensors.number(norm) if type(norm) is Tensor else None
+        recording.write(records.Clip(places.describe(places.caller()), by_value, found, norms))

@@ -42,25 +42,24 @@ class Compiler(Probe):
             recording.write(records.CompiledGradients(comparisons))
 
     def _compare(self, call: Call) -> records.CompiledCall | None:
-        random_state = rerun.random_state()
-        eager, state_after = self._gradients(call, "force_eager")
+        eager, eager_state = self._gradients(call, "force_eager")
         if not eager:
             return None
         if _distances(eager, self._gradients(call, "force_eager")[0])[0] > 0.01:
             raise rerun.CannotProbe("the call gives other gradients each time")
-        compiled, _ = self._gradients(call, "fail_on_recompile")
+        compiled, compiled_state = self._gradients(call, "fail_on_recompile")
         distance, by_weight = _distances(eager, compiled)
         noise = None
         if distance > 1e-3 and sum(each.tensor.numel() for each in self.catalog.weights) <= MOST_PARAMETERS:
             with contextlib.suppress(Exception), in_fp32(torch.nn.ModuleList(self.catalog.models)):
                 noise = _distances(eager, self._gradients(call, "force_eager")[0])[0]
-        at, draws = places.describe(call.place), state_after != random_state
-        return records.CompiledCall(at, distance, noise, draws, by_weight)
+        return records.CompiledCall(
+            places.describe(call.place), distance, noise, compiled_state != eager_state, by_weight
+        )
 
     def _gradients(self, call: Call, stance: str) -> tuple[Samples, Any]:
         """Also gives the random state that the call leaves."""
         weights = [each for each in self.catalog.weights if each.tensor.requires_grad]
-        fresh = rerun.with_arguments(call, torch.clone)
         with contextlib.ExitStack() as stack:
             stack.enter_context(rerun.gradients_set_aside([each.tensor for each in weights]))
             for model in self.catalog.models:
@@ -68,7 +67,7 @@ class Compiler(Probe):
             for context in (rerun.same_random_state(), torch.enable_grad(), torch.compiler.set_stance(stance)):
                 stack.enter_context(context)
             with contextlib.suppress(StepReached), self.script.refusing_steps():
-                _differentiate(lambda: call.module(*fresh.args, **fresh.kwargs), call.autocast)
+                _differentiate(lambda: call.module(*call.args, **call.kwargs), call.autocast)
             found = {each.number: each.sample(each.tensor.grad) for each in weights if each.tensor.grad is not None}
             return found, rerun.random_state()
 

@@ -43,7 +43,7 @@ def _plain(name: str) -> str:
     return _DECORATION.sub("", adapters.without_wrappers(name))
 
 
-def lora(model: Any) -> records.LoRA | None:
+def lora(model: nn.Module) -> records.LoRA | None:
     """The adapter as its config declares it, which the layers may not follow."""
     layers = {_plain(name): each for name, each in model.named_modules() if "lora_A" in each._modules}
     if not layers:
@@ -51,19 +51,14 @@ def lora(model: Any) -> records.LoRA | None:
     configs: list[Any] = list(getattr(model, "peft_config", {}).values())
     if len(configs) != 1 or any(each.merged or each.disable_adapters for each in layers.values()):
         raise CannotProbe("the model's adapters are not one LoRA of peft's that is switched on")
-    config, head = configs[0], model.get_output_embeddings()
-    is_tied = head.weight is model.get_input_embeddings().weight
+    config = configs[0]
     if config.rank_pattern or config.alpha_pattern or any(getattr(each, "lora_variant", 0) for each in layers.values()):
         raise CannotProbe("the built-in trainer has only plain LoRA, of one rank and alpha")
     return records.LoRA(
         r=config.r,
         alpha=config.lora_alpha * (config.r**0.5 if config.use_rslora else 1),
         target_modules=list(layers),
-        modules_to_save=[
-            _plain(name)
-            for name, each in model.named_modules()
-            if "modules_to_save" in each._modules and not (is_tied and each is head)
-        ],
+        modules_to_save=[_plain(name) for name, each in model.named_modules() if "modules_to_save" in each._modules],
     )
 
 

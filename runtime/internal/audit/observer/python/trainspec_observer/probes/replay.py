@@ -53,11 +53,27 @@ class Replay(Probe):
     def finish(self) -> None:
         if self.catalog.rank == 0:
             step = [each for micro_batches in self._last_step.values() for each in micro_batches]
-            recording.write(_prepare(step, min(self._last_step, default=0), self.script))
+            model = _find_model(step, self.catalog)
+            with _saved_head_untied(model):
+                recording.write(_prepare(model, step, min(self._last_step, default=0), self.script))
 
 
-def _prepare(step: list[MicroBatch], first_pass: int, script: Script) -> records.Replay:
-    model = _find_model(step, script.catalog)
+@contextlib.contextmanager
+def _saved_head_untied(model: Any) -> Iterator[None]:
+    """peft may train one copy as both the embedding and the head. The built-in trainer gives each its own."""
+    table = model.get_input_embeddings().weight
+    heads = [each for name, each in model.named_modules() if ".modules_to_save." in name and type(each) is nn.Linear]
+    tied = [each for each in heads if each.weight is table]
+    try:
+        for each in tied:
+            each.weight = nn.Parameter(table.detach().clone())
+        yield
+    finally:
+        for each in tied:
+            each.weight = table
+
+
+def _prepare(model: Any, step: list[MicroBatch], first_pass: int, script: Script) -> records.Replay:
     adapter = export.lora(model)
     # Compiling it again without dropout could take minutes.
     may_compile = (

@@ -68,7 +68,7 @@ class Repeat:
             call, part = excerpt.cut(call, kept), excerpt.bounds(kept)
             ids, wanted, weights, kept = ids[part], wanted[part], weights[part], kept[part]
             supervised = supervised[part] & kept
-        is_fused = tokens.width != self.model.config.vocab_size
+        is_fused = tokens.is_fused or tokens.width != self.model.config.vocab_size
         if not is_fused and not self.compiled:  # some loss kernels overwrite the logits
             call = replace(call, kwargs={name: each for name, each in call.kwargs.items() if name != "labels"})
         if self.compiled and not self.rows:

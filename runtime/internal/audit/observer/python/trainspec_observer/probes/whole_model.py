@@ -65,7 +65,7 @@ def _smaller_versions(call: Call) -> list[Call]:
 
 
 class _StopGradients(TorchFunctionMode):
-    """Repeats what a library's calls of detach() gave in the first run, since it means them as constants, as DoRA does."""
+    """Repeats what a library's detach() gave in the first run. It means that as a constant, as DoRA does."""
 
     def __init__(self, constants: dict[int, Tensor]) -> None:
         super().__init__()

@@ -25,6 +25,8 @@ class Tokens:
     # Whether the ids' first axis is time, as for a recurrent model.
     time_first: bool
     width: int
+    # Whether it was read at the last hidden state, since no logits were seen.
+    is_fused: bool
     # Whether one call took the ids and made the logits, so that it can be made again.
     in_one_call: bool
     layout: packs.Layout
@@ -108,7 +110,9 @@ def read(head: Head, projection: Projection | None, gradient: Tensor, others: li
     if fit is None:
         return None
     readings = [
-        Tokens(lookup, fit, time_first, head.values.shape[-1], lookup.call is head.call, packs.Layout())
+        Tokens(
+            lookup, fit, time_first, head.values.shape[-1], bool(projection), lookup.call is head.call, packs.Layout()
+        )
         for lookup in (projection or head).lookups
         for time_first in (False, True)[: lookup.ids.dim()]
     ]
