@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"math"
 
 	"github.com/trainspec/trainspec/runtime/job"
@@ -24,20 +25,7 @@ var gemma3 = family{
 		a.logitCap = c.positive("final_logit_softcapping", 0)
 		a.names.queryNorm, a.names.keyNorm = "self_attn.q_norm", "self_attn.k_norm"
 
-		// Sliding layers have a rotary embedding of their own, which rope_scaling leaves alone.
-		byLayerType := c.section("rope_parameters")
-		for key := range byLayerType.values {
-			if key != "full_attention" && key != "sliding_attention" {
-				byLayerType.only(key, nil)
-			}
-		}
-		full := byLayerType.section("full_attention")
-		base := setting(full, "rope_theta", setting(c, "rope_theta", 1e6))
-		if c.has("rope_scaling") {
-			full = c.section("rope_scaling")
-		}
-		a.rope = readRopeIn(c, full, &a, base, 1)
-		a.localRope = readRopeIn(c, byLayerType.section("sliding_attention"), &a, setting(c, "rope_local_base_freq", 1e4), 1)
+		readGemma3Ropes(c, &a)
 		for i, layer := range a.layers {
 			if layer.window > 0 {
 				a.layers[i].rotation = localRotation
@@ -50,6 +38,28 @@ var gemma3 = family{
 		values["sliding_window_pattern"] = min(6, max(2, m.Layers)) // so that a shallow model has both kinds of layer
 		return values
 	},
+}
+
+// readGemma3Ropes gives sliding layers a rotary embedding of their own, which rope_scaling leaves alone.
+func readGemma3Ropes(c config, a *Architecture) {
+	c.only("partial_rotary_factor", 1.0)
+	byLayerType := c.section("rope_parameters")
+	for key := range byLayerType.values {
+		if key != "full_attention" && key != "sliding_attention" && key != "truncate" {
+			byLayerType.only(key, nil)
+		}
+	}
+	full := byLayerType.section("full_attention")
+	if c.has("rope_scaling") { // transformers lays it over the section
+		if !c.has("rope_parameters") {
+			full.values["rope_type"] = "default"
+		}
+		scaling := c.section("rope_scaling")
+		maps.Copy(full.values, scaling.values)
+		full.prefix = scaling.prefix
+	}
+	a.rope = readLayerTypeRope(c, full, a, setting(c, "rope_theta", 1e6))
+	a.localRope = readLayerTypeRope(c, byLayerType.section("sliding_attention"), a, setting(c, "rope_local_base_freq", 1e4))
 }
 
 // readGemma reads what the two share. Of every `period` layers, all but the last slide.

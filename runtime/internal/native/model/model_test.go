@@ -64,6 +64,7 @@ func TestConfigsThatWeWouldMisreadAreRefusedByName(t *testing.T) {
 		`{"model_type": "mixtral", "num_key_value_heads": 1, "num_experts_per_tok": 9}`:                `"num_experts_per_tok" should be from 1 to 8`,
 		`{"model_type": "gemma3_text", "num_key_value_heads": 1, "use_bidirectional_attention": true}`: `"use_bidirectional_attention" is true`,
 		`{"model_type": "smollm3", "num_key_value_heads": 1, "no_rope_layers": []}`:                    `"no_rope_layers" has 0 entries`,
+		`{"model_type": "gemma3_text", "num_key_value_heads": 1, "partial_rotary_factor": 0.5}`:        `"partial_rotary_factor" is 0.5`,
 		`{"num_experts": 4}`:                                                                `"num_experts" is 4`,
 		`{"final_logit_softcapping": 30}`:                                                   `"final_logit_softcapping" is 30`,
 		`{"rope_interleaved": true}`:                                                        `"rope_interleaved" is true`,

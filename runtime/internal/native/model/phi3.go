@@ -17,8 +17,8 @@ var phi3 = family{
 		if kind := setting(section, "rope_type", setting(section, "type", "")); kind == "su" || kind == "yarn" {
 			section.values["rope_type"] = "longrope"
 		}
-		section.values["original_max_position_embeddings"] = 4096
-		a.rope = readRopeIn(c, section, &a, setting(c, "rope_theta", 10000.0), setting(c, "partial_rotary_factor", 1.0))
+		section.values[originalLength] = 4096
+		a.rope = readSoleRope(c, section, &a, setting(c, "rope_theta", 10000.0), setting(c, "partial_rotary_factor", 1.0))
 		return a
 	},
 	describe: describeWindowed,

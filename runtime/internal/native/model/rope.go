@@ -16,8 +16,10 @@ type rope struct {
 	limitedBy string
 }
 
+const originalLength = "original_max_position_embeddings"
+
 var ropeKeys = []string{
-	"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", "original_max_position_embeddings",
+	"rope_type", "type", "rope_theta", "partial_rotary_factor", "factor", originalLength,
 	"low_freq_factor", "high_freq_factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim",
 	"truncate", "short_factor", "long_factor", "finetuned",
 }
@@ -32,10 +34,33 @@ func ropeSection(c config) config {
 
 // readRope takes the base and the rotated share of a head that apply if the section names none.
 func readRope(c config, a *Architecture, base, share float64) rope {
-	return readRopeIn(c, ropeSection(c), a, base, share)
+	return readSoleRope(c, ropeSection(c), a, base, share)
 }
 
-func readRopeIn(c, section config, a *Architecture, base, share float64) rope {
+// readSoleRope reads a section that serves every layer. The config's own original length comes before the section's.
+func readSoleRope(c, section config, a *Architecture, base, share float64) rope {
+	original := c.sizeOr(originalLength, section.sizeOr(originalLength, a.maxPositions))
+	return ropeSettings{section, base, share, original, nullable(section, "truncate", true)}.workOut(c, a)
+}
+
+// readLayerTypeRope reads the section of one type of layer. As in transformers, the original length
+// counts only inside the section, and YaRN's truncate only beside it.
+func readLayerTypeRope(c, section config, a *Architecture, base float64) rope {
+	section.only("partial_rotary_factor", 1.0)
+	truncate := nullable(c.section("rope_parameters"), "truncate", true)
+	return ropeSettings{section, base, 1, section.sizeOr(originalLength, a.maxPositions), truncate}.workOut(c, a)
+}
+
+// ropeSettings is a section, and the settings that may come from outside it.
+type ropeSettings struct {
+	section     config
+	base, share float64 // if the section names none
+	original    int
+	truncate    bool
+}
+
+func (s ropeSettings) workOut(c config, a *Architecture) rope {
+	section := s.section
 	if c.err() != nil {
 		return rope{} // the head's size may be a stand-in
 	}
@@ -44,14 +69,14 @@ func readRopeIn(c, section config, a *Architecture, base, share float64) rope {
 			section.only(key, nil)
 		}
 	}
-	base = setting(section, "rope_theta", base)
-	width := int(float64(a.HeadSize) * setting(section, "partial_rotary_factor", share))
+	base := setting(section, "rope_theta", s.base)
+	width := int(float64(a.HeadSize) * setting(section, "partial_rotary_factor", s.share))
 	if width < 2 || width > a.HeadSize || width%2 != 0 || base <= 0 {
 		c.complain("rope_parameters", "rotate %d features of heads of %d, with base %g; the count must be even and the base positive", width, a.HeadSize, base)
 		return rope{}
 	}
 	r := rope{frequencies: geometricFrequencies(base, width), amplitude: 1}
-	original := float64(c.sizeOr("original_max_position_embeddings", section.sizeOr("original_max_position_embeddings", a.maxPositions)))
+	original := float64(s.original)
 	stretch := setting(section, "factor", float64(a.maxPositions)/original)
 
 	switch kind := setting(section, "rope_type", setting(section, "type", "default")); kind {
@@ -66,7 +91,7 @@ func readRopeIn(c, section config, a *Architecture, base, share float64) rope {
 			return 1 - ramp(original*r.frequencies[pair]/(2*math.Pi), low, high)
 		})
 	case "yarn":
-		r.applyYarn(section, base, original, stretch)
+		r.applyYarn(section, base, original, stretch, s.truncate)
 	case "longrope":
 		r.applyLongRope(section, original, stretch)
 	default:
@@ -95,14 +120,14 @@ func (r *rope) stretch(factor float64, share func(pair int) float64) {
 // ramp rises from 0 at low to 1 at high.
 func ramp(x, low, high float64) float64 { return min(1, max(0, (x-low)/cmp.Or(high-low, 0.001))) }
 
-func (r *rope) applyYarn(section config, base, original, factor float64) {
+func (r *rope) applyYarn(section config, base, original, factor float64, truncate bool) {
 	width := float64(2 * len(r.frequencies))
 	pairTurning := func(key string, fallback float64) float64 {
 		turns := cmp.Or(setting(section, key, 0.0), fallback)
 		return width * math.Log(original/(turns*2*math.Pi)) / (2 * math.Log(base))
 	}
 	low, high := pairTurning("beta_fast", 32), pairTurning("beta_slow", 1)
-	if setting(section, "truncate", true) {
+	if truncate {
 		low, high = math.Floor(low), math.Ceil(high)
 	}
 	r.stretch(factor, func(pair int) float64 { return ramp(float64(pair), max(low, 0), min(high, width-1)) })
