@@ -122,6 +122,8 @@ type LoRA struct {
 	Quantize      string   `json:"quantize"`
 	// Adapter is the directory of one to start from, or empty.
 	Adapter string `json:"adapter,omitempty"`
+	// DropoutUnstated is set where there is an Adapter, and Dropout is only the default.
+	DropoutUnstated bool `json:"dropout_unstated,omitempty"`
 }
 
 // DPO trains on pairs of a chosen and a rejected answer, by direct preference optimisation.

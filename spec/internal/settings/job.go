@@ -98,6 +98,9 @@ func deriveRun(r *Reader, run map[string]any) {
 	if IsObserved(r) {
 		run["observation"] = observation(r)
 	}
+	if lora, ok := run["lora"].(map[string]any); ok && r.Has("lora.adapter") && !r.Has("lora.dropout") {
+		lora["dropout_unstated"] = true
+	}
 	if parallel, ok := run["parallel"].(map[string]any); ok {
 		setDefault(parallel, "ring", ringOf(r))
 	}

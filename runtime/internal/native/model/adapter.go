@@ -3,7 +3,6 @@ package model
 import (
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 
@@ -12,14 +11,9 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
-// plainLoRA gives, for PEFT's variants of LoRA, the value that leaves each out.
-var plainLoRA = object{
-	"peft_type": "LORA", "bias": "none", "use_rslora": false, "use_dora": false, "lora_bias": false,
-	"rank_pattern": object{}, "alpha_pattern": object{}, "layer_replication": nil, "alora_invocation_tokens": nil,
-}
-
 // readAdapter takes the trainable weights' first values from a directory that PEFT or an export wrote.
-func (m *Model) readAdapter(ctx context.Context, dir string) error {
+func (m *Model) readAdapter(ctx context.Context, j *job.Job) error {
+	dir := j.LoRA.Adapter
 	repo, err := hub.OpenModel(ctx, dir, "", func(job.Event) {})
 	var values object
 	if err == nil {
@@ -28,21 +22,25 @@ func (m *Model) readAdapter(ctx context.Context, dir string) error {
 	if err != nil {
 		return fmt.Errorf("lora.adapter: %w", err)
 	}
-	c := newConfig(values)
-	for _, key := range slices.Sorted(maps.Keys(plainLoRA)) {
-		c.only(key, plainLoRA[key])
-	}
-	if r, alpha := c.size("r"), required(c, "lora_alpha", 0.0); c.err() == nil && (r != m.lora.R || alpha != m.lora.Alpha) {
-		return fmt.Errorf("lora.adapter: %s has r = %d and alpha = %g, so the lora block needs those too", dir, r, alpha)
-	} else if c.err() != nil {
-		return fmt.Errorf("lora.adapter: %s/adapter_config.json: %w", dir, c.err())
-	}
-
 	file, err := tensor.Open(filepath.Join(dir, AdapterFile))
 	if err != nil {
 		return fmt.Errorf("lora.adapter: %w", err)
 	}
 	defer file.Close()
+
+	c := newConfig(values)
+	r, alpha, dropout := c.size("r"), required(c, "lora_alpha", 0.0), c.rate("lora_dropout", 0)
+	checkAdapterTargets(c, file.Names())
+	m.checkAdapterConfig(c)
+	switch {
+	case c.err() != nil:
+		return fmt.Errorf("lora.adapter: %s/adapter_config.json: %w", dir, c.err())
+	case r != m.lora.R || alpha != m.lora.Alpha:
+		return fmt.Errorf("lora.adapter: %s has r = %d and alpha = %g, so the lora block needs those too", dir, r, alpha)
+	case dropout > 0 && m.lora.DropoutUnstated && appliesDropout(j):
+		return fmt.Errorf("lora.adapter: %s has lora_dropout = %[2]g; set dropout = %[2]g in the lora block to train as peft would, or dropout = 0 for none", dir, dropout)
+	}
+
 	stored := newInventory(dir, m, []*tensor.File{file})
 	m.starting = map[*Weight]tensor.Tensor{}
 	for _, w := range m.Weights {
@@ -56,3 +54,5 @@ func (m *Model) readAdapter(ctx context.Context, dir string) error {
 	}
 	return stored.checkAllTaken("this lora block")
 }
+
+func appliesDropout(j *job.Job) bool { return j.DPO == nil && (j.MaxSteps == nil || *j.MaxSteps > 0) }

@@ -50,12 +50,14 @@ func (a *adapterPlan) adapts(module string, isHead bool) bool {
 	a.linears[lastPart(module)] = true
 	found := len(a.TargetModules) == 0 && !isHead
 	for _, entry := range a.TargetModules {
-		if strings.HasSuffix("."+module, "."+entry) {
+		if namesModule(entry, module) {
 			a.targeted[entry], found = true, true
 		}
 	}
 	return found && !a.saves(module+".weight")
 }
+
+func namesModule(entry, module string) bool { return strings.HasSuffix("."+module, "."+entry) }
 
 func lastPart(module string) string { return module[strings.LastIndex(module, ".")+1:] }
 

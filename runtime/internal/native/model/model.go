@@ -70,7 +70,7 @@ func Open(ctx context.Context, j *job.Job, tokenizerSize int, progress func(job.
 		err = m.checkQuantised(j)
 	}
 	if err == nil && j.LoRA != nil && j.LoRA.Adapter != "" {
-		err = m.readAdapter(ctx, j.LoRA.Adapter)
+		err = m.readAdapter(ctx, j)
 	}
 	if err != nil {
 		m.Close()
