@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pytest
 
@@ -18,7 +19,7 @@ class InvalidSuite(Exception):
 
 class Suites:
     def __init__(self, config: pytest.Config) -> None:
-        self._directory = config.invocation_params.dir
+        self._directory = Path(config.invocation_params.dir)
         flags = [f"--device={config.option.trainspec_device}", f"--out={config.option.trainspec_out}"]
         self._server = Server([*flags, f"--update={config.option.trainspec_update}"], self._directory)
         config.add_cleanup(self._server.close)
@@ -50,3 +51,13 @@ class Suites:
 
     def _name(self, file: Path) -> str:
         return os.path.relpath(file, self._directory)
+
+
+# pytest 6 has no stash.
+_SUITES: WeakKeyDictionary[pytest.Config, Suites] = WeakKeyDictionary()
+
+
+def suites_of(config: pytest.Config) -> Suites:
+    if config not in _SUITES:
+        _SUITES[config] = Suites(config)
+    return _SUITES[config]

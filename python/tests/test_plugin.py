@@ -92,6 +92,19 @@ def test_a_project_without_specs_imports_nothing_more(pytester):
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
 
+def test_a_pytest_that_is_too_old_refuses_only_specs(pytester, suite, monkeypatch):
+    monkeypatch.setattr(pytest, "__version__", "6.1.2")
+    pytester.makepyfile("def test_python(): pass")
+    Path("image.pkr.hcl").write_text('variable "v" {}\n')
+    pytester.runpytest().assert_outcomes(passed=1)
+
+    suite("passes")
+    result = pytester.runpytest()
+    assert result.ret == pytest.ExitCode.INTERRUPTED
+    result.stdout.fnmatch_lines(["trainspec's specs, such as *.hcl, need pytest 6.2 or later, and this is 6.1.2.*"])
+    pytester.runpytest("-p", "no:trainspec").assert_outcomes(passed=1)
+
+
 def test_a_spec_in_utf16_is_found(pytester, suite):
     suite("passes")
     Path("specs/a.hcl").write_text(Path("specs/a.hcl").read_text(), encoding="utf-16")
@@ -152,5 +165,6 @@ def test_snapshots_and_warnings(pytester, suite):
 
     suite("unchecked", "exit 1", 'expect_error { matches = "exit" }')
     result = pytester.runpytest("-k", "unchecked")
-    result.assert_outcomes(passed=1, warnings=1)
+    outcomes = result.parseoutcomes()
+    assert (outcomes["passed"], outcomes["warnings"], result.ret) == (1, 1, pytest.ExitCode.OK)
     result.stdout.fnmatch_lines(["*SpecWarning*Not checked*"])
