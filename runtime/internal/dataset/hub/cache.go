@@ -22,7 +22,7 @@ var commitHash = regexp.MustCompile(`^[0-9a-f]{40}$`)
 //	snapshots/COMMIT/NAME   a link to its blob
 //	refs/REVISION           the commit that a branch or tag named when last seen
 //	.no_exist/COMMIT/NAME   an empty file, for a name that the commit lacks
-//	.listings/COMMIT        the commit's file names, which only trainspec records
+//	.contents/COMMIT        the commit's file names, which only trainspec records
 //	trees/COMMIT.json       the same, as Python's snapshot_download records them
 type cache struct {
 	root, folder string
@@ -39,7 +39,7 @@ func (c cache) path(parts ...string) string {
 func (c cache) blob(etag string) string             { return c.path("blobs", etag) }
 func (c cache) snapshot(commit, name string) string { return c.path("snapshots", commit, name) }
 func (c cache) absence(commit, name string) string  { return c.path(".no_exist", commit, name) }
-func (c cache) listing(commit string) string        { return c.path(".listings", commit) }
+func (c cache) listing(commit string) string        { return c.path(".contents", commit) }
 func (c cache) lock(etag string) string {
 	return filepath.Join(c.root, ".locks", c.folder, etag+".lock")
 }

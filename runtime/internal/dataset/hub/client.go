@@ -3,22 +3,16 @@ package hub
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-const (
-	maxRedirects    = 10
-	maxListingBytes = 64 << 20
-)
+const maxRedirects = 10
 
 // safeETag admits only what can name a blob.
 var safeETag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
@@ -34,11 +28,13 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse
 	}
 	// net/http would pass the token on to a subdomain or another port.
-	if origin := via[0].URL; next.URL.Scheme != origin.Scheme || next.URL.Host != origin.Host {
+	if !sameOrigin(next.URL, via[0].URL) {
 		next.Header.Del("Authorization")
 	}
 	return nil
 }
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && a.Host == b.Host }
 
 // transientError is a failure that says nothing about the repository, and may pass.
 type transientError struct{ cause error }
@@ -62,15 +58,16 @@ func networkError(ctx context.Context, err error) error {
 
 var errTimeout = transientError{errors.New("it did not answer in time")}
 
-// send requests the endpoint's path, from a byte offset on.
-func (a address) send(ctx context.Context, method, path string, offset int64) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, a.endpoint+path, nil)
+// send requests a URL, from a byte offset on.
+func (a address) send(ctx context.Context, method, target string, offset int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, target, nil)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("User-Agent", "trainspec")
 	request.Header.Set("Accept-Encoding", "identity") // sizes and offsets are the file's own
-	if a.token != "" {
+	// A link to a next page may lead to another host.
+	if endpoint, err := url.Parse(a.endpoint); err == nil && a.token != "" && sameOrigin(request.URL, endpoint) {
 		request.Header.Set("Authorization", "Bearer "+a.token)
 	}
 	if offset > 0 {
@@ -112,7 +109,7 @@ func (a address) stat(ctx context.Context, revision, name string) (fileInfo, err
 	ctx, cancel := context.WithTimeoutCause(ctx, a.metadataTimeout, errTimeout)
 	defer cancel()
 	info := fileInfo{path: a.filePath(revision, name)}
-	response, err := a.send(ctx, http.MethodHead, info.path, 0)
+	response, err := a.send(ctx, http.MethodHead, a.endpoint+info.path, 0)
 	if err != nil {
 		return info, err
 	}
@@ -147,33 +144,4 @@ func (a address) filePath(revision, name string) string {
 		return "/datasets" + path
 	}
 	return path
-}
-
-func (a address) fetchListing(ctx context.Context, revision string) (commit string, names []string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, a.metadataTimeout, errTimeout)
-	defer cancel()
-	response, err := a.send(ctx, http.MethodGet, fmt.Sprintf("/api/%s/%s/revision/%s", a.kind, a.id, url.PathEscape(revision)), 0)
-	if err != nil {
-		return "", nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return "", nil, a.refusal(response)
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxListingBytes))
-	if err != nil {
-		return "", nil, networkError(ctx, err)
-	}
-	var listing struct {
-		SHA      string
-		Siblings []struct{ RFilename string }
-	}
-	if json.Unmarshal(body, &listing) != nil || !commitHash.MatchString(listing.SHA) {
-		return "", nil, fmt.Errorf("the answer for %s is not a list of files; check HF_ENDPOINT", a.id)
-	}
-	for _, file := range listing.Siblings {
-		names = append(names, file.RFilename)
-	}
-	slices.Sort(names)
-	return listing.SHA, names, nil
 }

@@ -100,7 +100,7 @@ func (t *transfer) attempt(ctx context.Context) error {
 	t.stall = time.AfterFunc(t.stallTimeout, func() { cancel(errTimeout) })
 	defer t.stall.Stop()
 
-	response, err := t.send(ctx, http.MethodGet, t.info.path, t.done)
+	response, err := t.send(ctx, http.MethodGet, t.endpoint+t.info.path, t.done)
 	if err != nil {
 		return err
 	}

@@ -137,16 +137,7 @@ func (r *remote) isKnownAbsent(name string) bool {
 func (r *remote) list(ctx context.Context) (Listing, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.commit != "" && exists(r.cache.listing(r.commit)) {
-		return r.cachedFiles(nil)
-	}
-
-	var commit string
-	var names []string
-	outage, err := r.ask(ctx, func() (err error) {
-		commit, names, err = r.fetchListing(ctx, cmp.Or(r.commit, r.revision))
-		return err
-	})
+	commit, names, outage, err := r.findFiles(ctx)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -156,7 +147,31 @@ func (r *remote) list(ctx context.Context) (Listing, error) {
 	if err := r.pin(commit); err != nil {
 		return Listing{}, err
 	}
-	return Listing{Names: names}, r.cache.setFiles(r.commit, names)
+	return Listing{Names: names}, nil
+}
+
+// findFiles lists one commit, so that a branch that moves cannot mix two commits' pages.
+func (r *remote) findFiles(ctx context.Context) (commit string, names []string, outage, err error) {
+	if commit = r.commit; commit == "" {
+		outage, err = r.ask(ctx, func() (err error) {
+			commit, err = r.resolve(ctx)
+			return err
+		})
+		if outage != nil || err != nil {
+			return "", nil, outage, err
+		}
+	}
+	if names, err = r.cache.listed(commit); names != nil || err != nil {
+		return commit, names, nil, err
+	}
+	pager := r.newTreePager(commit)
+	for pager.next != "" {
+		if outage, err = r.ask(ctx, func() error { return pager.fetchPage(ctx) }); outage != nil || err != nil {
+			return "", nil, outage, err
+		}
+	}
+	slices.Sort(pager.names)
+	return commit, pager.names, nil, r.cache.setFiles(commit, pager.names)
 }
 
 func (r *remote) cachedFiles(outage error) (Listing, error) {

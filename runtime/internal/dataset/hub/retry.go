@@ -21,7 +21,8 @@ const (
 // The waits of huggingface_hub, which double. Tests shorten them.
 var firstBackoff, maxBackoff = time.Second, 8 * time.Second
 
-var rateLimitReset = regexp.MustCompile(`;\s*t=(\d+)`)
+// rateLimitReset matches only a limit with no requests left. The header also describes one that is not the cause.
+var rateLimitReset = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`)
 
 // busyError is a 408, a 429 or a 5xx.
 type busyError struct {
@@ -32,7 +33,7 @@ type busyError struct {
 func newBusyError(response *http.Response) busyError {
 	e := busyError{status: response.StatusCode}
 	after := response.Header.Get("Retry-After")
-	if match := rateLimitReset.FindStringSubmatch(response.Header.Get("RateLimit")); match != nil && after == "" && e.status == http.StatusTooManyRequests {
+	if match := rateLimitReset.FindStringSubmatch(response.Header.Get("RateLimit")); match != nil && e.status == http.StatusTooManyRequests {
 		after = match[1]
 	}
 	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
@@ -50,6 +51,14 @@ func (e busyError) Error() string {
 	return fmt.Sprintf("HTTP %d", e.status)
 }
 
+// delay adds a second to the wait that the Hub asked for, which it may have rounded down.
+func (e busyError) delay(failures int) time.Duration {
+	if e.wait > 0 {
+		return e.wait + time.Second
+	}
+	return min(firstBackoff<<max(0, failures-1), maxBackoff)
+}
+
 // pause waits before another try, after that many failures in a row. It returns err if none is worth making.
 // A broken connection is tried again up to reconnects times.
 func pause(ctx context.Context, err error, failures, reconnects int) error {
@@ -58,7 +67,7 @@ func pause(ctx context.Context, err error, failures, reconnects int) error {
 		if failures > maxBusyRetries || busy.wait > maxRetryAfter {
 			return err
 		}
-		wait = max(busy.wait, min(firstBackoff<<max(0, failures-1), maxBackoff))
+		wait = busy.delay(failures)
 	} else if !isTransient(err) || failures > reconnects {
 		return err
 	}

@@ -196,7 +196,7 @@ func TestACacheThatMayBePartialIsRefusedOffline(t *testing.T) {
 		server := hubtest.Start(t, selfNamed(names...))
 		d := job.Dataset{Source: hubtest.ID, Split: "train[:1]"}
 		equal(t, texts(t, d), names[:1])
-		equal(t, os.RemoveAll(filepath.Join(server.CacheDir, "datasets--owner--name", ".listings")), nil)
+		equal(t, os.RemoveAll(filepath.Join(server.CacheDir, "datasets--owner--name", ".contents")), nil)
 		t.Setenv("HF_HUB_OFFLINE", "1")
 		d.Split = "train"
 		_, _, err := read(t, d)

@@ -6,8 +6,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,6 +26,9 @@ const (
 
 // LargeFile is the size from which, as on the Hub, a file is a redirect to another host.
 const LargeFile = 1000
+
+// PageSize is how many entries one answer lists. The Hub's is 1,000.
+const PageSize = 3
 
 // Hub is a running server.
 type Hub struct {
@@ -44,7 +50,8 @@ func Start(t *testing.T, files map[string]string) *Hub {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/"+ID+"/resolve/{revision}/{file...}", h.resolve)
 	routes.HandleFunc("/datasets/"+ID+"/resolve/{revision}/{file...}", h.resolve)
-	routes.HandleFunc("/api/datasets/"+ID+"/revision/{revision}", h.list)
+	routes.HandleFunc("/api/datasets/"+ID+"/revision/{revision}", h.describe)
+	routes.HandleFunc("/api/datasets/"+ID+"/tree/{revision}", h.tree)
 	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusUnauthorized, "RepoNotFound") })
 	h.Server = h.serve(t, routes.ServeHTTP)
 	h.storage = h.serve(t, func(w http.ResponseWriter, r *http.Request) { h.sendFile(w, r, r.URL.Query().Get("file")) })
@@ -112,15 +119,42 @@ func (h *Hub) sendFile(w http.ResponseWriter, r *http.Request, name string) {
 	http.ServeContent(w, r, name, time.Time{}, strings.NewReader(h.files[name]))
 }
 
-func (h *Hub) list(w http.ResponseWriter, r *http.Request) {
+// describe cuts its list of files short, as the Hub may for a large repository.
+func (h *Hub) describe(w http.ResponseWriter, r *http.Request) {
 	if !hasRevision(w, r) {
 		return
 	}
 	var siblings []map[string]string
-	for name := range h.files {
+	for _, name := range slices.Sorted(maps.Keys(h.files))[:min(len(h.files), PageSize)] {
 		siblings = append(siblings, map[string]string{"rfilename": name})
 	}
 	_ = json.NewEncoder(w).Encode(map[string]any{"sha": Commit, "siblings": siblings}) // the client notices a failure
+}
+
+func (h *Hub) tree(w http.ResponseWriter, r *http.Request) {
+	if !hasRevision(w, r) {
+		return
+	}
+	query, types := r.URL.Query(), map[string]string{}
+	for name := range h.files {
+		for kind := "file"; name != "."; name, kind = path.Dir(name), "directory" {
+			if query.Get("recursive") == "true" || path.Dir(name) == "." {
+				types[name] = kind
+			}
+		}
+	}
+	page := []map[string]any{}
+	for _, name := range slices.Sorted(maps.Keys(types)) {
+		if len(page) == PageSize {
+			query.Set("cursor", name)
+			w.Header().Set("Link", fmt.Sprintf(`<%s%s?%s>; rel="next"`, h.URL, r.URL.EscapedPath(), query.Encode()))
+			break
+		}
+		if name >= query.Get("cursor") {
+			page = append(page, map[string]any{"type": types[name], "path": name, "size": len(h.files[name]), "oid": Commit})
+		}
+	}
+	_ = json.NewEncoder(w).Encode(page) // the client notices a failure
 }
 
 func hasRevision(w http.ResponseWriter, r *http.Request) bool {
