@@ -24,7 +24,7 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        hash=$(find .git_archival.txt go.mod go.sum pyproject.toml cmd docs/rules internal interp python runtime spec -type f -print0 |
+        hash=$(find .git_archival.txt go.mod go.sum pyproject.toml cmd docs/lint.go docs/lint.md docs/rules internal interp python runtime spec -type f -print0 |
           LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
         echo "key=trainspec-wheel-${hash%% *}" >> "$GITHUB_OUTPUT"
 

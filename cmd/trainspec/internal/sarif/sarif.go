@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net/url"
 	"path/filepath"
+	"strings"
 
 	"github.com/trainspec/trainspec/spec"
 )
@@ -12,25 +13,22 @@ import (
 // Object is a part of the log, ready for JSON.
 type Object = map[string]any
 
-// invalidSpec is the rule of the errors that no lint rule or guard is behind.
-const invalidSpec = "invalid_spec"
+const schemaURI = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+// escape doubles braces, since SARIF reads single ones as placeholders.
+var escape = strings.NewReplacer("{", "{{", "}", "}}").Replace
 
 // New makes a log of one run of the tool. Code scanning refuses a result without a place, so one that has none gets the path's.
 func New(diagnostics spec.Diagnostics, path, version string) Object {
-	results, rules := []Object{}, []Object{}
-	listed := map[string]bool{}
+	results := []Object{}
 	for _, d := range diagnostics {
-		rule := cmp.Or(d.Rule, invalidSpec)
-		if !listed[rule] {
-			listed[rule], rules = true, append(rules, Object{"id": rule})
-		}
-		result := Object{"ruleId": rule, "level": d.Severity, "message": Object{"text": d.Message()}}
+		result := Object{"ruleId": cmp.Or(d.Rule, invalidSpec), "level": d.Severity, "message": Object{"text": escape(d.Message())}}
 		at := cmp.Or(d.Location, &spec.Location{File: path, Line: 1, Column: 1, EndLine: 1, EndColumn: 1})
 		result["locations"] = []Object{{"physicalLocation": physicalLocation(at)}}
 		results = append(results, result)
 	}
-	return Object{"version": "2.1.0", "runs": []Object{{
-		"tool":       Object{"driver": Object{"name": "trainspec", "version": version, "rules": rules}},
+	return Object{"$schema": schemaURI, "version": "2.1.0", "runs": []Object{{
+		"tool":       Object{"driver": Object{"name": "trainspec", "version": version, "rules": allRules()}},
 		"columnKind": "unicodeCodePoints",
 		"results":    results,
 	}}}
