@@ -135,7 +135,7 @@ func describeBatches(r *facts.Run) string {
 	if len(s.Ranks) > 1 {
 		parts[0] += fmt.Sprintf(" on each of %d ranks", len(s.Ranks))
 	}
-	if samples := r.Text().SamplesOf(s.Ranks...); samples != nil {
+	if samples := r.Text().SamplesOf(s.Ranks...); samples != nil && r.Text().FitsTargets() {
 		parts = append(parts, words.Count(len(samples), "sample"), words.Count(r.Text().SupervisedAt(s), "supervised token"))
 	}
 	return "first step: " + strings.Join(parts, ", ")

@@ -80,7 +80,8 @@ func fork(t testing.TB, dir string, ranks int, request observer.Request, args ..
 	forked, err := filepath.Abs("testdata/forked.py")
 	must(t, err)
 	command := process.Command{Args: []string{python}, Dir: dir, Env: map[string]string{
-		"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1", "PYTHONPATH": shared["PYTHONPATH"], observer.Variable: shared[observer.Variable],
+		"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1",
+		"PYTHONPATH": shared["PYTHONPATH"], observer.Variable: shared[observer.Variable],
 	}}
 	if ranks > 1 {
 		command.Args = append(command.Args, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", fmt.Sprint(ranks))

@@ -137,6 +137,9 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 	{name: "steps_measures_a_gradient", file: "steps.py", holds: stepRules + "loss_scale", edits: []string{
 		stepsBackward, "    loss = loss_of(ids)\n    torch.autograd.grad(loss, model.parameters(), retain_graph=True)\n    loss.backward()\n",
 	}},
+	{name: "steps_after_a_dry_run", file: "steps.py", holds: "wrong_accumulation loss_scale", edits: []string{
+		"def step(ids):", "def step(ids, is_dry=False):", "    optimizer.step()", "    is_dry or optimizer.step()", stepsLoop, "step(toy.full_rows(8), True)\n" + stepsLoop,
+	}},
 	{name: "steps_timm_scheduler", file: "steps.py", edits: withTimm, holds: "wrong_schedule"},
 	{name: "steps_shifts_inside", file: "steps.py", holds: "wrong_target sees_future", edits: []string{
 		stepsLoss, ownTokens, stepsForward, "    def forward(self, ids):\n        return F.pad(super().forward(ids)[:, :-1], (0, 0, 1, 0))\n\n" + stepsForward,

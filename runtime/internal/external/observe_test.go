@@ -194,3 +194,9 @@ func TestLogsAddToWhatIsSeen(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestAPyTorchThatIsTooOldIsRefused(t *testing.T) {
+	j := observedScript(t, "import torch", map[string]string{"torch.py": "__version__ = '2.1.2+cpu'"})
+	_, err := Run(t.Context(), j, "cpu", nil)
+	wantError(t, err, "uses PyTorch 2.1.2+cpu, and trainspec needs 2.2 or later")
+}

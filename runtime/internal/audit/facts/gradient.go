@@ -160,10 +160,10 @@ func dropExcusedPasses(s *Step) bool {
 	return true
 }
 
-// isTrialPass holds for a pass that another line makes before training, to warm up or to measure memory.
-// The first steps by hand may also have gone unnoticed.
+// isTrialPass holds for a pass before training, to warm up or to measure memory: another line makes it, or the
+// next step clears none. The first steps by hand may also have gone unnoticed.
 func isTrialPass(s *Step, pass, next *record.Pass) bool {
-	return s.Previous == nil && (!SameLine(pass, next) || s.Lead().ByHand)
+	return s.Previous == nil && (!SameLine(pass, next) || s.Lead().ByHand || s.next != nil && s.next.Lead().Cleared() == 0)
 }
 
 // SameLine is true for two passes that one line makes.

@@ -59,11 +59,13 @@ func SeenPasses(r *Run) string {
 		owners[w.Name[:max(0, strings.LastIndex(w.Name, "."))]] = true
 	}
 	return unless(len(owners) < 2 || r.sawCalls(),
-		"no forward pass was seen: none of the model's modules was called in view. If torch.compile hides them, the script must take two steps more than are watched")
+		"no forward pass was seen: none of the model's modules was called in view. If torch.compile hides them, the script must be able to take two more steps without it")
 }
 
 func (r *Run) sawCalls() bool {
-	return slices.ContainsFunc(r.Lead.Passes, func(pass *record.Pass) bool { return pass.Calls > 0 })
+	return slices.ContainsFunc(r.Steps, func(s *Step) bool {
+		return slices.ContainsFunc(s.Lead().Passes, func(pass *record.Pass) bool { return pass.Calls > 0 })
+	})
 }
 
 // LanguageModel is not met by a script that is seen to train something other than the prediction of next tokens.

@@ -15,7 +15,7 @@ type Step struct {
 	Number int
 	Ranks  []*RankStep
 	// Previous is the same weights' step before, if there was one.
-	Previous *Step
+	Previous, next *Step
 	// Primary is set for the steps of the optimiser that stepped first, which results follow.
 	Primary  bool
 	Gradient Gradient
@@ -47,7 +47,7 @@ func (r *Run) addSteps(ranks []*record.Process, latest map[string]*Step) {
 		}
 		key := s.Lead().Series
 		if s.Previous = latest[key]; s.Previous != nil {
-			s.Number, s.Primary = s.Previous.Number+1, s.Previous.Primary
+			s.Number, s.Primary, s.Previous.next = s.Previous.Number+1, s.Previous.Primary, s
 		} else {
 			s.Primary = i == 0
 		}

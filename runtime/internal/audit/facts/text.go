@@ -168,6 +168,9 @@ func (t *Text) findAhead() {
 	}
 }
 
+// FitsTargets is false where the gradient shows no targets, as under distillation or a loss on embeddings.
+func (t *Text) FitsTargets() bool { return t.otherLoss == "" || t.otherLoss == bothSigns }
+
 // judgeFit says how the loss differs from a cross entropy, or is "".
 func (t *Text) judgeFit() string {
 	var fitted, negative float64

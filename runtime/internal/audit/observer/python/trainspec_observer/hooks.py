@@ -157,7 +157,11 @@ def _compile(original: Function, /, model: Any = None, **options: Any) -> Any:
 
     def call(run: Function, /, *args: Any, **kwargs: Any) -> Any:
         if _watcher.script.is_uncompiled:
-            return model(*args, **kwargs)
+            try:
+                return model(*args, **kwargs)
+            except Exception:  # it ran under the compiler, so that is our doing and not the script's fault
+                _watcher.stop()
+                raise
         with stopping.our_own_work():
             _watcher.compiled_function(compiled, args, kwargs)
         return run(*args, **kwargs)

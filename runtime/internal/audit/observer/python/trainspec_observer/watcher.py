@@ -309,8 +309,13 @@ class Watcher:
         """The script goes on until its next step begins, so that it logs and saves this one."""
         self._notice_step_by_hand()
         if self._has_seen_enough():
-            self.script.is_stopping = True
-            self.finish()
+            self.stop()
+
+    def stop(self) -> None:
+        if not self._finished:
+            with stopping.our_own_work():
+                self.script.is_stopping = True
+                self.finish()
             stopping.halt(records.Milestone("stopped"))
 
     def finish(self) -> None:
