@@ -53,20 +53,6 @@ def yolo_boxes() -> None:
     write("settings/Ultralytics/Arial.ttf", "")
 
 
-def molecules() -> None:
-    """As many graphs as MUTAG has, each a ring of atoms."""
-    graphs, size = 188, 8
-    edges = [(g * size + i + 1, g * size + (i + 1) % size + 1) for g in range(graphs) for i in range(size)]
-    files = {
-        "A": [f"{a}, {b}\n{b}, {a}" for a, b in edges],
-        "graph_indicator": [str(node // size + 1) for node in range(graphs * size)],
-        "graph_labels": random.choices("01", k=graphs),
-        "node_labels": random.choices("0123456", k=graphs * size),
-    }
-    for name, lines in files.items():
-        write(f"data/TU/MUTAG/raw/MUTAG_{name}.txt", "\n".join(lines) + "\n")
-
-
 def instructions() -> None:
     rows = [{"instruction": sentence(), "input": "", "output": sentence()} for _ in range(128)]
     write("data/instructions.json", json.dumps(rows))

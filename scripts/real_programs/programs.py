@@ -32,13 +32,12 @@ class Program:
 
 TIMM = Checkout("huggingface/pytorch-image-models", "8ef73809f622e0031bd7f4940265734aef8b9978")  # 1.0.28
 DIFFUSERS = Checkout("huggingface/diffusers", "d035dcd7cc7c88e0a154609b62887d50bba9fdc2")  # 0.40.0
-GEOMETRIC = Checkout("pyg-team/pytorch_geometric", "726310a486eae37a89cd6359072b82bbbbb71579")  # 2.8.0
 CLEANRL = Checkout("vwxyzjn/cleanrl", "fe8d8a03c41a7ef5b523e2e354bd01c363e786bb")
 NANOCHAT = Checkout("karpathy/nanochat", "92d63d4e8bb4df75c3b71618f31ddde2378b2bcd")
 
 TIMM_PACKAGES = "torchvision pyyaml huggingface-hub safetensors"
 DIFFUSERS_PACKAGES = (
-    "diffusers==0.40.0 transformers accelerate==1.16.0 datasets peft==0.22.0 tensorboard==2.22.0 torchvision"
+    "diffusers==0.40.0 transformers==5.24.1 accelerate==1.16.0 datasets peft==0.22.0 tensorboard==2.22.0 torchvision"
 )
 SENTENCE_PACKAGES = "sentence-transformers[train]==6.3.0 transformers==5.27.1"
 TRANSFORMERS_PACKAGES = "transformers==5.27.1 accelerate==1.16.0"
@@ -149,12 +148,15 @@ PROGRAMS = [
     Program(
         name="litgpt-lora",
         field="language models",
-        # litgpt needs an older huggingface-hub than the shared transformers may accept, and torchmetrics imports that.
-        packages="litgpt==0.5.13 transformers",
+        # torchmetrics imports transformers if it is there, so it has to suit litgpt's older huggingface-hub.
+        packages="litgpt==0.5.13 transformers==5.3.0",
         data=(made_up.instructions, made_up.litgpt_checkpoint),
         command="litgpt finetune_lora model --data JSON --data.json_path data/instructions.json"
         " --data.val_split_fraction 0.1 --data.num_workers 0 --train.global_batch_size 4 --train.micro_batch_size 2"
         " --precision 32-true",
+        true_findings={
+            "uneven_token_weights": "Each micro-batch's own mean is divided by the number of micro-batches."
+        },
     ),
     Program(
         name="nanochat",
@@ -169,12 +171,11 @@ PROGRAMS = [
         " --device-batch-size 2 --total-batch-size 512 --eval-tokens 512 --core-metric-every -1 --num-iterations 100",
     ),
     Program(
-        name="geometric-gin",
-        field="graphs",
-        source=GEOMETRIC,
-        packages="torch-geometric==2.8.1",
-        data=(made_up.molecules,),
-        command="python examples/mutag_gin.py",
+        name="pykeen",
+        field="knowledge graphs",
+        packages="pykeen==1.11.1",
+        # The package ships this dataset.
+        command="pykeen train transe --dataset nations",
     ),
     Program(
         name="keras",
@@ -188,6 +189,7 @@ PROGRAMS = [
         field="differential privacy",
         packages="opacus==1.6.0",
         command="python drivers/make_private.py",
+        true_findings={"wrong_accumulation": "DP-SGD clips each row's gradient and adds noise, on purpose."},
     ),
     Program(
         name="neuralforecast",
