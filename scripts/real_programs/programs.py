@@ -76,7 +76,6 @@ PROGRAMS = [
         data=(made_up.yolo_boxes,),
         variables={"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": "settings"},
         command="yolo detect train model=yolo11n.yaml data=data/boxes.yaml imgsz=64 batch=8 device=cpu plots=False",
-        true_findings={"wrong_gradient": "The loss weighs its targets by the detached predictions, on purpose."},
     ),
     Program(
         name="open-clip",
@@ -103,6 +102,7 @@ PROGRAMS = [
         data=(made_up.captioned_images, made_up.stable_diffusion),
         command="python examples/text_to_image/train_text_to_image_lora.py --train_data_dir data/images"
         " --pretrained_model_name_or_path model --resolution 32 --train_batch_size 4",
+        true_findings={"loss_scale": "It clips an iterator that the optimiser has used up, so nothing is clipped."},
     ),
     Program(
         name="diffusers-inversion",

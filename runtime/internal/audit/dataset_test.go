@@ -35,7 +35,7 @@ func TestADatasetShowsWhatElseIsWrong(t *testing.T) {
 		{script: "trainer_two_turns", dataset: "one_turn", want: "error Samples are not those of the dataset"},
 		{script: "trainer", dataset: "two_turns", want: "error Samples are not those of the dataset"},
 		{script: "trl_sft", dataset: "one_turn", onInputs: true, want: "error Text that the dataset supervises is masked"},
-		{script: "images", dataset: "one_turn", want: "{differs_from_dataset no model was seen to predict tokens}"},
+		{script: "images", dataset: "one_turn", want: "{differs_from_dataset no model was seen to predict tokens false}"},
 	} {
 		j := observedJob(4)
 		j.TrainOnInputs = c.onInputs

@@ -64,7 +64,7 @@ func optimizerState(r *facts.Run) rule.Verdict {
 	}
 	switch {
 	case !hasState:
-		return rule.DoesNotApply("%s shows no moments or step counts", r.Finite[0].Lead().Optimizer)
+		return rule.DoesNotApply("no optimiser keeps moments or step counts")
 	case !compared:
 		return rule.Join(worst, rule.Unchecked(facts.OneStep))
 	}

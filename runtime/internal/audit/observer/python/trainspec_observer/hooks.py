@@ -82,7 +82,7 @@ def _outside_compiler(wrapper: Function, original: Function, args: Any, kwargs: 
     """A compiled function that breaks its graph calls us with the compiler still switched on."""
     compiler = _eval_frame.set_eval_frame(None)
     try:
-        if torch._C._are_functorch_transforms_active() or torch._C._is_tracing() or _is_capturing():
+        if torch._C._are_functorch_transforms_active() or torch._C._is_tracing() or _is_rehearsing():
             wrapper = _unwatched
         if compiler is None:
             return wrapper(original, *args, **kwargs)
@@ -111,8 +111,10 @@ def _never_compile(function: Function) -> None:
 _never_compile(_outside_compiler)
 
 
-def _is_capturing() -> bool:
-    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+def _is_rehearsing() -> bool:
+    """A compiler runs code on fake tensors, and a CUDA graph records it without running it."""
+    is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    return is_fake or bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
 def _unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -231,13 +233,13 @@ def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> 
 @torch._disable_dynamo
 def _before_step(optimizer: Any, args: Any, kwargs: Any) -> Any:
     with stopping.our_own_work():
-        return None if _is_capturing() else _watcher.before_step(optimizer, args, kwargs)
+        return None if _is_rehearsing() else _watcher.before_step(optimizer, args, kwargs)
 
 
 @torch._disable_dynamo
 def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     with stopping.our_own_work():
-        if not _is_capturing():
+        if not _is_rehearsing():
             _watcher.after_step()
 
 

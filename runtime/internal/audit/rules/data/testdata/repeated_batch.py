@@ -3,7 +3,7 @@ import toy
 
 model = toy.Model()
 optimizer = torch.optim.Adam(model.parameters(), 1e-3)
-loader, steps = toy.batches(), 6
+loader, steps = torch.utils.data.DataLoader(toy.batches(), batch_size=None), 6
 
 
 def train_step(batch):

@@ -76,7 +76,7 @@ class Calls(Collector):
 def _rows(inputs: list[Tensor]) -> Tensor | None:
     """It is None for a call that only continues from another's output."""
     inputs = [each for each in inputs if each.dim() and each.numel() and not tensors.is_distributed(each)]
-    if not inputs or inputs[0].requires_grad:
+    if not inputs or inputs[0].requires_grad or inputs[0].is_meta:
         return None
     # Images may come after their boxes, which have rows of their own.
     first = max(inputs, key=lambda each: each.dim() == 4 and each.shape[1] == 3)

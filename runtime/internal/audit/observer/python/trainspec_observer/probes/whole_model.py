@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ _STEPS = (1e-2, 2e-3, 4e-4)
 MOST_PARAMETERS = 600_000_000
 _MOST_GROUPS = 24
 _ROWS, _TOKENS = 4, 16
+_NEAR_ZERO = 0.01
 
 
 def by_kind(weights: list[Weight]) -> dict[str, list[Weight]]:
@@ -97,7 +99,6 @@ class _Projection:
             torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in self._outputs
         ]
         self.size: float = sum(float(each.detach().square().sum()) for each in self._outputs) ** 0.5
-        self.unchanged = self._along(each.detach() for each in self._outputs)
         if not self.size > 0:
             raise rerun.CannotProbe("its outputs are zero or not finite")
 
@@ -122,10 +123,11 @@ class _Projection:
 
     def value(self) -> float:
         with torch.no_grad():
-            return self._along(self._run())
+            return sum(float((each * d).sum(dtype=torch.float64)) for each, d in zip(self._run(), self._directions))
 
-    def _along(self, outputs: Iterable[Tensor]) -> float:
-        return sum(float((each * d).sum(dtype=torch.float64)) for each, d in zip(outputs, self._directions))
+    @functools.cached_property
+    def unchanged(self) -> float:
+        return self.value()
 
     def gradients(self, weights: list[Weight]) -> dict[Weight, Tensor]:
         """Through backward, because reentrant checkpointing refuses autograd.grad."""
@@ -149,11 +151,27 @@ def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
         if any(not each.is_floating_point() for each in model.parameters()):
             raise rerun.CannotProbe("its weights are quantised or complex")
         call = rerun.with_arguments(replace(call, autocast={}), lambda each: each.float() if is_half(each) else each)
-        with in_fp32(model):
+        with in_fp32(model), _away_from_zero(weights):
             record.trials = _trials(_Projection.smallest(call, model), weights)
     except Exception as error:
         record.unchecked = rerun.reason(error)
     return record
+
+
+@contextlib.contextmanager
+def _away_from_zero(weights: list[Weight]) -> Iterator[None]:
+    """Weights that start at zero leave the ReLUs after them on their kink. A right gradient is right anywhere."""
+    generator = torch.Generator().manual_seed(0)
+    originals = {each: each.tensor.data for each in weights}
+    try:
+        for each, original in originals.items():
+            if float(tensors.norm(original) or 0) < _NEAR_ZERO * original.numel() ** 0.5:
+                noise = torch.randn(original.shape, generator=generator, device="cpu").to(original)
+                each.tensor.data = torch.add(original, noise, alpha=_NEAR_ZERO)
+        yield
+    finally:
+        for each, original in originals.items():
+            each.tensor.data = original
 
 
 def _trials(projection: _Projection, weights: list[Weight]) -> list[records.Trial]:
