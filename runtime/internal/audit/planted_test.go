@@ -57,6 +57,9 @@ var plantedBugs = []script{
 		edits: edits(packed, []string{"self.positions(position_ids)", "self.positions(positions)"})},
 	{name: "reseeded_every_step", file: "gpt.py", want: "warning repeated_batch", edits: []string{gptLoop, gptLoop + "    draw.seed(0)\n"}},
 	{name: "ranks_seeded_alike", file: "gpt.py", ranks: 2, want: "error ranks_share_data", edits: []string{"random.Random(RANK)", "random.Random(0)"}},
+	{name: "clips_a_spent_iterator", file: "accelerated.py", want: "error loss_scale", says: "nothing is ever clipped", line: "clip_grad_norm_", edits: []string{
+		"AdamW(model.parameters(),", "AdamW(trained := model.parameters(),", "clip_grad_norm_(model.parameters()", "clip_grad_norm_(trained",
+	}},
 	{name: "pretrained_in_eval_mode", file: "accelerated.py", want: "error eval_mode", says: "self_attn", line: "model(**batch", edits: []string{"model.train()\n", ""}},
 	{name: "eval_mode_lightning", file: "lit.py", want: "error eval_mode", edits: []string{"model = LanguageModel()\n", "model = LanguageModel()\nmodel.layer.eval()\n"}},
 	{name: "eval_mode_after_validation", file: "images.py", want: "error eval_mode", says: "step 2", edits: []string{"    optimizer.step()\n", "    optimizer.step()\n    model.eval()\n"}},

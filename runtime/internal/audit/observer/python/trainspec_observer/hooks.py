@@ -47,6 +47,7 @@ def install() -> None:
     _wrap(torch.optim.Optimizer, "load_state_dict", _load_state)
     _wrap(nn.Module, "load_state_dict", _load_state)
     _wrap(torch.distributed, "destroy_process_group", _destroy_process_group)
+    after_import("accelerate.accelerator", lambda module: _wrap(module.Accelerator, "clip_grad_norm_", _clip_if_any))
     after_import("safetensors.torch", _wrap_safetensors)
     after_import("timm.scheduler.scheduler", lambda timm: _wrap(timm.Scheduler, "update_groups", schedule.timm_steps))
     optimizers = importlib.import_module("torch.optim.optimizer")
@@ -194,6 +195,12 @@ def _scaled_step(original: Function, scaler: Any, /, optimizer: Any, *args: Any,
 
 def _clip(by_value: bool, original: Function, /, *args: Any, **kwargs: Any) -> Any:
     return _watcher.clip(lambda: original(*args, **kwargs), by_value)
+
+
+def _clip_if_any(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Accelerate does not call PyTorch's clipping when it is given no gradient."""
+    norm = original(*args, **kwargs)
+    return _watcher.clip(lambda: norm, by_value=False) if type(norm) is torch.Tensor and norm == 0 else norm
 
 
 def _save(original: Function, /, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Any:
