@@ -4,6 +4,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -119,7 +120,7 @@ func FuzzValidate(f *testing.F) {
 		if err != nil {
 			f.Fatal(err)
 		}
-		if seed := append(archive.Files[0].Data, archive.Files[1].Data...); !mayReadFiles(seed) {
+		if seed := slices.Concat(archive.Files[0].Data, archive.Files[1].Data); !mayReadFiles(seed) {
 			f.Add(seed)
 		}
 	}

@@ -179,7 +179,7 @@ func TestDifference(t *testing.T) {
 func TestAnAuditThatCannotSeeTheModelSaysSo(t *testing.T) {
 	for name, s := range map[string][]string{
 		"it ends before it can run uncompiled": edits(compiledStep, []string{"full_rows(32)", "full_rows(8)"}),
-		"it runs only compiled": edits(compiledStep, []string{"    return toy.cross", "    assert torch.compiler.is_compiling()\n    return toy.cross"}),
+		"it runs only compiled":                edits(compiledStep, []string{"    return toy.cross", "    assert torch.compiler.is_compiling()\n    return toy.cross"}),
 	} {
 		j := observedJob(4)
 		j.OutputDir = script{file: "steps.py", edits: s}.record(t, observer.Request{})

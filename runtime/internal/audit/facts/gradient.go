@@ -52,7 +52,7 @@ func followGradient(s *Step, followable bool) Gradient {
 	lead := s.Lead()
 	g.Followed = followable && lead.ClosureCalls <= 1 && !lead.InsidePass && len(SumOfPasses(s.Ranks[:1], lead)) > 0
 	// What a script does by hand with gradients that it was only given cannot be seen.
-	if g.Followed = g.Followed && !(lead.ByHand && lead.Passes[0].Returned); !g.Followed {
+	if g.Followed = g.Followed && (!lead.ByHand || !lead.Passes[0].Returned); !g.Followed {
 		return g
 	}
 	g.tolerance = 1e-3

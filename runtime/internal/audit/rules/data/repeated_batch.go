@@ -62,15 +62,16 @@ func repeatedBatch(r *facts.Run) rule.Verdict {
 			continue
 		}
 		at, rows := s.LastPass().CalledAt, words.Count(len(keys), "row")
-		if earlier.Number == s.Number-1 && (s.LastPass().HasOneBatch || r.LearnsFromSamples()) {
+		switch {
+		case earlier.Number == s.Number-1 && (s.LastPass().HasOneBatch || r.LearnsFromSamples()):
 			worst = rule.Join(worst, rule.Found(job.Note, at, "Steps get the same rows",
 				"Steps %d and %d take the same %s. That is usual where all the data is one batch, and where a policy's samples serve several steps.",
 				earlier.Number, s.Number, rows).During(earlier).During(s))
-		} else if earlier.Number == s.Number-1 {
+		case earlier.Number == s.Number-1:
 			worst = rule.Join(worst, rule.Found(job.Warning, at, "Steps get the same rows",
 				"Steps %d and %d take the same %s.%s\nUnless one batch is meant to be fitted, look for an iterator that is made anew at each step, or a seed that is set again.",
 				earlier.Number, s.Number, rows, r.Text().FirstRow(s.Lead())).During(earlier).During(s))
-		} else {
+		default:
 			worst = rule.Join(worst, rule.Found(job.Note, at, "A batch comes round again",
 				"Steps %d and %d take the same %s. If an epoch lies between them, the rows are not shuffled anew.", earlier.Number, s.Number, rows).During(earlier).During(s))
 		}

@@ -85,7 +85,7 @@ func adadelta(e element) (change, size float64) {
 	g, size := e.gradient(e.setting("weight_decay"))
 	rho, eps := e.setting("rho"), e.setting("eps")
 	factor := math.Sqrt((e.earlier("acc_delta") + eps) / (e.average("square_avg", rho, g*g, size*size) + eps))
-	e.average("acc_delta", rho, math.Pow(factor*g, 2), math.Pow(factor*size, 2))
+	e.average("acc_delta", rho, factor*factor*g*g, factor*factor*size*size)
 	return -e.setting("lr") * factor * g, e.setting("lr") * factor * size
 }
 
