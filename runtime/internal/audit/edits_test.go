@@ -158,7 +158,8 @@ var (
     loss.requires_grad_().register_hook(again)
     loss.backward()
 `}
-	wrongWhenCompiled = []string{"        return F.scaled", "        v = (v + v.detach()) / 2 if torch.compiler.is_compiling() else v\n        return F.scaled"}
+	wrongWhenCompiled = []string{"        return F.scaled", "        v = (v + v.detach()) / 2 if torch.compiler.is_compiling() else v\n        return F.scaled",
+		"model = Model()\n", "model = Model()\nmodel.dropout.p = 0\n"}
 	// The row's mean is added to every position.
 	pooled = []string{stepsForward, `    def __init__(self):
         super().__init__()

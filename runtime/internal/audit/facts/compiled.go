@@ -13,7 +13,7 @@ func (r *Run) JudgeCompiled(call record.CompiledCall) (differs bool, whyUnknown 
 	case distance <= GradientTolerance:
 		return false, ""
 	case call.Draws:
-		return false, "the call draws random numbers, as for dropout, and the compiler draws others"
+		return false, "the call draws random numbers, as for dropout, and the compiler may draw others"
 	case call.Noise == nil && r.IsHalf() || !(distance > 5*call.Noise.Or(0)):
 		return false, fmt.Sprintf("they are %.2g apart, which rounding may explain", distance)
 	}

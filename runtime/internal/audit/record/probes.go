@@ -116,7 +116,7 @@ type CompiledCall struct {
 	Distance Number          `json:"distance"`
 	// Noise is the largest distance of the uncompiled gradients from those in fp32, if that was measured.
 	Noise *Number `json:"noise"`
-	// Draws is set if the compiler draws other random numbers than the call does without it.
+	// Draws is set if the call draws random numbers. The compiler may draw others, and leave the same random state.
 	Draws    bool           `json:"draws"`
 	ByWeight map[int]Number `json:"by_weight"`
 }

@@ -7,7 +7,7 @@ A backward pass does not match its forward pass.
 
 trainspec nudges the inputs of each custom autograd function or operator, and measures how its output changes. The slope that its `backward` gives must be within 2% of that. The whole model is tried in the same way, in fp32, if it is unsharded and has at most 600 million parameters.
 
-Under `torch.compile`, the compiled gradients are also compared with those of the same call without it. That needs one rank and PyTorch 2.6 or later, and does not work where the compiler draws its own dropout masks. The report's header says how it went.
+Under `torch.compile`, the compiled gradients are also compared with those of the same call without it. That needs one rank and PyTorch 2.6 or later. A call with dropout cannot be compared, since the compiler draws its own masks. The report's header says how it went.
 
 ## Why it hurts
 

@@ -42,23 +42,21 @@ class Compiler(Probe):
             recording.write(records.CompiledGradients(comparisons))
 
     def _compare(self, call: Call) -> records.CompiledCall | None:
-        eager, eager_state = self._gradients(call, "force_eager")
+        eager, draws = self._gradients(call, "force_eager")
         if not eager:
             return None
         if _distances(eager, self._gradients(call, "force_eager")[0])[0] > 0.01:
             raise rerun.CannotProbe("the call gives other gradients each time")
-        compiled, compiled_state = self._gradients(call, "fail_on_recompile")
+        compiled = self._gradients(call, "fail_on_recompile")[0]
         distance, by_weight = _distances(eager, compiled)
         noise = None
         if distance > 1e-3 and sum(each.tensor.numel() for each in self.catalog.weights) <= MOST_PARAMETERS:
             with contextlib.suppress(Exception), in_fp32(torch.nn.ModuleList(self.catalog.models)):
                 noise = _distances(eager, self._gradients(call, "force_eager")[0])[0]
-        return records.CompiledCall(
-            places.describe(call.place), distance, noise, compiled_state != eager_state, by_weight
-        )
+        return records.CompiledCall(places.describe(call.place), distance, noise, draws, by_weight)
 
-    def _gradients(self, call: Call, stance: str) -> tuple[Samples, Any]:
-        """Also gives the random state that the call leaves."""
+    def _gradients(self, call: Call, stance: str) -> tuple[Samples, bool]:
+        """Also says whether the call draws random numbers."""
         weights = [each for each in self.catalog.weights if each.tensor.requires_grad]
         with contextlib.ExitStack() as stack:
             stack.enter_context(rerun.gradients_set_aside([each.tensor for each in weights]))
@@ -66,10 +64,11 @@ class Compiler(Probe):
                 stack.enter_context(rerun.as_at_the_time(model, call.in_eval_mode))
             for context in (rerun.same_random_state(), torch.enable_grad(), torch.compiler.set_stance(stance)):
                 stack.enter_context(context)
+            before = rerun.random_state()
             with contextlib.suppress(StepReached), self.script.refusing_steps():
                 _differentiate(lambda: call.module(*call.args, **call.kwargs), call.autocast)
             found = {each.number: each.sample(each.tensor.grad) for each in weights if each.tensor.grad is not None}
-            return found, rerun.random_state()
+            return found, rerun.random_state() != before
 
 
 def _differentiate(run: Callable[[], Any], autocast: dict[str, torch.dtype]) -> None:
