@@ -23,8 +23,16 @@ def run_both(request: Json, options: argparse.Namespace) -> Json:
         script = [sys.executable, SCRIPT, json.dumps(request | {"directory": temporary, "replay": True})]
         unreplayed = [*script[:2], json.dumps(request | {"directory": temporary, "replay": False})]
         figures = {"unwatched": measure(script, directory / "log")["seconds"], "peak": int(peak.read_text())}
-        audit = [options.trainspec, "audit", "--out", str(directory / "audit"), "--json", str(report), "--"]
+        audit = [
+            options.trainspec,
+            "audit",
+            f"--out={directory}/audit",
+            f"--json={report}",
+            f"--keep-writes={peak}",
+            "--",
+        ]
         figures["unreplayed"] = measure(audit + unreplayed, directory / "log")["seconds"]
+        peak.unlink()
         figures["audited"] = measure(audit + script, directory / "log")["seconds"]
         print(json.loads(report.read_text())["cases"][0]["audits"][0]["unchecked"], file=sys.stderr)
         recorded = sum(file.stat().st_size for file in directory.glob("audit/**/*.jsonl"))

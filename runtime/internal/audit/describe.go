@@ -42,7 +42,7 @@ func describeCompiler(r *facts.Run) (lines []string) {
 	if reason != "" {
 		return append(lines, "compiled gradients could not be compared with uncompiled ones: "+reason)
 	} else if r.Lead.Compiled != nil {
-		return append(lines, fmt.Sprintf("compiled and uncompiled gradients are up to a relative %.1g apart", worst))
+		return append(lines, fmt.Sprintf("compiled gradients differ from uncompiled ones by a relative %.1g", worst))
 	}
 	return lines
 }

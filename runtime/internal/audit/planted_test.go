@@ -109,6 +109,10 @@ var plantedBugs = []script{
 	{name: "never_zeroed_fused_fp16", file: "images.py", edits: edits(scaled, noZeroing, []string{"=0.9", "=0.9, fused=True"}), want: "error wrong_accumulation", says: "never zeroed"},
 	{name: "never_stepped", file: "steps.py", edits: []string{"    optimizer.step()\n", ""}, want: "error not_in_optimizer", says: "16 backward passes"},
 	{name: "compiled_step_differs", file: "steps.py", edits: edits(wrongWhenCompiled, compiledStep), want: "error wrong_gradient", says: "torch.compile changes"},
+	{name: "compiled_model_given_one_tensor_twice_differs", file: "steps.py", want: "error wrong_gradient", says: "torch.compile changes", edits: edits(wrongWhenCompiled, []string{
+		"    def attend(", "    def forward(self, ids, labels):\n        return toy.cross_entropy(super().forward(ids), labels)\n\n    def attend(",
+		"toy.cross_entropy(model(ids), ids)", "model(ids, ids)", stepsLoop, "model = torch.compile(model, backend='aot_eager')\n" + stepsLoop,
+	})},
 	{name: "compiled_model_differs", file: "steps.py", want: "error wrong_gradient", says: "qkv.weight",
 		edits: edits(wrongWhenCompiled, []string{stepsLoop, "model = torch.compile(model, backend='aot_eager')\n" + stepsLoop, "model(ids), ids)", "model(ids[:, :-1]), ids[:, :-1])"})},
 	{name: "values_clipped_while_scaled", file: "images.py", want: "error loss_scale", line: "clip_grad_value_",

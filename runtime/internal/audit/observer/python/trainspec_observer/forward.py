@@ -5,6 +5,7 @@ A mark lives and dies with its graph, so an evaluation that is never differentia
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 from collections.abc import Iterable, Mapping
@@ -44,7 +45,8 @@ class Call:
 
     @classmethod
     def of(cls, called: Any, args: Any, kwargs: Any, modules: Iterable[nn.Module]) -> Call:
-        args, kwargs = tree_map_only(Tensor, _snapshot, (args, kwargs))
+        # One tensor given twice, as ids and as labels, stays one: compiled code insists on that.
+        args, kwargs = tree_map_only(Tensor, functools.cache(_snapshot), (args, kwargs))
         in_eval_mode = [each for each in modules if not each.training]
         return cls(called, args, kwargs, current_autocast(), in_eval_mode, places.caller())
 
