@@ -20,7 +20,9 @@ import (
 func Audit(r *facts.Run) *job.Audit {
 	audit := rule.Judge(rule.All(), r)
 	audit.Seen, audit.Timeline, audit.Replay = describe(r), describeTimeline(r), r.Replay.Decisive
-	audit.Blind = facts.SeenPasses(r)
+	if audit.Blind = facts.SeenPasses(r); audit.Blind == "" && len(r.Finite) == 0 {
+		audit.Blind = "no step was taken with finite numbers. Where fp16's loss scaling skips the first steps, the script must run until it takes one"
+	}
 	for _, f := range audit.Findings {
 		if f.Fault != "" { // only a replay can name one
 			audit.Replay.Fault = f.Fault

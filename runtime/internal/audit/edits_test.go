@@ -148,6 +148,8 @@ var (
         model.get_parameter(name).grad = g
 `}
 	byHand = []string{stepsAdam, "", "optimizer.zero_grad()", "model.zero_grad()", "    optimizer.step()\n", "    for p in model.parameters():\n        p.data -= 0.1 * p.grad\n"}
+	// It is what a checkpoint holds of an optimiser after step 9.
+	earlierState = "state = torch.optim.Adam(model.parameters()).state_dict() | {'state': {0: {'step': torch.tensor(9.0)}}}\n"
 	// As a loss that caches its gradients does.
 	calledInBackward = []string{stepsBackward, `    def again(_):
         with torch.enable_grad():

@@ -43,6 +43,10 @@ var plantedBugs = []script{
 		gptClip, "    norm = sum(p.grad.square().sum() for p in model.parameters())\n    dist.all_reduce(norm)\n    for p in model.parameters():\n        p.grad *= min(1, 0.5 / norm.sqrt())\n",
 	}},
 	{name: "clipped_while_scaled", file: "gpt.py", want: "error loss_scale", line: "clip_grad_norm_", edits: edits(inFP16, []string{"    scaler.unscale_(optimizer)\n", ""})},
+	{name: "clipped_in_two_calls_while_scaled", file: "gpt.py", want: "error loss_scale", line: "clip_grads_with_norm_", edits: edits(inFP16, []string{
+		"    scaler.unscale_(optimizer)\n" + gptClip,
+		"    norm = nn.utils.get_total_norm([p.grad for p in model.parameters()])\n    nn.utils.clip_grads_with_norm_(model.parameters(), 0.5, norm)\n",
+	})},
 	{name: "no_causal_mask", file: "gpt.py", edits: noMask, want: "error sees_future", says: "block.attention.out", line: "scaled_dot_product_attention"},
 	{name: "mask_off_by_one_bf16", file: "gpt.py", edits: edits(inBF16, []string{">= positions", ">= positions - 1"}), want: "error sees_future"},
 	{name: "no_causal_mask_compiled", file: "gpt.py", edits: edits(noMask, compiled), want: "error sees_future", says: "block.attention.out"},
@@ -98,6 +102,8 @@ var plantedBugs = []script{
 	{name: "no_causal_mask_compiled_step", file: "steps.py", edits: edits(notCausal, compiledStep), want: "error sees_future"},
 	{name: "no_causal_mask_compiled_loss", file: "steps.py", edits: edits(notCausal, compiledLoss), want: "error sees_future"},
 	{name: "no_causal_mask_func_grad", file: "steps.py", edits: edits(notCausal, byFuncGrad), want: "error sees_future"},
+	{name: "no_causal_mask_grad_and_value", file: "steps.py", want: "error sees_future",
+		edits: edits(notCausal, byFuncGrad, []string{"func.grad(", "func.grad_and_value(", "()}).items()", "()})[0].items()"})},
 	{name: "no_causal_mask_in_backward", file: "steps.py", edits: edits(notCausal, calledInBackward), want: "error sees_future"},
 	{name: "no_causal_mask_by_hand", file: "steps.py", edits: edits(notCausal, byHand), want: "error sees_future"},
 	{name: "pooled_over_the_row", file: "steps.py", edits: pooled, want: "warning sees_future", says: "pooling"},
@@ -142,6 +148,9 @@ var plantedBugs = []script{
 		gptLoop, "start = {name: p.clone() for name, p in model.state_dict().items()}\n" + gptLoop + "    model.load_state_dict(start)\n",
 	}},
 	{name: "moments_lost_at_resume", file: "gpt.py", want: "error optimizer_state", says: "from 2 to 0", edits: edits(resumed, []string{"        optimizer.load_state_dict(moments)\n", ""})},
+	{name: "moments_read_and_dropped", file: "steps.py", want: "warning optimizer_state", says: "reads a checkpoint", edits: []string{stepsLoop, earlierState + "torch.save(state, 'saved.pt')\ntorch.load('saved.pt')\n" + stepsLoop}},
+	{name: "optimizer_made_after_loading", file: "steps.py", want: "error optimizer_state", says: "loads the state of step 9",
+		edits: []string{stepsAdam, earlierState + "torch.optim.Adam(model.parameters()).load_state_dict(state)\n" + stepsAdam}},
 	{name: "trainer_resumes_without_moments", file: "trainer.py", want: "error optimizer_state", says: "resumes after step 3", resumes: true, edits: []string{
 		"save_steps=3,", "save_steps=3, save_only_model=True,",
 		train, resumeTrainer,
@@ -163,6 +172,8 @@ var plantedBugs = []script{
 		"        logits = wrapped(ids)\n", "        ids, labels = ids[:, :2], labels[:, :2]\n        logits = wrapped(ids)\n",
 	})},
 	{name: "root_of_zero", file: "images.py", want: "error nonfinite", says: "not the gradient of 2.bias", edits: []string{", classes)\n", ", classes) + (model[2].bias * 0).sqrt().sum()\n"}},
+	{name: "every_step_skipped", file: "gpt.py", want: "error nonfinite", says: "never finite",
+		edits: edits(inFP16, []string{"STEPS = 12", "STEPS = 40", "/ count * RANKS", "/ count + (model.tokens.weight * 0).sqrt().sum()"})},
 	{name: "fp16_adam", file: "gpt.py", want: "error nonfinite", says: "the update makes", edits: []string{"GPT().to(DEVICE)", "GPT().to(DEVICE, torch.float16)"}},
 	{name: "copy_saved", file: "gpt.py", want: "error saved_weights", says: "before training", line: "torch.save", edits: []string{
 		gptModel, gptModel + "import copy\nkept = copy.deepcopy(model)\n", `{"model": model.state_dict()`, `{"model": kept.state_dict()`,

@@ -176,6 +176,14 @@ func TestDifference(t *testing.T) {
 	}
 }
 
+func TestAScriptThatEndsWithEveryStepSkippedDoesNotPass(t *testing.T) {
+	j := observedJob(4)
+	j.OutputDir = script{file: "gpt.py", edits: edits(inFP16, []string{"2.0**19", "2.0**60"})}.record(t, observer.Request{})
+	if found := audit.Audit(recordedRun(t, j)); !strings.HasPrefix(found.Blind, "no step was taken") || len(found.Findings) > 0 {
+		t.Errorf("%+v", found)
+	}
+}
+
 func TestAnAuditThatCannotSeeTheModelSaysSo(t *testing.T) {
 	for name, s := range map[string][]string{
 		"it ends before it can run uncompiled": edits(compiledStep, []string{"full_rows(32)", "full_rows(8)"}),
