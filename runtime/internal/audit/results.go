@@ -178,7 +178,8 @@ func weightsUnmoved(r *facts.Run) bool {
 	}
 	first := r.Finite[0].Lead()
 	hasPeak := facts.PeakRate(first, 0) > 0 || first.Groups[0]["default_lr"] > 0
-	if r.Lead.Stopped && hasPeak && !slices.ContainsFunc(r.Finite, func(s *facts.Step) bool { return !s.IsAtRateZero() }) {
+	movesLater := slices.ContainsFunc(r.Lead.RateTrials, func(t record.RateTrial) bool { return t.Size > 0 })
+	if r.Lead.Stopped && hasPeak && (movesLater || !slices.ContainsFunc(r.Finite, func(s *facts.Step) bool { return !s.IsAtRateZero() })) {
 		return false
 	}
 	for _, p := range r.Processes() {

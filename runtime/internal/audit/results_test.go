@@ -62,6 +62,19 @@ func TestAWarmupByEpochIsNoUnmovedModel(t *testing.T) {
 	}
 }
 
+func TestAnOptimizerThatFirstGathersStatisticsIsNoUnmovedModel(t *testing.T) {
+	for update, want := range map[string]bool{"p -= (group['calls'] > 10) * group": false, "p = p - group": true} {
+		j := observedJob(4)
+		j.OutputDir = script{file: "muon.py", edits: []string{
+			"optimizers = [torch.optim.Adam(others), ", "for p in others:\n    p.requires_grad = False\noptimizers = [",
+			"            for p in group[", "            group['calls'] = group.get('calls', 0) + 1\n            for p in group[", "p -= group", update,
+		}}.record(t, observer.Request{StopAfter: 4})
+		if result := audit.Result(recordedRun(t, j)); result.WeightsUnmoved != want {
+			t.Errorf("with %s, the weights are unmoved: %v", update, result.WeightsUnmoved)
+		}
+	}
+}
+
 func TestDataFigures(t *testing.T) {
 	// Each of 4 steps has 2 micro-batches of 2 rows, each a pack of 5 and 7 tokens whose first is masked.
 	result := audit.Result(watched(t, "gpt_packed", observedJob(4)))

@@ -129,6 +129,14 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 		`1e-8) + group["weight_decay"] * p)`, `1e-8)) + group["weight_decay"] * p`, `"weight_decay": 0.1`, `"weight_decay": 1e-4`,
 	})},
 	{name: "muon", file: "muon.py", holds: "wrong_update not_in_optimizer optimizer_state wrong_schedule"},
+	{name: "muon_finds_its_step_size", file: "muon.py", edits: []string{
+		"* left @ right", "* 1e-6 * left @ right", "matrices = ", "model.out.weight.data.fill_(1)\nmatrices = ",
+	}},
+	{name: "muon_warms_up_by_itself", file: "muon.py", holds: "wrong_update", edits: []string{
+		`            for p in group[`, "            group['step'] = group.get('step', 0) + 1\n            for p in group[",
+		`group["lr"] *`, `(group["lr"] if group["step"] > 500 else 1e-3) *`,
+	}},
+	{name: "muon_has_a_least_step", file: "muon.py", holds: "wrong_update", edits: []string{`group["lr"] *`, `max(0.05, group["lr"]) *`}},
 	{name: "steps_compiled", file: "steps.py", edits: compiledStep, holds: stepRules + "wrong_target sees_future wrong_gradient"},
 	{name: "steps_autograd_grad", file: "steps.py", edits: edits(byAutogradGrad, noZeroing), holds: stepRules + "wrong_target sees_future loss_scale"},
 	{name: "steps_func_grad", file: "steps.py", edits: byFuncGrad, holds: stepRules + "wrong_target sees_future loss_scale"},

@@ -134,10 +134,10 @@ func (r *RateTrials) addTo(p *Process) (err error) {
 	return err
 }
 
-// RateTrial has the size of a step, of the same step again, and of one at twice the learning rate.
+// RateTrial has the size of a step, of the same step again, and of one at 64 times the learning rate.
 type RateTrial struct {
-	Weight  int    `json:"weight"`
-	Size    Number `json:"size"`
-	Again   Number `json:"again"`
-	Doubled Number `json:"doubled"`
+	Weight int    `json:"weight"`
+	Size   Number `json:"size"`
+	Again  Number `json:"again"`
+	Raised Number `json:"raised"`
 }

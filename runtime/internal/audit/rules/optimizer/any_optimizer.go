@@ -53,18 +53,17 @@ func goesDownhill(steps []*facts.Step) rule.Verdict {
 	return rule.Unchecked("%s changed no sampled element", steps[0].Lead().Optimizer)
 }
 
-// movesEveryTensor finds a tensor that stays as it is, while others of its group move and its own step would survive rounding.
+// movesEveryTensor finds a tensor that stays as it is, though a step like those of the others of its group would survive rounding.
 func movesEveryTensor(steps []*facts.Step) rule.Verdict {
-	due, moved, groupMoved := map[int]int{}, map[int]bool{}, map[int]bool{}
+	due, moved := map[int]int{}, map[int]bool{}
 	for _, s := range steps {
 		own := s.Lead()
+		smallest := smallestSteps(own.Tensors)
 		for _, t := range own.Tensors {
 			weight, rate := own.Process.Weights[t.Weight], float64(own.Groups[t.Group]["lr"])
-			if t.Digest != weight.Digest {
-				moved[t.Weight], groupMoved[t.Group] = true, true
-			}
+			moved[t.Weight] = moved[t.Weight] || t.Digest != weight.Digest
 			for i, g := range t.Gradient {
-				if rate*min(1, math.Abs(float64(g))) > 16*numeric.ULP(float64(t.Before.Values[i]), weight.DType) {
+				if min(smallest[t.Group], rate*min(1, math.Abs(float64(g)))) > 16*numeric.ULP(float64(t.Before.Values[i]), weight.DType) {
 					due[t.Weight]++
 					break
 				}
@@ -73,17 +72,44 @@ func movesEveryTensor(steps []*facts.Step) rule.Verdict {
 	}
 	own := steps[len(steps)-1].Lead()
 	var still []int
+	verdict := rule.Held
 	for _, t := range own.Tensors {
-		if due[t.Weight] >= 2 && !moved[t.Weight] && groupMoved[t.Group] {
+		switch {
+		case moved[t.Weight]:
+		case due[t.Weight] >= 2:
 			still = append(still, t.Weight)
+		case slices.ContainsFunc(t.Gradient, func(g float32) bool { return g != 0 }):
+			verdict = rule.Unchecked("%s's steps are too small to show that it moves %s", own.Optimizer, facts.WeightName(own.Process, t.Weight))
 		}
 	}
 	if still == nil {
-		return rule.Held
+		return verdict
 	}
 	return rule.Found(job.Error, cmp.Or(own.DefinedAt, own.At), "The optimiser leaves some of its tensors as they are",
 		"In %s, %s never changes %s, although they have gradients and it changes others of their group.\nLook at the loop over the group's tensors.",
 		words.Count(len(steps), "step"), own.Optimizer, facts.WeightNames(own.Process, still)).OfTensors(own.Process, still...)
+}
+
+// smallestSteps gives, for each group, the median change of the tensor that moves least, of those that move.
+// The rate does not tell it, since some optimisers find their own step size, and some do so for each tensor.
+func smallestSteps(tensors []*record.UpdatedTensor) map[int]float64 {
+	smallest := map[int]float64{}
+	for _, t := range tensors {
+		var changes []float64
+		for i, g := range t.Gradient {
+			if g != 0 {
+				changes = append(changes, math.Abs(float64(t.After.Values[i]-t.Before.Values[i])))
+			}
+		}
+		if changes == nil || slices.Max(changes) == 0 {
+			continue
+		}
+		median := numeric.Median(changes)
+		if least, ok := smallest[t.Group]; !ok || median < least {
+			smallest[t.Group] = median
+		}
+	}
+	return smallest
 }
 
 // followsRate reads the observer's trials of one step at two learning rates.
@@ -99,10 +125,10 @@ func followsRate(r *facts.Run, steps []*facts.Step) (v rule.Verdict) {
 		return rule.Unchecked("%s", cmp.Or(r.Lead.Gaps[record.OfRates], own.Optimizer+"'s formula is not known, and its step could not be tried at another learning rate"))
 	}
 	for _, t := range trials {
-		if numeric.Near(float64(t.Doubled), float64(t.Size), 1e-3) {
+		if numeric.Near(float64(t.Raised), float64(t.Size), 1e-3) {
 			rates := facts.Rates(steps)
 			v = rule.Join(v, rule.Found(rule.ErrorIf(slices.Min(rates) < slices.Max(rates)), cmp.Or(own.DefinedAt, own.At), "The update ignores the learning rate",
-				"With twice the rate in its parameter group, %s moves %s exactly as far. No scheduler can then reach it.\nRead group[\"lr\"] at each step.",
+				"With 64 times the rate in its parameter group, %s moves %s exactly as far. No scheduler can then reach it.\nRead group[\"lr\"] at each step.",
 				own.Optimizer, facts.WeightName(own.Process, t.Weight)).OfTensors(own.Process, t.Weight))
 		}
 	}

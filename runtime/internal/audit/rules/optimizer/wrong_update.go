@@ -11,7 +11,7 @@ Any other optimiser, such as Lion, 8-bit Adam or your own, is held to what is tr
 
 - The first step moves the weights against their gradient.
 - Every tensor with a gradient moves.
-- A step changes with the learning rate. trainspec tries that on a copy of one tensor.
+- A step changes with the learning rate. trainspec tries that on a copy of one tensor, as if late in training.
 
 The rule also finds updates that are undone before the next step.
 

@@ -376,7 +376,7 @@ class RateTrial:
     weight: int
     size: float
     again: float
-    doubled: float
+    raised: float
 
 
 @dataclass

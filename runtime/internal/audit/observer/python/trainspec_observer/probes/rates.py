@@ -17,6 +17,9 @@ from ..script import Script
 from ..step import Step
 from .probe import MOST_CALLS, Probe
 
+# An optimiser may warm up by itself, or only gather statistics in its first steps.
+_STEPS_OF_OWN_WARMUP, _MOST_IDLE_STEPS = 100_000, 32
+
 
 class Rates(Probe):
     name = "rates"
@@ -37,7 +40,7 @@ class Rates(Probe):
         with rerun.gradients_set_aside([each.tensor for each in self.catalog.weights]):
             for weight, (optimizer, group) in self._chosen.items() if self.catalog.adapter.whole else []:
                 with contextlib.suppress(Exception):  # it needs a closure, or other ranks
-                    sizes = [_step_size(optimizer, group, weight.tensor, factor) for factor in (1, 1, 2)]
+                    sizes = [_step_size(optimizer, group, weight.tensor, factor) for factor in (1, 1, 64)]
                     trials.append(records.RateTrial(weight.number, *sizes))
         recording.write(records.RateTrials(trials))
 
@@ -49,10 +52,17 @@ def _step_size(optimizer: Optimizer, group: dict[str, Any], weight: Tensor, fact
     try:
         optimizer.state = copy.copy(optimizer.state)
         optimizer.param_groups[:], optimizer.state[weight] = [trial], copy.deepcopy(optimizer.state[weight])
+        for counted in (trial, optimizer.state[weight]):
+            if "step" in counted:
+                counted["step"] += _STEPS_OF_OWN_WARMUP
         noise = torch.randn(data.shape, generator=torch.Generator().manual_seed(0), device="cpu")
-        weight.data, weight.grad = data.clone(), noise.to(data) / 100
+        weight.data = data.clone()
         with torch.no_grad(), rerun.same_random_state():
-            inspect.unwrap(type(optimizer).step)(optimizer)  # without the script's hooks
+            for _ in range(_MOST_IDLE_STEPS):
+                weight.grad = noise.to(data) / 100
+                inspect.unwrap(type(optimizer).step)(optimizer)  # without the script's hooks
+                if not torch.equal(weight.data, data):
+                    break
         return float(tensors.norm(weight.data - data))
     finally:
         vars(optimizer).update(attributes)
