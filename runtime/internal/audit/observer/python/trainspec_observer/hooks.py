@@ -19,7 +19,6 @@ from torch import nn
 
 from . import functional, haste, stopping, versions
 from .collectors import schedule
-from .importing import after_import
 from .script import Collector
 from .watcher import Watcher
 
@@ -47,9 +46,6 @@ def install() -> None:
     _wrap(torch.optim.Optimizer, "load_state_dict", _load_state)
     _wrap(nn.Module, "load_state_dict", _load_state)
     _wrap(torch.distributed, "destroy_process_group", _destroy_process_group)
-    after_import("accelerate.accelerator", lambda module: _wrap(module.Accelerator, "clip_grad_norm_", _clip_if_any))
-    after_import("safetensors.torch", _wrap_safetensors)
-    after_import("timm.scheduler.scheduler", lambda timm: _wrap(timm.Scheduler, "update_groups", schedule.timm_steps))
     optimizers = importlib.import_module("torch.optim.optimizer")
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)
@@ -59,6 +55,18 @@ def install() -> None:
     multiprocessing.util.register_after_fork(
         _finish, lambda finish: multiprocessing.util.Finalize(None, finish, (), {}, 0)
     )
+
+
+def install_in_accelerate(module: ModuleType) -> None:
+    _wrap(module.Accelerator, "clip_grad_norm_", _clip_if_any)
+
+
+def install_in_safetensors(module: ModuleType) -> None:
+    _wrap(module, "save_file", _save_file)
+
+
+def install_in_timm(module: ModuleType) -> None:
+    _wrap(module.Scheduler, "update_groups", schedule.timm_steps)
 
 
 def _wrap(owner: Any, name: str, wrapper: Function) -> None:
@@ -209,10 +217,6 @@ def _save(original: Function, /, obj: Any, f: Any, *args: Any, **kwargs: Any) ->
 
 def _save_file(original: Function, /, tensors: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
     return original(_watcher.saving(tensors, filename), filename, *args, **kwargs)
-
-
-def _wrap_safetensors(module: ModuleType) -> None:
-    _wrap(module, "save_file", _save_file)
 
 
 def _load(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -34,6 +34,10 @@ def begin() -> None:
     _record_crash()
     recording.begin()
     after_import("torch", _watch)
+    # These are awaited from the start, since any of them may be the one that imports torch.
+    after_import("accelerate.accelerator", lambda module: _hooks().install_in_accelerate(module))
+    after_import("safetensors.torch", lambda module: _hooks().install_in_safetensors(module))
+    after_import("timm.scheduler.scheduler", lambda module: _hooks().install_in_timm(module))
     trackers.install()
     uploads.install()
 
@@ -51,9 +55,13 @@ def _watch(torch: ModuleType) -> None:
     recording.write(records.Milestone("imported_torch"))
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < (2, 2):
         stopping.halt(records.Refusal(f"it uses PyTorch {torch.__version__}, and trainspec needs 2.2 or later"))
+    _hooks().install()
+
+
+def _hooks() -> ModuleType:
     from . import hooks
 
-    hooks.install()
+    return hooks
 
 
 def _record_crash() -> None:
