@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -107,6 +107,12 @@ def norm(tensor: Tensor | None) -> Any:
     # Row by row, because one fp32 sum over millions of elements loses digits.
     rows = elements.flatten(1) if elements.dim() > 1 else elements.reshape(1, -1)
     return torch.linalg.vector_norm(torch.linalg.vector_norm(rows, dim=1, dtype=wide))
+
+
+def noise_like(shaped: Iterable[Tensor]) -> Iterator[Tensor]:
+    """The same normal numbers on any device, drawn without touching the script's random state."""
+    generator = torch.Generator().manual_seed(0)
+    return (torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in shaped)
 
 
 def digest(tensor: Tensor) -> Tensor:

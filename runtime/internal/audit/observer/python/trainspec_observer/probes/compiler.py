@@ -76,10 +76,9 @@ def _differentiate(run: Callable[[], Any], autocast: dict[str, torch.dtype]) -> 
         for device, dtype in autocast.items():
             stack.enter_context(torch.autocast(device, dtype))
         outputs = [each for each in tensors.within(run(), depth=1) if each.requires_grad]
-    generator = torch.Generator().manual_seed(0)
-    for output in outputs[:1]:
-        with contextlib.suppress(RuntimeError):  # the function has differentiated it already
-            output.backward(torch.randn(output.shape, generator=generator, device="cpu").to(output))
+    with contextlib.suppress(RuntimeError):  # the function has differentiated it already
+        for output, direction in zip(outputs[:1], tensors.noise_like(outputs)):
+            output.backward(direction)
 
 
 def _distances(first: Samples, second: Samples) -> tuple[float, dict[int, float]]:

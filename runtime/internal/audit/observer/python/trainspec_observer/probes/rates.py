@@ -55,11 +55,11 @@ def _step_size(optimizer: Optimizer, group: dict[str, Any], weight: Tensor, fact
         for counted in (trial, optimizer.state[weight]):
             if "step" in counted:
                 counted["step"] += _STEPS_OF_OWN_WARMUP
-        noise = torch.randn(data.shape, generator=torch.Generator().manual_seed(0), device="cpu")
+        [noise] = tensors.noise_like([data])
         weight.data = data.clone()
         with torch.no_grad(), rerun.same_random_state():
             for _ in range(_MOST_IDLE_STEPS):
-                weight.grad = noise.to(data) / 100
+                weight.grad = noise / 100
                 inspect.unwrap(type(optimizer).step)(optimizer)  # without the script's hooks
                 if not torch.equal(weight.data, data):
                     break

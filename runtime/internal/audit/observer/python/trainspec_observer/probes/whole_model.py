@@ -94,10 +94,7 @@ class _Projection:
         self._constants: dict[int, Tensor] = {}
         with torch.enable_grad():
             self._outputs = self._run()
-        generator = torch.Generator().manual_seed(0)
-        self._directions: list[Tensor] = [
-            torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in self._outputs
-        ]
+        self._directions: list[Tensor] = list(tensors.noise_like(self._outputs))
         self.size: float = sum(float(each.detach().square().sum()) for each in self._outputs) ** 0.5
         if not self.size > 0:
             raise rerun.CannotProbe("its outputs are zero or not finite")
@@ -161,13 +158,14 @@ def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
 @contextlib.contextmanager
 def _away_from_zero(weights: list[Weight]) -> Iterator[None]:
     """Weights that start at zero leave the ReLUs after them on their kink. A right gradient is right anywhere."""
-    generator = torch.Generator().manual_seed(0)
-    originals = {each: each.tensor.data for each in weights}
+    originals = {
+        each: each.tensor.data
+        for each in weights
+        if float(tensors.norm(each.tensor.data) or 0) < _NEAR_ZERO * each.tensor.numel() ** 0.5
+    }
     try:
-        for each, original in originals.items():
-            if float(tensors.norm(original) or 0) < _NEAR_ZERO * original.numel() ** 0.5:
-                noise = torch.randn(original.shape, generator=generator, device="cpu").to(original)
-                each.tensor.data = torch.add(original, noise, alpha=_NEAR_ZERO)
+        for each, noise in zip(originals, tensors.noise_like(originals.values())):
+            each.tensor.data = torch.add(originals[each], noise, alpha=_NEAR_ZERO)
         yield
     finally:
         for each, original in originals.items():
