@@ -54,7 +54,7 @@ func summariseData(r *facts.Run, result *job.Result) {
 		{name: "dropped_rows"}, {name: "truncated_rows"}, {name: "eval_overlap_rows"},
 		{name: "unsupervised_eos_rows", measured: t.EOS != nil},
 		{"unsupervised_rows", countsTokens(r), &d.UnsupervisedRows, "found no supervised token in %s"},
-		{"supervised_prompt_rows", t.UserTurn != "", &d.SupervisedPromptRows, "found a user's turn supervised, beside masked text, in %s"},
+		{"supervised_prompt_rows", t.Chat != nil, &d.SupervisedPromptRows, "found a user's turn supervised, beside masked text, in %s"},
 		{"doubled_bos_rows", t.BOS != nil, &d.DoubledBOSRows, "found a doubled BOS in %s"},
 	} {
 		if !figure.measured {
@@ -70,11 +70,11 @@ func summariseData(r *facts.Run, result *job.Result) {
 // supervisesUserTurn holds for a chat whose first prompt is masked, but whose labels run on into a later one.
 func supervisesUserTurn(t *facts.Text, s facts.Sample) bool {
 	spans := spans(t, s)
-	if strings.TrimSpace(t.UserTurn) == "" || spans[0].Supervised || spans[0].Tokens < 2 {
+	if t.Chat == nil || strings.TrimSpace(t.Chat.BeforeQuestion) == "" || spans[0].Supervised || spans[0].Tokens < 2 {
 		return false
 	}
 	return slices.ContainsFunc(spans, func(span job.Span) bool {
-		_, question, found := strings.Cut(span.Text, t.UserTurn)
+		_, question, found := strings.Cut(span.Text, t.Chat.BeforeQuestion)
 		return span.Supervised && found && question != ""
 	})
 }

@@ -1,7 +1,7 @@
 package audit_test
 
 // plantedBugs each have one bug, put into a right script.
-var plantedBugs = []script{
+var plantedBugs = append(plantedWithAnyModel, []script{
 	{name: "own_token", file: "gpt.py", want: "error wrong_target", says: "its own token", line: "wrapped(ids)",
 		edits: []string{"logits[:, :-1]", "logits[:, 1:]"}},
 	{name: "shifted_twice", file: "trainer.py", want: "error wrong_target", says: "the token after next",
@@ -10,7 +10,7 @@ var plantedBugs = []script{
 		edits: edits(lossInside, compiled, []string{"    count = ", "    batches = [(ids, F.pad(labels[:, 1:], (0, 1), value=-100)) for ids, labels in batches]\n    count = "})},
 	{name: "padding_as_target", file: "gpt.py", want: "error padding_supervised", says: "[0]",
 		edits: []string{"labels[row, 2 : len(sample)] = ids[row, 2 : len(sample)]", "labels[row, 2:] = ids[row, 2:]"}},
-	{name: "mask_spills", file: "trainer.py", dataset: "two_turns", want: "error differs_from_dataset", says: "Prompt or user text is supervised", edits: edits(twoTurns, []string{
+	{name: "mask_spills", file: "trainer.py", dataset: "two_turns", want: "error differs_from_dataset, note wrong_chat_mask", says: "Prompt or user text is supervised", edits: edits(twoTurns, []string{
 		"arguments = ", "for row in rows:\n    start = next(i for i, label in enumerate(row['labels']) if label >= 0)\n    row['labels'][start:] = row['input_ids'][start:]\narguments = ",
 	})},
 	{name: "padding_as_target_in_trainer", file: "trainer.py", want: "error padding_supervised", says: "<pad>",
@@ -187,4 +187,4 @@ var plantedBugs = []script{
 		"max_steps=8,", "max_steps=2, save_strategy='no',",
 		train, train + "\nmerged = model.merge_and_unload()\nmerged.lm_head.weight = merged.model.embed_tokens.weight\nmerged.config.tie_word_embeddings = True\nmerged.save_pretrained('merged')",
 	})},
-}
+}...)

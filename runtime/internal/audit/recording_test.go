@@ -49,14 +49,14 @@ func factsOf(archive *txtar.Archive, j *job.Job) (*facts.Run, error) {
 func TestARecordingWithAnyKeyRenamedOrLeftOutIsRefused(t *testing.T) {
 	schema := read(t, "observer/python/trainspec_observer/records.py")
 	tried, key := map[string]bool{}, regexp.MustCompile(`"(\w+)":`)
-	for _, name := range []string{"no_causal_mask_fsdp2", "trainer_lora", "gpt_compiled_with_loss", "gpt_resumed", "eval_mode_after_validation", "detached_branch"} {
+	for _, name := range []string{"no_causal_mask_fsdp2", "trainer_lora", "gpt_compiled_with_loss", "gpt_resumed", "eval_mode_after_validation", "detached_branch", "generator_in_each_worker", "gather_without_gradient", "mask_inverted", "loss_counts_padding"} {
 		for _, file := range archived(t, name).Files {
 			lines := strings.SplitAfter(string(file.Data), "\n")
 			for i, line := range lines[:len(lines)-1] {
 				kind := key.FindString(line)
 				for _, match := range key.FindAllStringSubmatch(line, -1) {
-					// The other keys are PyTorch's names for settings and moments, or numbers.
-					if tried[kind+match[0]] || match[0] != kind && !strings.Contains(schema, " "+match[1]+": ") {
+					// The other keys are PyTorch's names for settings, moments and generators, or numbers.
+					if tried[kind+match[0]] || kind+match[0] == `"pass":"torch":` || match[0] != kind && !strings.Contains(schema, " "+match[1]+": ") {
 						continue
 					}
 					tried[kind+match[0]] = true

@@ -7,7 +7,7 @@ const (
 )
 
 // rightScripts have no bug. Many are unusual in a way that a rule could take for one.
-var rightScripts = []script{
+var rightScripts = append(rightWithAnyModel, []script{
 	{name: "gpt", file: "gpt.py", holds: tokenRules + stepRules + "wrong_gradient lost_updates decayed_gains wrong_schedule saved_weights"},
 	{name: "gpt_bf16", file: "gpt.py", edits: inBF16, holds: tokenRules + stepRules + "wrong_gradient"},
 	{name: "gpt_fp16", file: "gpt.py", edits: inFP16, holds: tokenRules + stepRules},
@@ -52,7 +52,7 @@ var rightScripts = []script{
 	}},
 	{name: "gpt_distilled", file: "gpt.py", holds: stepRules, edits: []string{
 		gptModel, gptModel + "teacher = GPT().to(DEVICE).eval().requires_grad_(False)\n",
-		gptLosses, "losses = F.kl_div(logits.log_softmax(-1), teacher(ids).softmax(-1), reduction='none')",
+		gptLosses, "losses = F.kl_div(logits.log_softmax(-1), teacher(ids).softmax(-1), reduction='none') * (ids != 0)[..., None]",
 	}},
 	{name: "gpt_masked_model", file: "gpt.py", holds: stepRules, edits: edits(noMask, []string{
 		"        logits = wrapped(ids)\n", "        hidden = torch.arange(LENGTH, device=DEVICE) % 3 == 2\n        logits = wrapped(ids.masked_fill(hidden, 2))\n",
@@ -190,7 +190,7 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 	{name: "trainer_saved_tied_embedding", file: "trainer.py", holds: differs, edits: edits(savedEmbedding, []string{"r=2,", "r=2, ensure_weight_tying=True,"})},
 	{name: "trl_sft", file: "sft.py", dataset: "one_turn", holds: sameRows + tokenRules + stepRules + "wrong_gradient wrong_schedule"},
 	// As in the real GPT-2, the logits lie far below 0, where bf16 rounds them coarsely.
-	{name: "trl_large_logits", file: "sft.py", holds: tokenRules + stepRules, edits: []string{
+	{name: "trl_large_logits", file: "sft.py", want: "note weights_not_loaded", holds: tokenRules + stepRules, edits: []string{
 		`"bf16": False`, `"bf16": True`, "tiny.make_model()", "model", "arguments =", "model = tiny.make_model('gpt2', hidden_size=64, initializer_range=0.2)\n" +
 			"model.transformer.ln_f.bias.data[0], model.lm_head.weight.data[:, 0] = 200, -1\narguments =",
 	}},
@@ -198,4 +198,4 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 		`"completion": chat[1:]} for chat in tiny.make_chats()`, `"chosen": chat[1:2], "rejected": chat[3:]} for chat in tiny.make_chats(turns=2)`,
 		"SFTConfig", "DPOConfig", "SFTTrainer", "DPOTrainer",
 	}},
-}
+}...)

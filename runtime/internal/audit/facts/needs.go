@@ -68,18 +68,22 @@ func (r *Run) sawCalls() bool {
 	})
 }
 
+// PredictsTokens is not met by a script that is seen to train something else.
+func PredictsTokens(r *Run) string {
+	isUnknown := Recorded(record.OfTokens)(r) != "" || len(r.Finite) == 0 || SeenPasses(r) != ""
+	return unless(isUnknown || len(r.Text().Batches) > 0 || r.hasVocabularyHead(), "the model does not predict tokens")
+}
+
 // LanguageModel is not met by a script that is seen to train something other than the prediction of next tokens.
 func LanguageModel(r *Run) string {
-	t := r.Text()
-	switch {
-	case Recorded(record.OfTokens)(r) != "" || len(r.Finite) == 0 || SeenPasses(r) != "":
-		return ""
-	case len(t.Batches) == 0:
-		return unless(r.hasVocabularyHead(), "the model does not predict tokens")
+	switch t := r.Text(); {
+	case len(t.Batches) == 0 || SeenPasses(r) != "":
+		return PredictsTokens(r)
 	case t.Ahead == 0:
 		return unless(!r.reconstructsInput(), "the model reconstructs its input, as an autoencoder or a masked language model does")
+	default:
+		return unless(t.Ahead > 0 || SupervisedIn(RowsOf(t.Batches)) == 0, "this is not next-token training")
 	}
-	return unless(t.Ahead > 0 || SupervisedIn(RowsOf(t.Batches)) == 0, "this is not next-token training")
 }
 
 // hasVocabularyHead is true for a model that looks as if it predicts tokens.
@@ -100,18 +104,22 @@ func (r *Run) reconstructsInput() bool {
 }
 
 // CrossEntropy is not met by a script that is seen to train tokens with another loss.
-func CrossEntropy(r *Run) string { return cmp.Or(LanguageModel(r), r.Text().otherLoss) }
+func CrossEntropy(r *Run) string { return cmp.Or(PredictsTokens(r), r.Text().otherLoss) }
 
 // BackwardPasses needs the gradients to come from some.
 func BackwardPasses(r *Run) string {
 	return unless(len(r.Lead.Passes) > 0, "the gradients do not come from backward()")
 }
 
+// SupervisedTokens needs some position to be trained on a token.
+func SupervisedTokens(r *Run) string {
+	t := r.Text()
+	return cmp.Or(Recorded(record.OfTokens)(r), unless(len(t.Batches) > 0, "no model was seen to predict tokens"), unless(SupervisedIn(RowsOf(t.Batches)) > 0, "no token is supervised"))
+}
+
 // Targets needs a model that is trained on its own tokens, at some distance.
 func Targets(r *Run) string {
-	t := r.Text()
-	return cmp.Or(Recorded(record.OfTokens)(r), unless(len(t.Batches) > 0, "no model was seen to predict tokens"),
-		unless(SupervisedIn(RowsOf(t.Batches)) > 0, "no token is supervised"), unless(t.Ahead >= 0, "this is not next-token training"))
+	return cmp.Or(SupervisedTokens(r), unless(r.Text().Ahead >= 0, "this is not next-token training"))
 }
 
 // NextTokens needs the targets to be right too.
@@ -121,7 +129,7 @@ func NextTokens(r *Run) string {
 
 // TokenWeights needs a cross entropy, whose gradient shows how much each token weighs.
 func TokenWeights(r *Run) string {
-	return cmp.Or(Targets(r), r.Text().otherLoss, unless(len(MeasuredWeights(RowsOf(r.Text().Batches)...)) > 0, "the model is too sure of every token for its weight to show"))
+	return cmp.Or(SupervisedTokens(r), r.Text().otherLoss, unless(len(MeasuredWeights(RowsOf(r.Text().Batches)...)) > 0, "the model is too sure of every token for its weight to show"))
 }
 
 // These are reasons that several rules give.

@@ -50,15 +50,15 @@ func (t *Text) RowKeys(ranks ...*RankStep) (keys []string) {
 	for _, s := range t.SamplesOf(ranks...) {
 		keys = append(keys, fmt.Sprint(s.IDs()))
 	}
-	if keys != nil {
-		return keys
-	}
+	var digests []string
 	for _, own := range ranks {
 		for _, pass := range own.Passes {
-			for _, digest := range pass.Rows {
-				keys = append(keys, fmt.Sprint(digest))
-			}
+			digests = append(digests, lists.Map(pass.Rows, func(digest int64) string { return fmt.Sprint(digest) })...)
 		}
+	}
+	// A decoder that goes token by token shows only one position of each row.
+	if keys == nil || len(keys) == len(ranks) && len(digests) > len(keys) && len(t.SamplesOf(ranks...)[0].IDs()) == len(digests)/len(ranks) {
+		return digests
 	}
 	return keys
 }

@@ -25,6 +25,7 @@ type Run struct {
 	Job *job.Job
 	// launches holds the ranks of each training that the command started, one after another.
 	launches [][]*record.Process
+	workers  []*record.Worker
 	// Lead is the first launch's first rank.
 	Lead *record.Process
 	// Steps holds every optimiser's steps, and Finite those that were taken before any number ceased to be finite.
@@ -39,7 +40,7 @@ type Run struct {
 
 // New gathers the facts of a recording.
 func New(processes []*record.Process, j *job.Job) (*Run, error) {
-	r := &Run{Job: j}
+	r := &Run{Job: j, workers: lists.FlatMap(processes, func(p *record.Process) []*record.Worker { return p.Workers })}
 	// A process that only measures gradients may run beside those that train.
 	if trains := lists.Filter(processes, func(p *record.Process) bool { return len(p.Updates) > 0 && !isIdle(p) }); trains != nil {
 		processes = trains

@@ -2,9 +2,7 @@ package facts
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
@@ -110,7 +108,7 @@ func (r *Run) ModelsInUse() map[int]bool {
 func WeightName(p *record.Process, number int) string {
 	switch w := p.Weights[number]; {
 	case w.Model < 0:
-		return "a tensor of shape " + strings.ReplaceAll(fmt.Sprint(w.Shape), " ", ", ")
+		return "a tensor of shape " + words.Shape(w.Shape)
 	case len(slices.Compact(slices.Clone(p.Models))) > 1:
 		return p.Models[w.Model] + "." + w.Name
 	default:

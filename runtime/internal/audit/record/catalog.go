@@ -112,8 +112,20 @@ type Vocabulary struct {
 	EOS *int `json:"eos"`
 	Pad *int `json:"pad"`
 	BOS *int `json:"bos"`
-	// UserTurn is what the chat template puts between an answer and the next question. It is empty without one.
-	UserTurn string `json:"user_turn"`
+	// Mask hides a token from a masked language model.
+	Mask *int `json:"mask"`
+	// Placeholders has what each stands for: "image", "video" or "audio".
+	Placeholders map[int]string `json:"placeholders"`
+	// Chat is nil without a chat template.
+	Chat *ChatMarkers `json:"chat"`
+}
+
+// ChatMarkers are the texts that a chat template puts around the turns.
+type ChatMarkers struct {
+	BeforeFirstQuestion string `json:"before_first_question"`
+	BeforeAnswer        string `json:"before_answer"`
+	BeforeQuestion      string `json:"before_question"`
+	AfterLastAnswer     string `json:"after_last_answer"`
 }
 
 // Pieces adds the text of some tokens.

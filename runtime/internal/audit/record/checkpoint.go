@@ -41,3 +41,27 @@ type Load struct {
 	// Steps is the highest step count of any optimiser's state in it, or 0.
 	Steps int `json:"steps"`
 }
+
+// Checkpoints lists those that were read before the first backward pass.
+type Checkpoints struct {
+	Read []Checkpoint `json:"read"`
+}
+
+// Checkpoint counts tensors that are not constant.
+type Checkpoint struct {
+	At *job.SourceLine `json:"at"`
+	// File is empty unless it is one of safetensors.
+	File string `json:"file"`
+	// WasGiven is set for what load_state_dict was given, and not only read.
+	WasGiven bool `json:"was_given"`
+	// Found counts the tensors whose values some module holds, and Missing the others.
+	Found   int          `json:"found"`
+	Missing int          `json:"missing"`
+	Lost    []LostTensor `json:"lost"`
+}
+
+// LostTensor is missing, although a weight of its shape and much the same name holds nothing that was read.
+type LostTensor struct {
+	Name     string `json:"name"`
+	MeantFor string `json:"meant_for"`
+}

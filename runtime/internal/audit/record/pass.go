@@ -35,11 +35,12 @@ type Pass struct {
 
 	// Rows has a digest of each row that the model was called with.
 	Rows []int64 `json:"rows" by:"calls"`
-	// HasOneBatch is set if each call so far took the very same tensor, and the script has no DataLoader.
+	// HasOneBatch is set if each call so far took the very same memory, and the script has no DataLoader.
 	HasOneBatch bool           `json:"has_one_batch" by:"calls"`
 	Tokens      []*Tokens      `json:"tokens" by:"tokens"`
 	SwitchedOff []SwitchedOff  `json:"switched_off" by:"modes"`
 	Gradients   []Contribution `json:"gradients" by:"gradients"`
+	Randomness  `json:"randomness" by:"randomness"`
 }
 
 func (pass *Pass) addTo(p *Process) error {
@@ -87,6 +88,8 @@ type Tokens struct {
 	MarkedBy string `json:"marked_by"`
 	// PositionsRunOn is set if a learned table of positions is read straight through the starts.
 	PositionsRunOn bool `json:"positions_run_on"`
+	// HasRealInput is set if the model was also given real numbers, such as an image.
+	HasRealInput bool `json:"has_real_input"`
 }
 
 func (t *Tokens) check() error {

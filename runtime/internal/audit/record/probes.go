@@ -141,3 +141,43 @@ type RateTrial struct {
 	Again  Number `json:"again"`
 	Raised Number `json:"raised"`
 }
+
+// Mixings has one for each model that takes several rows.
+type Mixings struct {
+	Calls []Mixing `json:"calls"`
+}
+
+// Mixing is what changing one row of a model's input did to the other rows of its output.
+type Mixing struct {
+	Module string          `json:"module"`
+	At     *job.SourceLine `json:"at"`
+	// Axis is that of the rows. IsAxisKnown is set if a loader's batch size, or the targets, show it.
+	Axis        int  `json:"axis"`
+	IsAxisKnown bool `json:"is_axis_known"`
+	// MayHoldSequences is false where the input may be one sequence without a batch.
+	MayHoldSequences bool `json:"may_hold_sequences"`
+	// Culprit first carries the change into other rows. It is nil if they stay.
+	Culprit   *Operation `json:"culprit"`
+	Unchecked string     `json:"unchecked"`
+}
+
+// Arguments has one for each model that is called.
+type Arguments struct {
+	Calls []CallArguments `json:"calls"`
+}
+
+// CallArguments lists the tensors that a model is given, and that its outputs do not depend on.
+type CallArguments struct {
+	Module    string           `json:"module"`
+	At        *job.SourceLine  `json:"at"`
+	Unused    []UnusedArgument `json:"unused"`
+	Unchecked string           `json:"unchecked"`
+}
+
+// UnusedArgument is not constant.
+type UnusedArgument struct {
+	Name   string `json:"name"`
+	IsReal bool   `json:"is_real"`
+	// IsDeclared is false for one that falls into **kwargs.
+	IsDeclared bool `json:"is_declared"`
+}

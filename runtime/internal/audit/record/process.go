@@ -22,6 +22,11 @@ type Process struct {
 	Loads   []*Load
 	events  int
 
+	// Each is missing until its collector has answered. Workers is for a process that is a loader's worker.
+	Checkpoints *Checkpoints
+	Copies      *Copies
+	Workers     []*Worker
+
 	Vocabulary Vocabulary
 	// Pieces holds the text of each token that occurs. It is empty without a tokenizer.
 	Pieces map[int][]byte
@@ -33,6 +38,9 @@ type Process struct {
 	Compiled       []CompiledCall
 	RateTrials     []RateTrial
 	Replay         *Replay
+	Mixings        *Mixings
+	Arguments      *Arguments
+	Experiments    []*Experiment
 	// Gaps says why a collector has no answer, or has stopped.
 	Gaps map[Collector]string
 
@@ -61,6 +69,14 @@ func (p *Process) add(record any) error {
 		p.Calls, r.Event = append(p.Calls, r), p.nextEvent()
 	case *Load:
 		p.Loads, r.Event = append(p.Loads, r), p.nextEvent()
+	case *Checkpoints:
+		p.Checkpoints = r
+	case *Worker:
+		p.Workers = append(p.Workers, r)
+	case *Mixings:
+		p.Mixings = r
+	case *Arguments:
+		p.Arguments = r
 	case *Vocabulary:
 		p.Vocabulary = *r
 	case *Pieces:

@@ -29,6 +29,9 @@ const (
 	OfUpdates     Collector = "updates"
 	OfSchedule    Collector = "schedule"
 	OfCheckpoints Collector = "checkpoints"
+	OfLoading     Collector = "loading"
+	OfCopies      Collector = "copies"
+	OfRandomness  Collector = "randomness"
 )
 
 // These are probes: they run the model again, once the script has taken its steps.
@@ -40,6 +43,9 @@ const (
 	OfRates             Collector = "rates"
 	OfFiniteDifferences Collector = "finite_differences"
 	OfInfluence         Collector = "influence"
+	OfMixing            Collector = "mixing"
+	OfArguments         Collector = "arguments"
+	OfExperiments       Collector = "experiments"
 	OfReplay            Collector = "replay"
 )
 
@@ -62,6 +68,10 @@ type line struct {
 	Save   *Save   `json:"save"`
 	Load   *Load   `json:"load"`
 
+	Checkpoints *Checkpoints `json:"checkpoints"`
+	Copies      *Copies      `json:"copies"`
+	Worker      *Worker      `json:"worker"`
+
 	LateTokens        *LateTokens        `json:"late_tokens"`
 	Leak              *Leak              `json:"leak"`
 	GradientChecks    *GradientChecks    `json:"gradient_checks"`
@@ -69,6 +79,9 @@ type line struct {
 	CompiledGradients *CompiledGradients `json:"compiled_gradients"`
 	RateTrials        *RateTrials        `json:"rate_trials"`
 	Replay            *Replay            `json:"replay"`
+	Mixings           *Mixings           `json:"mixings"`
+	Arguments         *Arguments         `json:"arguments"`
+	Experiment        *Experiment        `json:"experiment"`
 
 	Upload  *Upload  `json:"upload"`
 	Offline *Offline `json:"offline"`

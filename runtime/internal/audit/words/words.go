@@ -39,3 +39,6 @@ func Numbers(values []float64) string {
 }
 
 func Sorted(keys []string) []string { return slices.Sorted(slices.Values(keys)) }
+
+// Shape is written as in [2, 3].
+func Shape(shape []int) string { return strings.ReplaceAll(fmt.Sprint(shape), " ", ", ") }

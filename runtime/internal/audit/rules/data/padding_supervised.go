@@ -40,11 +40,16 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "padding_supervised", Area: rule.Data, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised})
+	rule.Register(rule.Rule{Name: "padding_supervised", Area: rule.Data, AppliesTo: []facts.Need{facts.PredictsTokens}, Requires: []facts.Need{facts.SupervisedTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised})
 }
 
 func paddingSupervised(r *facts.Run) rule.Verdict {
 	t := r.Text()
+	// A masked language model's target lies at its own position.
+	isMasked := facts.LanguageModel(r) != ""
+	if reason := facts.NextTokens(r); reason != "" && !isMasked {
+		return rule.Unchecked("%s", reason)
+	}
 	var example *facts.Row
 	var position, padded int
 	rows := facts.RowsOf(t.Batches)
@@ -52,7 +57,11 @@ func paddingSupervised(r *facts.Run) rule.Verdict {
 		for p := 1; p < len(each.IDs); p++ {
 			// The first pad may serve as the end token.
 			endsSample := !each.Padding[p-1] && (t.IsEnd(each.IDs[p]) || t.EOS == nil && t.Pad == nil)
-			if each.Padding[p] && each.IsTarget(p) && !endsSample {
+			isTarget := each.IsTarget(p) && !endsSample
+			if isMasked {
+				isTarget = each.Padding[p-1] && each.Batch.Padding != nil && t.FitsTargets() && t.Pad != nil && each.Targets[p] == *t.Pad
+			}
+			if each.Padding[p] && isTarget {
 				if padded++; example == nil {
 					example, position = each, p
 				}
@@ -65,9 +74,13 @@ func paddingSupervised(r *facts.Run) rule.Verdict {
 		}
 		return rule.Held
 	}
+	pad := example.IDs[position]
+	if isMasked {
+		pad = *t.Pad
+	}
 	isCertain := !t.PadGuessed || len(example.Batch.Padding) > 0
 	return rule.Found(rule.ErrorIf(isCertain), example.Batch.Pass.CalledAt, "Padding is a target",
 		"%d of the %s are the pad token, %s. They are easy to predict, so the loss looks lower than it is.\n%s\n"+
 			"Set the labels of padding to -100, or to the loss's ignore_index.",
-		padded, words.Count(facts.SupervisedIn(rows), "supervised token"), t.Quote(example.IDs[position]), t.Show(example, position)).During(example.Batch.Step, example.Batch.Rank)
+		padded, words.Count(facts.SupervisedIn(rows), "supervised token"), t.Quote(pad), t.Show(example, position)).During(example.Batch.Step, example.Batch.Rank)
 }

@@ -112,6 +112,9 @@ func zeroGradients(r *facts.Run) rule.Verdict {
 	if reason := facts.Recorded(record.OfTokens)(r); reason != "" {
 		return rule.Unchecked("%s", reason)
 	}
+	if slices.ContainsFunc(r.Contrasts(), func(c record.Contrast) bool { return c.Cut != nil && c.Rows < c.GatheredRows }) {
+		return rule.Unchecked("wrong_gradient reports the likely cause")
+	}
 	return rule.Found(job.Warning, r.Lead.Passes[0].At, "Gradients are exactly zero",
-		"That holds for %s, at every step.\nTwo factors that both start at zero, as LoRA's A and B may, never move.", facts.WeightNames(r.Lead, dead)).OfTensors(r.Lead, dead...).ExplainedBy("wrong_accumulation")
+		"That holds for %s, at every step.\nTwo factors that both start at zero, as LoRA's A and B may, never move. Nor does a network whose outputs pass only through all_gather().", facts.WeightNames(r.Lead, dead)).OfTensors(r.Lead, dead...).ExplainedBy("wrong_accumulation")
 }

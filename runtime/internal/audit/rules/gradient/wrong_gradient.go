@@ -7,6 +7,12 @@ A backward pass does not match its forward pass.
 
 trainspec nudges the inputs of each custom autograd function or operator, and measures how its output changes. The slope that its `backward` gives must be within 2% of that. The whole model is tried in the same way, in fp32, if it is unsharded and has at most 600 million parameters.
 
+trainspec also [runs the script's step again](../audit.md#experiments), and finds:
+
+- a term that is added to the loss after `torch.tensor()`, `item()` or `detach()` has cut its gradient off;
+- a contrastive loss over ranks that loses a part of its gradient in `all_gather`;
+- a gradient that is not the slope of the loss. That is measured for up to 30 million parameters, or 600 million if the loss caches its gradients, and not where the script stops a gradient.
+
 Under `torch.compile`, the compiled gradients are also compared with those of the same call without it. That needs one rank and PyTorch 2.6 or later. A call with dropout cannot be compared, since the compiler draws its own masks. The report's header says how it went.
 
 ## Why it hurts
@@ -29,7 +35,7 @@ return upstream * x.sigmoid() * (1 + x * (1 - x.sigmoid()))
 
 ## When it may be a choice
 
-A stop-gradient or a straight-through estimator is meant to differ. So a difference in the whole model is only a warning, and a function that only rounds its input, or passes it on, is left out. A `detach()` inside an installed library is taken as meant.
+A stop-gradient or a straight-through estimator is meant to differ. So a difference in the whole model is only a warning, and is left out for a model with `x + (q - x).detach()`, or with a function that only rounds its input or passes it on. A `detach()` inside an installed library is taken as meant.
 */
 
 package gradient
@@ -90,18 +96,25 @@ func wrongGradient(r *facts.Run) rule.Verdict {
 	}
 	checks := r.Lead.GradientChecks.Checks
 	standIn := slices.IndexFunc(checks, func(c record.GradientCheck) bool { return c.StandsIn })
-	worst := compiledGradients(r)
+	worst := rule.Join(compiledGradients(r), wholeStep(r))
 	for _, check := range checks {
 		switch v := judgeGradientCheck(check); {
 		case check.StandsIn:
 		case check.IsModel && v.Findings != nil && standIn >= 0:
 			worst = rule.Join(worst, rule.Unchecked("the backward of %s stands in for a gradient, on purpose", checks[standIn].Name))
+		case check.IsModel && v.Findings != nil && slices.ContainsFunc(r.Experiments(), func(e *record.Experiment) bool { return e.Trace.PassesStraightThrough }):
+			worst = rule.Join(worst, rule.Unchecked("the model has a straight-through estimator, whose gradient is meant to differ"))
 		case check.IsModel && facts.Replayed(r) == "" && facts.IsBackwardOnly(r.Replay.Decisive):
 			worst = rule.Join(worst, v.ExplainedBy("no_gradient", "differs_from_reference"))
 		case check.IsModel:
 			worst = rule.Join(worst, v.ExplainedBy("no_gradient"))
 		default:
 			worst = rule.Join(worst, v)
+		}
+	}
+	for _, e := range r.Experiments() {
+		if worst.Findings == nil && standIn < 0 {
+			worst = rule.Join(worst, slopeOfStep(e))
 		}
 	}
 	if worst.Holds() && !slices.ContainsFunc(checks, func(c record.GradientCheck) bool { return c.IsModel }) {
@@ -128,7 +141,7 @@ func judgeGradientCheck(check record.GradientCheck) rule.Verdict {
 	case wrong != nil && check.IsModel:
 		return rule.Found(job.Warning, check.At, "The model's gradient is not that of its outputs",
 			"Against finite differences, the slope that backward gives is off for %s.\n"+
-				"That is right for a straight-through estimator or a stop-gradient. Otherwise look for a detach(), a write to .data, a gradient hook, "+
+				"That is right for a stop-gradient. Otherwise look for a detach(), a write to .data, a gradient hook, "+
 				"checkpointing that draws other dropout masks when it recomputes, or a fused attention kernel that loses digits.", words.Listed(wrong)).Of(job.Subjects{Modules: []string{check.Name}, Tensors: subjects})
 	case wrong != nil:
 		return rule.Found(job.Error, check.At, "A backward pass disagrees with its forward pass",

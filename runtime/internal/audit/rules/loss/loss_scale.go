@@ -5,7 +5,7 @@ The gradient is a wrong multiple of that of the mean loss.
 
 ## What it finds
 
-The weights of a step's tokens should add up to 1. The rule finds:
+The weights of a step's tokens, or of its rows, should add up to 1. The rule finds:
 
 - a total that is too large, or too small, by the number of micro-batches or ranks;
 - a loss that is divided by a count of the labels from before their shift;
@@ -143,7 +143,7 @@ func addUp(t *facts.Text, pass *record.Pass, total *totalWeight) (sum float64, o
 
 func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict {
 	s, tolerance := total.step, weightTolerance(r)
-	if total.tokens > 0 && !r.IsHalf() && !slices.ContainsFunc(all, func(other totalWeight) bool { return other.extraTokens() == 0 }) {
+	if total.tokens > 0 && facts.LanguageModel(r) == "" && !r.IsHalf() && !slices.ContainsFunc(all, func(other totalWeight) bool { return other.extraTokens() == 0 }) {
 		return rule.Found(job.Error, s.LastPass().At, "The loss is divided by too many tokens",
 			"At step %d, %s are supervised, but each weighs 1/%d.\nThe labels are counted before they are shifted, which includes each row's first. Count labels[:, 1:].",
 			s.Number, words.Count(total.tokens, "token"), total.tokens+total.extraTokens())
@@ -155,7 +155,9 @@ func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict
 	if total.tokens == 0 {
 		what = fmt.Sprintf("At step %d, the gradient is that of %.4g times the mean loss.", s.Number, total.value)
 	}
-	if total.tokens > 0 && numeric.Near(total.value*float64(len(s.Ranks)), float64(total.tokens), tolerance) || numeric.Near(total.value, float64(total.tokens), tolerance) {
+	// Autoencoders and diffusion over tokens sum their losses, or weigh them by the step, by design.
+	isNextToken := total.tokens > 0 && facts.LanguageModel(r) == ""
+	if isNextToken && (numeric.Near(total.value*float64(len(s.Ranks)), float64(total.tokens), tolerance) || numeric.Near(total.value, float64(total.tokens), tolerance)) {
 		return rule.Found(job.Warning, s.LastPass().At, "The loss is a sum over tokens",
 			"%s The gradient then grows with the batch, which changes what clipping and the rate do. If that is not meant, divide by the step's supervised tokens.", what)
 	}
@@ -177,6 +179,9 @@ func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict
 	if slices.ContainsFunc(all, func(other totalWeight) bool {
 		return other.step.Primary == s.Primary && !numeric.Near(other.value, total.value, smoothingSpread)
 	}) {
+		if !isNextToken {
+			return rule.Unchecked("the loss is weighed anew at each step")
+		}
 		return rule.Found(job.Warning, s.LastPass().At, "The loss's scale changes from step to step",
 			"%s\nThat happens when a masked loss is divided by all positions, padding included. If that is not meant, divide by the step's supervised tokens.", what)
 	}

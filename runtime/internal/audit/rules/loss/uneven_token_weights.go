@@ -5,7 +5,9 @@ Tokens of one step count unequally, depending on how the batch is split.
 
 ## What it finds
 
-Each micro-batch, or each rank, takes the mean over its own tokens, and those means are then averaged. A token in a short micro-batch weighs more than one in a long micro-batch. Preference and distillation losses are not judged.
+Each micro-batch, or each rank, takes the mean over its own tokens, and those means are then averaged. A token in a short micro-batch weighs more than one in a long micro-batch. That holds for masked language models too.
+
+Any other loss, such as that of a tagger, is judged by [running the step](../audit.md#experiments) on two rows, together and apart. That needs a `DataLoader`. The finding is then a warning for micro-batches, and a note for ranks.
 
 ## Why it hurts
 
@@ -38,6 +40,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -46,10 +51,15 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "uneven_token_weights", Area: rule.Loss, AppliesTo: []facts.Need{facts.CrossEntropy}, Requires: []facts.Need{facts.TokenWeights}, Check: unevenTokenWeights})
+	rule.Register(rule.Rule{Name: "uneven_token_weights", Area: rule.Loss, Check: unevenTokenWeights})
 }
 
 func unevenTokenWeights(r *facts.Run) rule.Verdict {
+	if reason := facts.CrossEntropy(r); reason != "" {
+		return unevenRows(r, reason)
+	} else if reason := facts.TokenWeights(r); reason != "" {
+		return rule.Unchecked("%s", reason)
+	}
 	worst := rule.Held
 	for _, s := range r.Finite {
 		shares := shares(r.Text(), s.Ranks)
@@ -63,6 +73,29 @@ func unevenTokenWeights(r *facts.Run) rule.Verdict {
 		worst = rule.Join(worst, within)
 	}
 	return withWeighingFault(r, worst)
+}
+
+// unevenRows judges any other loss. Two rows weigh the same in their gradient, unless the loss is a mean over what they hold.
+func unevenRows(r *facts.Run, noTokens string) rule.Verdict {
+	s := r.Finite[0]
+	for _, e := range r.Experiments() {
+		passes := lists.Count(s.Lead().Passes, func(pass *record.Pass) bool { return facts.SamePlace(pass.At, e.At) })
+		if rows := e.Trace.Rows; passes*len(s.Ranks) < 2 || facts.JudgeRows(rows) != facts.Independent || len(rows.Trials.Shares) != 2 || rows.Trials.IsHalf || rows.Trials.Draws {
+			continue
+		}
+		short, long := float64(e.Trace.Rows.Trials.Shares[0]), float64(e.Trace.Rows.Trials.Shares[1])
+		if min(short, long) <= 0 || !numeric.Near(short+long, 1, 0.01) || numeric.Near(short, long, smoothingSpread) {
+			return rule.Held
+		}
+		severity, parts := job.Warning, "micro-batch"
+		if passes < 2 {
+			severity, parts = job.Note, "rank"
+		}
+		return rule.Found(severity, e.At, "The gradient depends on how the batch is split",
+			"Two rows weigh %.2g and %.2g in one batch, and the same as each other when they are apart. So each %s takes the mean over its own tokens, or class weights.\n"+
+				"Sum the losses, and divide by the count of the whole step, on all ranks.", short, long, parts)
+	}
+	return rule.DoesNotApply("%s", noTokens)
 }
 
 func extremes(shares []share) (lightest, heaviest share) {

@@ -59,7 +59,7 @@ func packsAttend(r *facts.Run) rule.Verdict {
 		return rule.Unchecked("%s", measured)
 	case outcome == facts.NoLeak:
 		return positionsRunOn(r)
-	case leak.MarkedBy == "" && r.Text().UserTurn != "":
+	case leak.MarkedBy == "" && r.Text().Chat != nil:
 		return rule.DoesNotApply("%s, as far as its arguments show", facts.NoPacks)
 	case leak.MarkedBy == "":
 		return rule.Found(job.Note, r.LeakLine(leak), "Text attends across end tokens",

@@ -1,11 +1,13 @@
 /*
 # sees_future
 
-A next-token model can read the tokens that it should predict.
+A model can read the tokens or values that it should predict.
 
 ## What it finds
 
 trainspec changes the end of a row, and calls the model again. If the predictions at earlier positions move, information flows backward. The finding names the first module whose output moves.
+
+The same holds for a sequence of real numbers, such as a time series, where the target is the input shifted along one axis.
 
 ## Why it hurts
 
@@ -31,6 +33,9 @@ Experts with a limited capacity drop tokens depending on the whole batch, so a l
 package model
 
 import (
+	"cmp"
+
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -38,10 +43,38 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "sees_future", Area: rule.Model, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.Targets}, Check: seesFuture})
+	rule.Register(rule.Rule{Name: "sees_future", Area: rule.Model, Check: seesFuture})
 }
 
 func seesFuture(r *facts.Run) rule.Verdict {
+	if e := lists.Find(r.Experiments(), func(e *record.Experiment) bool { return e.Trace.LookAhead != nil }); e != nil {
+		return seesLaterValues(r, e)
+	} else if reason := facts.LanguageModel(r); reason != "" {
+		return rule.DoesNotApply("%s", reason)
+	} else if reason := facts.Targets(r); reason != "" {
+		return rule.Unchecked("%s", reason)
+	}
+	return seesLaterTokens(r)
+}
+
+func seesLaterValues(r *facts.Run, e *record.Experiment) rule.Verdict {
+	probe, rounding := e.Trace.LookAhead, 1e-4
+	if r.IsHalf() {
+		rounding = 2e-2
+	}
+	if probe.Noise > 0 {
+		return rule.Unchecked("the model gives other outputs each time")
+	} else if float64(probe.Distance) < rounding || len(probe.Moved) == 0 {
+		return rule.Held
+	}
+	first := probe.Moved[0]
+	return rule.Found(job.Error, cmp.Or(first.At, e.At), "The model sees later values",
+		"The target is the input, shifted along axis %d. When the input's second half is changed, the predictions for its first half move by a relative %.2g. It first shows in the output of %s (%s).\n"+
+			"The model reads its answers, which it cannot do when it forecasts. Pad convolutions on the left only, mask attention to later positions, and normalise by earlier values alone.",
+		probe.Axis, probe.Distance, first.Module, first.Kind).Of(job.Subjects{Modules: []string{first.Module}})
+}
+
+func seesLaterTokens(r *facts.Run) rule.Verdict {
 	// Only a model that is trained on its own input may read both ways.
 	if own, _ := r.JudgeLeak(record.OfOwnToken); r.Text().Ahead == 0 && own != facts.NoLeak {
 		return rule.Unchecked("%s", facts.NextTokens(r))

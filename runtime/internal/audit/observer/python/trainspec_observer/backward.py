@@ -88,6 +88,7 @@ class Pass:
         for handle in self._handles:
             handle.remove()
         self._handles, self._hooked, self.roots, self.graph.marks, self.graph.leaves = [], {}, [], [], []
+        self.graph.nodes = set()
 
     def record(self, loss_scale: float | None, returned: bool) -> records.Pass:
         return records.Pass(

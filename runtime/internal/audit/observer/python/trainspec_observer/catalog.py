@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from . import adapters, heap, recording, records, tensors
 
 _SOUGHT = ("Module", "Optimizer", "LRScheduler", "Scheduler", "AcceleratedScheduler", "Trainer", "DataLoader")
-_SOUGHT_TOKENIZER = "PreTrainedTokenizerBase"
 
 
 @dataclass(eq=False)
@@ -51,6 +50,9 @@ class Catalog:
 
     def found(self, name: str) -> list[Any]:
         return [each for each in self._found if heap.derives_from(type(each), name)]
+
+    def tokenizers(self) -> list[Any]:
+        return [each for each in self._found if _is_tokenizer(type(each))]
 
     def kept(self, tensor: Tensor) -> Tensor:
         """The tensor that is trained, for one that only stands in for it while its module runs."""
@@ -95,11 +97,7 @@ class Catalog:
         recording.write(records.Catalog(self._setting(), added, sorted(self.held)))
 
     def _search(self, known: list[Any]) -> None:
-        found = heap.instances(
-            lambda kind: (
-                heap.derives_from(kind, *_SOUGHT, _SOUGHT_TOKENIZER, *adapters.SOUGHT) or _is_plain_tokenizer(kind)
-            )
-        )
+        found = heap.instances(lambda kind: heap.derives_from(kind, *_SOUGHT, *adapters.SOUGHT) or _is_tokenizer(kind))
         self._found = list({id(each): each for each in found + known}.values())
         self._sharded = adapters.sharded_twins(self.found)
 
@@ -169,5 +167,11 @@ def _label(model: nn.Module) -> str:
     return names[0] if names and type(model).__module__.startswith("torch.nn.") else type(model).__name__
 
 
-def _is_plain_tokenizer(kind: type) -> bool:
-    return (kind.__module__, kind.__name__) in (("tokenizers", "Tokenizer"), ("tiktoken.core", "Encoding"))
+def _is_tokenizer(kind: type) -> bool:
+    package = str(kind.__module__).partition(".")[0]
+    is_known = package in ("tokenizers", "litgpt", "torchtune") and kind.__name__.endswith("Tokenizer")
+    return (
+        is_known
+        or (package, kind.__name__) == ("tiktoken", "Encoding")
+        or heap.derives_from(kind, "PreTrainedTokenizerBase", "SentencePieceProcessor")
+    )

@@ -14,6 +14,21 @@ T = TypeVar("T")
 
 _MEANS = ("MeanBackward0",)
 _REDUCTION_MEAN = 1
+# These nodes only move values about.
+_MOVES = (
+    "View",
+    "Reshape",
+    "UnsafeView",
+    "Squeeze",
+    "Unsqueeze",
+    "Permute",
+    "Transpose",
+    "TBackward",
+    "Slice",
+    "Select",
+)
+_MOVES += ("Index", "Clone", "ToCopy", "Alias", "Expand")  # type: ignore[assignment]
+_ADDS = ("AddBackward", "SubBackward", "Rsub", "Neg", "SumBackward", "MeanBackward", "Stack", "CatBackward")
 
 
 @dataclass
@@ -24,6 +39,7 @@ class Graph:
     # The autograd.Function classes that it uses.
     functions: set[type] = field(default_factory=set)
     has_labels: bool = False
+    nodes: set[Node] = field(default_factory=set)
 
     def marked(self, kind: type[T]) -> list[tuple[Node, int, T]]:
         return [each for each in self.marks if isinstance(each[2], kind)]
@@ -32,7 +48,7 @@ class Graph:
 def walk(roots: list[Tensor], keep_marks: bool) -> Graph:
     graph = Graph()
     pending = [root.grad_fn for root in roots if root.grad_fn is not None]
-    seen = set(pending)
+    graph.nodes = seen = set(pending)
     while pending:
         node = pending.pop()
         name = type(node).__name__
@@ -63,3 +79,31 @@ def mean_beneath(loss: Tensor) -> Node | None:
             return None
         node = children[0]
     return None
+
+
+def summands(loss: Tensor) -> set[Node]:
+    """The nodes whose values the loss only weighs by constants, and adds up."""
+    found, pending = set(), [loss.grad_fn]
+    while pending:
+        node = pending.pop()
+        if node is None or node in found:
+            continue
+        found.add(node)
+        name, children = type(node).__name__, [child for child, _ in node.next_functions]
+        scales = (
+            name.startswith("MulBackward")
+            and None in children
+            or name.startswith("DivBackward")
+            and not any(children[1:])
+        )
+        if scales or name.startswith((*_ADDS, *_MOVES)) or name == "MulBackward1":
+            pending += children
+    return found
+
+
+def producer(tensor: Tensor) -> str:
+    """The operation that computed a tensor's values, as in LogSoftmax."""
+    node = tensor.grad_fn
+    while node is not None and type(node).__name__.startswith(_MOVES) and node.next_functions:
+        node = node.next_functions[0][0]
+    return type(node).__name__.partition("Backward")[0]

@@ -18,7 +18,7 @@ import torch.func
 from torch import nn
 
 from . import functional, haste, stopping, versions
-from .collectors import schedule
+from .collectors import randomness, schedule
 from .script import Collector
 from .watcher import Watcher
 
@@ -41,6 +41,10 @@ def install() -> None:
     for name in ("clip_grad_norm_", "clip_grads_with_norm_", "clip_grad_value_"):
         for home in (nn.utils, nn.utils.clip_grad):
             _wrap(home, name, functools.partial(_clip, name == "clip_grad_value_"))
+    loading = torch.utils.data.dataloader._BaseDataLoaderIter
+    _wrap(loading, "__next__", _next_batch)
+    _wrap(loading, "_next_index", _next_indices)
+    _wrap(torch.utils.data._utils.fetch._MapDatasetFetcher, "fetch", randomness.fetch)
     _wrap(torch, "save", _save)
     _wrap(torch, "load", _load)
     _wrap(torch.optim.Optimizer, "load_state_dict", _load_state)
@@ -211,6 +215,18 @@ def _clip_if_any(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     return _watcher.clip(lambda: norm, by_value=False) if type(norm) is torch.Tensor and norm == 0 else norm
 
 
+def _next_batch(original: Function, iterator: Any, /) -> Any:
+    batch = original(iterator)
+    _watcher.tell(Collector.batch_loaded, iterator, batch)
+    return batch
+
+
+def _next_indices(original: Function, iterator: Any, /) -> Any:
+    indices = original(iterator)
+    _watcher.tell(Collector.indices_drawn, iterator, indices)
+    return indices
+
+
 def _save(original: Function, /, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Any:
     return original(_watcher.saving(obj, f), f, *args, **kwargs)
 
@@ -223,6 +239,10 @@ def _load(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     content = original(*args, **kwargs)
     _watcher.tell(Collector.loading, content, None)
     return content
+
+
+def file_opened(path: str) -> None:
+    _watcher.tell(Collector.file_opened, path)
 
 
 def _load_state(original: Function, into: Any, /, state_dict: Any, *args: Any, **kwargs: Any) -> Any:

@@ -29,12 +29,23 @@ def is_library(file: str) -> bool:
     return f"-packages{os.sep}" in file and not any(part in file for part in _PLUMBING)
 
 
+def is_training_code(file: str) -> bool:
+    """Whether it is the user's own, or of a library that trains for them."""
+    return file.endswith(".py") and not is_ours(file) and (is_library(file) or not is_installed(file))
+
+
 def is_ours(file: str) -> bool:
     return file.startswith(_OURS)
 
 
 def caller() -> Place:
     return innermost_own(traceback.walk_stack(sys._getframe(1)))
+
+
+def operation() -> Place:
+    """The line that asks for an operation on tensors, though it be in a library."""
+    stack = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe(1)))
+    return next((each for each in stack if is_training_code(each[0])), None)
 
 
 def innermost_own(frames: Iterable[tuple[FrameType, int]]) -> Place:

@@ -97,11 +97,21 @@ class Catalog:
 
 
 @dataclass
+class ChatMarkers:
+    before_first_question: str
+    before_answer: str
+    before_question: str
+    after_last_answer: str
+
+
+@dataclass
 class Vocabulary:
     eos: int | None
     pad: int | None
     bos: int | None
-    user_turn: str
+    mask: int | None
+    placeholders: dict[int, str]
+    chat: ChatMarkers | None
 
 
 @dataclass
@@ -133,6 +143,7 @@ class Tokens:
     starts: list[int]
     marked_by: str
     positions_run_on: bool
+    has_real_input: bool
 
 
 @dataclass
@@ -155,6 +166,13 @@ class Contribution:
 
 
 @dataclass
+class Randomness:
+    states: dict[str, int]
+    drawn: list[str]
+    dataset: str
+
+
+@dataclass
 class Pass:
     at: SourceLine | None
     loss: float | None
@@ -173,6 +191,7 @@ class Pass:
     tokens: list[Tokens] | None = None  # for the collector "tokens" to fill
     switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
     gradients: list[Contribution] | None = None  # for the collector "gradients" to fill
+    randomness: Randomness | None = None  # for the collector "randomness" to fill
 
 
 @dataclass
@@ -291,6 +310,54 @@ class Save:
 class Load:
     into_optimizer: bool
     steps: int
+
+
+@dataclass
+class LostTensor:
+    name: str
+    meant_for: str
+
+
+@dataclass
+class Checkpoint:
+    at: SourceLine | None
+    file: str
+    was_given: bool
+    found: int
+    missing: int
+    lost: list[LostTensor]
+
+
+@dataclass
+class Checkpoints:
+    read: list[Checkpoint]
+
+
+@dataclass
+class Copy:
+    name: str
+    role: str
+    at: SourceLine | None
+    shares_weights: bool
+    dtype: str
+    called_after: int
+    saved_after: int
+    values: list[list[float]]
+    followed: list[list[float]]
+
+
+@dataclass
+class Copies:
+    networks: list[Copy]
+    momenta: dict[str, float]
+
+
+@dataclass
+class Worker:
+    parent: int
+    dataset: str
+    number: int
+    states: dict[str, int]
 
 
 @dataclass
@@ -416,6 +483,145 @@ class Replay:
 
 
 @dataclass
+class Operation:
+    name: str
+    at: SourceLine | None
+
+
+@dataclass
+class Mixing:
+    module: str
+    at: SourceLine | None
+    axis: int
+    is_axis_known: bool
+    may_hold_sequences: bool
+    culprit: Operation | None
+    unchecked: str
+
+
+@dataclass
+class Mixings:
+    calls: list[Mixing]
+
+
+@dataclass
+class UnusedArgument:
+    name: str
+    is_real: bool
+    is_declared: bool
+
+
+@dataclass
+class CallArguments:
+    module: str
+    at: SourceLine | None
+    unused: list[UnusedArgument]
+    unchecked: str
+
+
+@dataclass
+class Arguments:
+    calls: list[CallArguments]
+
+
+@dataclass
+class LossInput:
+    function: Operation
+    producer: str
+    log_of_total: float | None
+    has_plain_target: bool
+    is_whole_loss: bool
+
+
+@dataclass
+class Broadcast:
+    operation: Operation
+    left: list[int]
+    right: list[int]
+    result: list[int]
+
+
+@dataclass
+class Contrast:
+    function: Operation
+    rows: int
+    gathered_rows: int
+    foreign_targets: float
+    cut: Operation | None
+
+
+@dataclass
+class LookAhead:
+    axis: int
+    distance: float
+    noise: float
+    moved: list[Movement]
+
+
+@dataclass
+class PaddingShare:
+    table: str
+    at: SourceLine | None
+    share: float
+    takes_mask: bool
+    shown: float | None
+    conditions: bool
+    moved: list[Movement]
+
+
+@dataclass
+class UnusedField:
+    name: str
+    is_real: bool
+
+
+@dataclass
+class RowTrials:
+    is_half: bool
+    apart: float | None
+    shares: list[float]
+    padded: float | None
+    again: float | None
+    reversed: float | None
+    draws: bool
+
+
+@dataclass
+class ChosenRows:
+    count: int
+    shuffles: bool
+    unused: list[UnusedField]
+    outside: Operation | None
+    trials: RowTrials | None
+    unchecked: str
+
+
+@dataclass
+class Trace:
+    is_whole: bool
+    loss_inputs: list[LossInput]
+    broadcasts: list[Broadcast]
+    dead_terms: list[Operation]
+    passes_straight_through: bool
+    contrasts: list[Contrast]
+    noise: Operation | None
+    unseen_noise: Operation | None
+    drew_from: list[str]
+    look_ahead: LookAhead | None
+    went_backward: bool
+    padding: list[PaddingShare]
+    rows: ChosenRows | None
+    slope: list[Trial]
+
+
+@dataclass
+class Experiment:
+    at: SourceLine | None
+    unchecked: str
+    trace: Trace | None
+
+
+@dataclass
 class Upload:
     action: str
     repository: str
@@ -444,6 +650,9 @@ KINDS: dict[type, str] = {
     Update: "update",
     Save: "save",
     Load: "load",
+    Checkpoints: "checkpoints",
+    Copies: "copies",
+    Worker: "worker",
     LateTokens: "late_tokens",
     Leak: "leak",
     GradientChecks: "gradient_checks",
@@ -451,6 +660,9 @@ KINDS: dict[type, str] = {
     CompiledGradients: "compiled_gradients",
     RateTrials: "rate_trials",
     Replay: "replay",
+    Mixings: "mixings",
+    Arguments: "arguments",
+    Experiment: "experiment",
     Upload: "upload",
     Offline: "offline",
 }

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import pickle
 import random
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -44,15 +46,15 @@ def run(call: Call) -> Any:
     """Each run draws the same dropout masks."""
     module = unwrap(call.module)
     fresh = with_arguments(call, torch.clone)
-    with as_at_the_time(module, call.in_eval_mode), same_random_state(), autocast_of(call):
+    with as_at_the_time(module, call.in_eval_mode), same_random_state(), autocast_as(call.autocast):
         return module(*fresh.args, **fresh.kwargs)
 
 
 @contextlib.contextmanager
-def autocast_of(call: Call) -> Iterator[None]:
+def autocast_as(dtypes: dict[str, torch.dtype]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for device in ("cpu", "cuda") if torch.cuda.is_initialized() else ("cpu",):
-            dtype = call.autocast.get(device)
+            dtype = dtypes.get(device)
             stack.enter_context(torch.autocast(device, dtype, enabled=dtype is not None, cache_enabled=False))
         yield
 
@@ -101,9 +103,18 @@ def same_random_state() -> Iterator[None]:
             numpy.set_state(numpy_state)
 
 
-def random_state() -> Any:
-    states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
-    return random.getstate(), [each.tolist() for each in states]
+def random_states(on_device: bool = True) -> dict[str, int]:
+    """A digest of the state of each global generator."""
+    states: dict[str, Any] = {"python": random.getstate(), "torch": torch.get_rng_state().tolist()}
+    if numpy := sys.modules.get("numpy.random"):
+        states["numpy"] = numpy.get_state()
+    if on_device and torch.cuda.is_initialized():
+        states["cuda"] = torch.cuda.get_rng_state().tolist()
+    return {name: digest_of_state(each) for name, each in states.items()}
+
+
+def digest_of_state(state: Any) -> int:
+    return zlib.crc32(pickle.dumps(state))
 
 
 @contextlib.contextmanager

@@ -28,11 +28,19 @@ class StepReached(BaseException):
     """Ends a function of the script's that a probe runs again, before it changes a weight."""
 
 
+class LossReached(BaseException):
+    """Ends the script's code that an experiment runs again, where it would go backward."""
+
+    def __init__(self, roots: list[Tensor]) -> None:
+        self.roots = roots
+
+
 class Script:
     def __init__(self) -> None:
         self.catalog, self.forward = Catalog(), Forward()
         self.fault = faults.BY_NAME[request.FAULT]()
         self.end_token: int | None = None
+        self.pad_token: int | None = None
         # The steps taken and skipped, by an optimiser's first weight, so that one which is made anew counts on.
         self.steps: collections.Counter[Any] = collections.Counter()
         self.skipped: collections.Counter[Any] = collections.Counter()
@@ -40,7 +48,7 @@ class Script:
         self.listener: Listener | None = None
         # Whether compiled functions run without the compiler, so that hooks can see into them.
         self.is_uncompiled = False
-        self.is_stopping = self.refuses_steps = False
+        self.is_stopping = self.refuses_steps = self.stops_at_loss = False
         self.collectors: list[Collector] = []
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
@@ -49,21 +57,27 @@ class Script:
             if (method := getattr(type(collector), event.__name__)) is not event:
                 collector.attempt(method, collector, *args)
 
-    @contextlib.contextmanager
-    def listen(self, listener: Listener) -> Iterator[None]:
-        self.listener = listener
-        try:
-            yield
-        finally:
-            self.listener = None
+    def listen(self, listener: Listener) -> contextlib.AbstractContextManager[None]:
+        return self._with("listener", listener)
+
+    def refusing_steps(self) -> contextlib.AbstractContextManager[None]:
+        return self._with("refuses_steps", True)
+
+    def stopping_at_loss(self) -> contextlib.AbstractContextManager[None]:
+        """It also refuses to step or save on the way."""
+        return self._with("stops_at_loss", True)
+
+    def uncompiled(self) -> contextlib.AbstractContextManager[None]:
+        return self._with("is_uncompiled", True)
 
     @contextlib.contextmanager
-    def refusing_steps(self) -> Iterator[None]:
-        self.refuses_steps = True
+    def _with(self, name: str, value: Any) -> Iterator[None]:
+        before = getattr(self, name)
+        setattr(self, name, value)
         try:
             yield
         finally:
-            self.refuses_steps = False
+            setattr(self, name, before)
 
 
 class Collector:
@@ -102,6 +116,11 @@ class Collector:
     def compiled_function_called(self, call: Call) -> None:
         """Comes for an outermost one, whose module is the function."""
 
+    def indices_drawn(self, iterator: Any, indices: Any) -> None:
+        """Comes when a DataLoader's iterator takes a batch's indices from its sampler."""
+
+    def batch_loaded(self, iterator: Any, batch: Any) -> None: ...
+
     def set_to_eval_mode(self, module: nn.Module) -> None: ...
 
     def before_pass(self, current: Pass) -> None:
@@ -130,8 +149,13 @@ class Collector:
 
     def saving(self, content: Any, destination: Any) -> None: ...
 
+    def saving_before_training(self, content: Any) -> None: ...
+
     def loading(self, content: Any, into: Any) -> None:
         """into is a model or an optimiser, or None for what was read from a file."""
+
+    def file_opened(self, path: str) -> None:
+        """Comes for a file of safetensors, whose tensors are read one by one."""
 
     def finish(self) -> None:
         """Comes once the script has no more use for its model."""

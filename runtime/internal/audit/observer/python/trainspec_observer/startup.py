@@ -37,6 +37,7 @@ def begin() -> None:
     # These are awaited from the start, since any of them may be the one that imports torch.
     after_import("accelerate.accelerator", lambda module: _hooks().install_in_accelerate(module))
     after_import("safetensors.torch", lambda module: _hooks().install_in_safetensors(module))
+    after_import("safetensors", _await_tensor_files)
     after_import("timm.scheduler.scheduler", lambda module: _hooks().install_in_timm(module))
     trackers.install()
     uploads.install()
@@ -56,6 +57,25 @@ def _watch(torch: ModuleType) -> None:
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < (2, 2):
         stopping.halt(records.Refusal(f"it uses PyTorch {torch.__version__}, and trainspec needs 2.2 or later"))
     _hooks().install()
+
+
+def _await_tensor_files(module: Any) -> None:
+    """safetensors is also used without torch, and its users take safe_open by name before they import that."""
+    original = module.safe_open
+
+    class StandIn(type):
+        """safe_open is a class that cannot be derived from, and must stay one for annotations."""
+
+        def __call__(cls, filename: Any, *args: Any, **kwargs: Any) -> Any:
+            opened = original(filename, *args, **kwargs)
+            if file_opened := getattr(sys.modules.get(f"{__package__}.hooks"), "file_opened", None):
+                file_opened(os.path.abspath(filename))
+            return opened
+
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, original)
+
+    module.safe_open = StandIn("safe_open", (), {})
 
 
 def _hooks() -> ModuleType:

@@ -115,6 +115,17 @@ def noise_like(shaped: Iterable[Tensor]) -> Iterator[Tensor]:
     return (torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in shaped)
 
 
+def altered(tensor: Tensor) -> Tensor:
+    """Other values that a model can take. A lower id is in any table, 1 stands in for 0, and -100 stays."""
+    if tensor.dtype == torch.bool:
+        return ~tensor
+    return (
+        tensor + next(noise_like([tensor]))
+        if tensor.is_floating_point()
+        else (tensor - 1).abs().where(tensor >= 0, tensor)
+    )
+
+
 def digest(tensor: Tensor) -> Tensor:
     """The sum of the tensor's bytes as 64-bit words."""
     raw = local(tensor).reshape(-1).contiguous().view(torch.uint8)

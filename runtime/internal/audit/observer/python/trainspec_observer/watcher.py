@@ -12,11 +12,25 @@ from torch.optim import Optimizer
 
 from . import adapters, graph, places, recording, records, request, rerun, stopping, tensors
 from .backward import Pass
-from .collectors import calls, checkpoints, gradients, modes, schedule, sketch, tokens, updates, vocabulary
+from .collectors import (
+    calls,
+    checkpoints,
+    copies,
+    gradients,
+    loading,
+    modes,
+    randomness,
+    schedule,
+    sketch,
+    tokens,
+    updates,
+    vocabulary,
+)
+from .experiments.collector import Experiments
 from .forward import Call
 from .precision import measuring, without_autocast
-from .probes import compiler, finite_differences, influence, leaks, rates, replay
-from .script import Collector, Script, StepReached
+from .probes import arguments, compiler, finite_differences, influence, leaks, mixing, rates, replay
+from .script import Collector, LossReached, Script, StepReached
 from .step import ByHand, Step
 
 # One optimiser may step this many times as often as another, as a GAN's critic does.
@@ -33,13 +47,16 @@ def _collectors() -> list[type[Collector]]:
     """They are told of each event in this order."""
     following = [calls.Calls, vocabulary.Vocabulary, tokens.TokenReader, gradients.Gradients, modes.Modes]
     following += [updates.Updates, schedule.Schedule, checkpoints.Checkpoints]
+    following += [loading.Loading, copies.Copies, randomness.Randomness]
     probes = [leaks.Future, leaks.Neighbours, leaks.OwnToken, finite_differences.FiniteDifferences]
-    probes += [influence.Influence, compiler.Compiler, rates.Rates]
+    probes += [influence.Influence, compiler.Compiler, rates.Rates, mixing.Mixing, arguments.Arguments]
     return [
         *following,
         *(probes if request.PROBES else []),
         *([replay.Replay] if request.REPLAY_FAMILIES else []),
         *([sketch.Sketch] if request.SKETCH else []),
+        # They come last, since the script's own code may change what they cannot put back.
+        *([Experiments] if request.PROBES else []),
     ]
 
 
@@ -142,6 +159,8 @@ class Watcher:
 
     def backward(self, run: Callable[[], Any], roots: Any, retained: bool, returns_for: Any = None) -> Any:
         roots = tensors.within(roots)
+        if self.script.stops_at_loss:
+            raise LossReached(roots)
         if self._finished or not any(root.requires_grad for root in roots):
             return run()
         if self._pass is not None:
@@ -220,7 +239,8 @@ class Watcher:
 
     def before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """Lightning and L-BFGS make their passes inside the step, in a closure."""
-        if self.script.refuses_steps:
+        closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
+        if self.script.refuses_steps or self.script.stops_at_loss and not callable(closure):
             raise StepReached
         if self._finished:
             return None
@@ -231,7 +251,6 @@ class Watcher:
         if is_nested:
             return None
         self._closure_calls, self._step = 0, None
-        closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
         if not callable(closure):
             if self._pass is None:
                 self._stop_if_done()
@@ -287,10 +306,14 @@ class Watcher:
             self.script.is_uncompiled, self._steps_wanted = True, self._steps_wanted + _UNCOMPILED_STEPS
 
     def saving(self, content: Any, destination: Any) -> Any:
+        if self.script.stops_at_loss:
+            raise StepReached
         self._notice_step_by_hand()
         if not self._finished and self.script.steps:
             content = self.script.fault.saving(content)
             self.tell(Collector.saving, content, destination)
+        else:
+            self.tell(Collector.saving_before_training, content)
         return content
 
     def _has_seen_enough(self) -> bool:

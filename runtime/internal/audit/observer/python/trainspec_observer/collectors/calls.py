@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from .. import adapters, places, recording, records, tensors
 from ..backward import Pass
@@ -23,14 +22,16 @@ class Calls(Collector):
         # An evaluation makes thousands of calls, so like ones are only counted, until something else happens.
         self._pending: dict[Any, records.Calls] = {}
         self._last_ids: Tensor | None = None
-        self._first_input: Callable[[], Tensor | None] | None = None
+        self._first_input: tuple[StorageWeakRef, int] | None = None
         self._has_one_batch = True
 
     def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
         call.rows = _rows(inputs)
         if call.rows is not None:
-            self._first_input = self._first_input or weakref.ref(inputs[0])
-            self._has_one_batch &= self._first_input() is inputs[0]
+            first = next(each for each in inputs if each.layout == torch.strided and not tensors.is_distributed(each))
+            address = StorageWeakRef(first.untyped_storage()), first.storage_offset()
+            self._first_input = self._first_input or address
+            self._has_one_batch &= self._first_input == address
         self._count(call.module, call.place, [], gradients=True)
 
     def call_without_gradients(self, module: nn.Module, args: Any, kwargs: Any) -> None:

@@ -24,7 +24,7 @@ class Checkpoints(Collector):
         sizes = {weight.tensor.numel() for weight in self.catalog.weights}
         floats = [
             (name, each)
-            for name, each in _named_tensors(content, "", _DEEPEST)
+            for name, each in named_tensors(content)
             if tensors.is_readable(each) and (each.is_floating_point() or each.is_complex())
         ]
         entries = [
@@ -46,13 +46,13 @@ class Checkpoints(Collector):
             recording.write(records.Load(isinstance(into, Optimizer), steps))
 
 
-def _named_tensors(value: Any, name: str, depth: int) -> Iterator[tuple[str, Tensor]]:
+def named_tensors(value: Any, name: str = "", depth: int = _DEEPEST) -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
         yield name.lstrip("."), value
     elif depth and not _is_optimizer_state(value):
         parts = value.named_parameters() if isinstance(value, nn.Module) else _parts(value)
         for key, part in parts:
-            yield from _named_tensors(part, f"{name}.{key}", depth - 1)
+            yield from named_tensors(part, f"{name}.{key}", depth - 1)
 
 
 def _parts(value: Any) -> list[tuple[Any, Any]]:

@@ -62,7 +62,7 @@ class TokenReader(Collector):
         if found is None or earlier is not None and earlier.merit() >= found.merit():
             return None
         self._tokens = [each for each in self._tokens if each is not earlier] + [found]
-        return self.script.fault.reweigh(found, gradient)
+        return self.script.fault.reweigh(found, gradient) if found.merit()[0] else None
 
     def _keep_upstream(self, output: Output, gradient: Tensor) -> None:
         self._upstream.setdefault(output.call, {})[output.index] = gradient.clone()

@@ -64,11 +64,11 @@ class Compiler(Probe):
                 stack.enter_context(rerun.as_at_the_time(model, call.in_eval_mode))
             for context in (rerun.same_random_state(), torch.enable_grad(), torch.compiler.set_stance(stance)):
                 stack.enter_context(context)
-            before = rerun.random_state()
+            before = rerun.random_states()
             with contextlib.suppress(StepReached), self.script.refusing_steps():
                 _differentiate(lambda: call.module(*call.args, **call.kwargs), call.autocast)
             found = {each.number: each.sample(each.tensor.grad) for each in weights if each.tensor.grad is not None}
-            return found, rerun.random_state() != before
+            return found, rerun.random_states() != before
 
 
 def _differentiate(run: Callable[[], Any], autocast: dict[str, torch.dtype]) -> None:

@@ -234,8 +234,7 @@ class _Prober:
         edited = ids.clone(memory_format=torch.contiguous_format)
         rows = edited.view(-1, ids.shape[-1])
         span = (rows.T if self.tokens.time_first else rows)[row, question.start : question.end]
-        # A lower id is in any table, and 1 stands in for 0.
-        span.copy_((span - 1).abs())
+        span.copy_(tensors.altered(span))
         return edited
 
     def _at(self, output: Tensor, ids: Tensor, row: int, watched: list[int]) -> Tensor | None:

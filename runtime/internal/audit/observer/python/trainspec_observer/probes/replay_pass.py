@@ -82,7 +82,7 @@ class Repeat:
         if not trained.any():
             return
         kept &= trained.any(1, keepdim=True)
-        with torch.enable_grad(), rerun.autocast_of(call):
+        with torch.enable_grad(), rerun.autocast_as(call.autocast):
             logits = self._logits(seen, trained)
             log_probabilities = (
                 logits.float().log_softmax(1).gather(1, wanted[trained][:, None].to(logits.device))[:, 0]
@@ -113,11 +113,11 @@ class Repeat:
                 self.dtypes.update(dtypes_of(module, output, current_autocast()))
             return output
 
-        before = rerun.random_state()
-        with torch.enable_grad(), self._listen(listener), rerun.autocast_of(call):
+        before = rerun.random_states()
+        with torch.enable_grad(), self._listen(listener), rerun.autocast_as(call.autocast):
             fresh = rerun.with_arguments(call, torch.clone)
             output = (call.module if self.compiled else unwrap(call.module))(*fresh.args, **fresh.kwargs)
-        if before != rerun.random_state():
+        if before != rerun.random_states():
             raise CannotProbe("the model draws random numbers for something other than dropout")
         self.dtypes.update(call.autocast.values())
         if excerpt.is_direct(call, self.model):

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -85,6 +85,19 @@ class _StopGradients(TorchFunctionMode):
         return result
 
 
+class Scalar(Protocol):
+    """One number that depends on the weights. size is how far it may be moved."""
+
+    size: float
+
+    @property
+    def unchanged(self) -> float: ...
+
+    def value(self) -> float: ...
+
+    def gradients(self, weights: list[Weight]) -> dict[Weight, Tensor]: ...
+
+
 class _Projection:
     """A call's outputs along a fixed random direction: one number that depends on all of them."""
 
@@ -143,16 +156,22 @@ def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
     name, at = catalog.name_of(model), places.describe(call.place)
     record = records.GradientCheck(name, at, is_model=True, unchecked="", stands_in=False, trials=[])
     try:
-        if sum(each.numel() for each in model.parameters()) > MOST_PARAMETERS:
-            raise rerun.CannotProbe(f"it has over {MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
-        if any(not each.is_floating_point() for each in model.parameters()):
-            raise rerun.CannotProbe("its weights are quantised or complex")
         call = rerun.with_arguments(replace(call, autocast={}), lambda each: each.float() if is_half(each) else each)
-        with in_fp32(model), _away_from_zero(weights):
-            record.trials = _trials(_Projection.smallest(call, model), weights)
+        with differentiable_in_fp32(model, weights):
+            record.trials = trials(_Projection.smallest(call, model), weights)
     except Exception as error:
         record.unchecked = rerun.reason(error)
     return record
+
+
+@contextlib.contextmanager
+def differentiable_in_fp32(model: nn.Module, weights: list[Weight]) -> Iterator[None]:
+    if sum(each.numel() for each in model.parameters()) > MOST_PARAMETERS:
+        raise rerun.CannotProbe(f"it has over {MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
+    if any(not each.is_floating_point() for each in model.parameters()):
+        raise rerun.CannotProbe("its weights are quantised or complex")
+    with in_fp32(model), _away_from_zero(weights):
+        yield
 
 
 @contextlib.contextmanager
@@ -172,7 +191,7 @@ def _away_from_zero(weights: list[Weight]) -> Iterator[None]:
             each.tensor.data = original
 
 
-def _trials(projection: _Projection, weights: list[Weight]) -> list[records.Trial]:
+def trials(projection: Scalar, weights: list[Weight]) -> list[records.Trial]:
     """All groups are nudged at once, each for an equal share. Only if that disagrees is each tried alone."""
     gradients = projection.gradients(weights)
     groups = by_kind(list(gradients))
@@ -202,7 +221,7 @@ def _trials(projection: _Projection, weights: list[Weight]) -> list[records.Tria
 
 
 def _measured_over_claimed(
-    projection: _Projection, gradients: dict[Weight, Tensor], rates: dict[Weight, float]
+    projection: Scalar, gradients: dict[Weight, Tensor], rates: dict[Weight, float]
 ) -> tuple[float, float]:
     """Also gives how far the slopes on the two sides differ, as they do at a kink.
 

@@ -67,6 +67,9 @@ class Tokens:
             starts=[] if layout.starts is None else layout.starts.flatten().nonzero()[:, 0],
             marked_by=layout.marked_by,
             positions_run_on=layout.positions_run_on,
+            has_real_input=any(
+                each.is_floating_point() and each.dim() > 1 for each in self.lookup.call.named_tensors().values()
+            ),
         )
 
 
