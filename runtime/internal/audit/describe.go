@@ -27,7 +27,27 @@ func describe(r *facts.Run) []string {
 	if lines = append(lines, describeBatches(r)); r.Replay.Step != nil {
 		lines = append(lines, describeReplay(r)...)
 	}
-	return append(lines, describeCompiler(r)...)
+	return slices.Concat(lines, describeCompiler(r), describeExperiments(r))
+}
+
+func describeExperiments(r *facts.Run) (lines []string) {
+	for _, e := range r.Experiments() {
+		line, rows := "experiments: the step ran again on its last batch", e.Trace.Rows
+		switch {
+		case !e.Trace.IsWhole:
+			line = "experiments: only the model's call ran again"
+		case rows == nil:
+		case facts.JudgeRows(rows) == facts.RowsUnknown:
+			line = "experiments: the step ran again, but its rows could not be compared: " + cmp.Or(rows.Unchecked, "it gives another gradient each time, or draws random numbers for each row")
+		default:
+			line = fmt.Sprintf("experiments: the step ran again on %d chosen rows", rows.Count)
+		}
+		if e.Failure != "" {
+			line += ", since " + e.Failure
+		}
+		lines = append(lines, line)
+	}
+	return slices.Compact(lines)
 }
 
 func describeCompiler(r *facts.Run) (lines []string) {

@@ -18,7 +18,7 @@ func traced(p *record.Process) []*record.Experiment {
 // Experimented needs the code before each backward pass to have been run again.
 func Experimented(r *Run) (reason string) {
 	for _, e := range r.Lead.Experiments {
-		reason = cmp.Or(reason, e.Unchecked)
+		reason = cmp.Or(reason, unless(e.Trace != nil, e.Failure))
 	}
 	return cmp.Or(r.Lead.Gaps[record.OfExperiments], unless(r.Lead.Finished, NotProbed), unless(len(r.Lead.Experiments) > 0, "no model's call was seen to lead to a loss"), reason)
 }

@@ -5,14 +5,14 @@ import "github.com/trainspec/trainspec/runtime/job"
 // Experiment is what came of running the script's own code again, up to the backward pass of one line.
 type Experiment struct {
 	At *job.SourceLine `json:"at"`
-	// Unchecked says why there is no Trace.
-	Unchecked string `json:"unchecked"`
-	Trace     *Trace `json:"trace"`
+	// Failure says why there is no Trace, or why the way to run the step that covers most did not work.
+	Failure string `json:"failure"`
+	Trace   *Trace `json:"trace"`
 }
 
 func (e *Experiment) addTo(p *Process) error {
 	p.Experiments = append(p.Experiments, e)
-	return require((e.Trace == nil) != (e.Unchecked == ""), "an experiment has neither a trace nor a reason")
+	return require(e.Trace != nil || e.Failure != "", "an experiment has neither a trace nor a reason")
 }
 
 // Operation is one on tensors, by PyTorch's name for it.

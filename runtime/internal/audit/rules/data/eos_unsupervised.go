@@ -5,7 +5,7 @@ The model is never trained to predict the end token.
 
 ## What it finds
 
-The end token (EOS) follows supervised text, but never has a label itself. The usual cause is a tokenizer that pads with the end token, and labels that are masked by token id. To know the end token, the rule needs a tokenizer in the script, or a constant such as `EOS`.
+The end token (EOS) follows supervised text, but never has a label itself. The usual cause is a tokenizer that pads with the end token, and labels that are masked by token id. To know the end token, the rule needs a constant such as `EOS` in the script, or a tokenizer of transformers, tiktoken, SentencePiece, LitGPT or torchtune.
 
 ## Why it hurts
 

@@ -100,7 +100,7 @@ func sameInSteps(r *facts.Run, e *record.Experiment, generator string) rule.Verd
 			earlier[state] = s
 		}
 	}
-	if len(earlier) < 2 {
+	if len(passes) < 2 || len(r.Finite) < 2 {
 		return rule.Unchecked(facts.OneStep)
 	}
 	return rule.Held

@@ -95,7 +95,7 @@ func judgePadding(r *facts.Run, padding record.PaddingShare) rule.Verdict {
 	hasTarget := slices.ContainsFunc(facts.RowsOf(r.Text().Batches), func(row *facts.Row) bool {
 		return slices.ContainsFunc(lists.Range(0, len(row.IDs)), func(p int) bool { return row.Padding[p] && row.Trains(p) })
 	})
-	if hasTarget && (isMasked || len(padding.Moved) == 0) {
+	if hasTarget && !padding.Conditions && (isMasked || len(padding.Moved) == 0) {
 		return rule.Unchecked("padded positions have targets")
 	}
 	severity, at, where := job.Warning, padding.At, ""

@@ -139,13 +139,13 @@ func judgeDecay(c *record.Copy, at *job.SourceLine) rule.Verdict {
 
 // fitDecay solves after = decay × before + (1 − decay) × followed.
 func fitDecay(before, after, followed record.Floats) (decay float64, fits bool) {
-	gap, rest := numeric.Vector{}, numeric.Vector{}
-	gap.Add(0, before, 1)
-	gap.Add(0, followed, -1)
-	rest.Add(0, after, 1)
-	rest.Add(0, followed, -1)
-	decay, residual := rest.Fit(gap)
-	return decay, residual < 0.1 && decay >= 0 && decay < 1 && !numeric.EqualBits(before, after)
+	gap, move := numeric.Vector{}, numeric.Vector{}
+	gap.Add(0, followed, 1)
+	gap.Add(0, before, -1)
+	move.Add(0, after, 1)
+	move.Add(0, before, -1)
+	share, residual := move.Fit(gap)
+	return 1 - share, residual < 0.1 && share > 0 && share < 1.001 && !numeric.EqualBits(before, after)
 }
 
 func distance(a, b record.Floats) (sum float64) {

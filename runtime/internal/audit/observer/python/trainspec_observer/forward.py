@@ -42,6 +42,7 @@ class Call:
     # Which of its output tensors the loss reads.
     used: set[int] = field(default_factory=set)
     looks_up_tokens: bool = False
+    output_shapes: list[torch.Size] = field(default_factory=list)
 
     @classmethod
     def of(cls, called: Any, args: Any, kwargs: Any, modules: Iterable[nn.Module]) -> Call:
@@ -52,6 +53,7 @@ class Call:
 
     def mark_outputs(self, output: Any) -> None:
         for index, tensor in enumerate(tensors.within(output)):
+            self.output_shapes.append(tensor.shape)
             mark(tensor, Output(self, index, tensor.shape, next_order()))
 
     def named_tensors(self) -> dict[str, Tensor]:

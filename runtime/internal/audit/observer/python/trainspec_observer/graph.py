@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from .forward import MARKS
 
@@ -107,3 +107,7 @@ def producer(tensor: Tensor) -> str:
     while node is not None and type(node).__name__.startswith(_MOVES) and node.next_functions:
         node = node.next_functions[0][0]
     return type(node).__name__.partition("Backward")[0]
+
+
+def reaches_weights(roots: list[Tensor]) -> bool:
+    return any(isinstance(leaf, nn.Parameter) for leaf, _ in walk(roots, keep_marks=True).leaves)

@@ -617,7 +617,7 @@ class Trace:
 @dataclass
 class Experiment:
     at: SourceLine | None
-    unchecked: str
+    failure: str
     trace: Trace | None
 
 

@@ -113,6 +113,15 @@ def random_states(on_device: bool = True) -> dict[str, int]:
     return {name: digest_of_state(each) for name, each in states.items()}
 
 
+@contextlib.contextmanager
+def noting_draws() -> Iterator[list[str]]:
+    """At its end, the list names the generators that have moved."""
+    before = random_states()
+    moved: list[str] = []
+    yield moved
+    moved += [name for name, state in random_states().items() if state != before.get(name, state)]
+
+
 def digest_of_state(state: Any) -> int:
     return zlib.crc32(pickle.dumps(state))
 

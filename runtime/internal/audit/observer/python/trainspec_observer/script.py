@@ -28,13 +28,6 @@ class StepReached(BaseException):
     """Ends a function of the script's that a probe runs again, before it changes a weight."""
 
 
-class LossReached(BaseException):
-    """Ends the script's code that an experiment runs again, where it would go backward."""
-
-    def __init__(self, roots: list[Tensor]) -> None:
-        self.roots = roots
-
-
 class Script:
     def __init__(self) -> None:
         self.catalog, self.forward = Catalog(), Forward()
@@ -48,7 +41,9 @@ class Script:
         self.listener: Listener | None = None
         # Whether compiled functions run without the compiler, so that hooks can see into them.
         self.is_uncompiled = False
-        self.is_stopping = self.refuses_steps = self.stops_at_loss = False
+        self.is_stopping = self.refuses_steps = False
+        # While this is set, it is given the roots of each backward pass, and steps and saves are refused.
+        self.before_backward: Callable[[list[Tensor]], None] | None = None
         self.collectors: list[Collector] = []
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
@@ -63,9 +58,8 @@ class Script:
     def refusing_steps(self) -> contextlib.AbstractContextManager[None]:
         return self._with("refuses_steps", True)
 
-    def stopping_at_loss(self) -> contextlib.AbstractContextManager[None]:
-        """It also refuses to step or save on the way."""
-        return self._with("stops_at_loss", True)
+    def intercepting_backward(self, take: Callable[[list[Tensor]], None]) -> contextlib.AbstractContextManager[None]:
+        return self._with("before_backward", take)
 
     def uncompiled(self) -> contextlib.AbstractContextManager[None]:
         return self._with("is_uncompiled", True)

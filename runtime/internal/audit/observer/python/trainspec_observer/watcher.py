@@ -30,7 +30,7 @@ from .experiments.collector import Experiments
 from .forward import Call
 from .precision import measuring, without_autocast
 from .probes import arguments, compiler, finite_differences, influence, leaks, mixing, rates, replay
-from .script import Collector, LossReached, Script, StepReached
+from .script import Collector, Script, StepReached
 from .step import ByHand, Step
 
 # One optimiser may step this many times as often as another, as a GAN's critic does.
@@ -159,8 +159,8 @@ class Watcher:
 
     def backward(self, run: Callable[[], Any], roots: Any, retained: bool, returns_for: Any = None) -> Any:
         roots = tensors.within(roots)
-        if self.script.stops_at_loss:
-            raise LossReached(roots)
+        if self.script.before_backward:
+            self.script.before_backward(roots)
         if self._finished or not any(root.requires_grad for root in roots):
             return run()
         if self._pass is not None:
@@ -240,7 +240,7 @@ class Watcher:
     def before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         """Lightning and L-BFGS make their passes inside the step, in a closure."""
         closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
-        if self.script.refuses_steps or self.script.stops_at_loss and not callable(closure):
+        if self.script.refuses_steps or self.script.before_backward and not callable(closure):
             raise StepReached
         if self._finished:
             return None
@@ -306,7 +306,7 @@ class Watcher:
             self.script.is_uncompiled, self._steps_wanted = True, self._steps_wanted + _UNCOMPILED_STEPS
 
     def saving(self, content: Any, destination: Any) -> Any:
-        if self.script.stops_at_loss:
+        if self.script.before_backward:
             raise StepReached
         self._notice_step_by_hand()
         if not self._finished and self.script.steps:

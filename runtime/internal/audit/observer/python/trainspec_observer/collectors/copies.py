@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import re
 import sys
 import traceback
@@ -81,12 +82,9 @@ class Copies(Collector):
 
     def _find(self) -> list[_Copy]:
         trained = set(map(id, self.catalog.optimized()))
-        originals = {
-            _structure(each): each
-            for model in self.catalog.models
-            for each in model.modules()
-            if _is_trained(each, trained)
-        }
+        originals = collections.defaultdict(list)
+        for each in (part for model in self.catalog.models for part in model.modules() if _is_trained(part, trained)):
+            originals[_structure(each)].append(each)
         names: dict[nn.Module, list[str]] = collections.defaultdict(list)
         for name, module in _variables(self.catalog.found("Module")):
             names[adapters.unwrap(module)].append(name)
@@ -97,7 +95,8 @@ class Copies(Collector):
             # One network under two names is an alias only if a name says that it should be another.
             is_alias = is_trained and role and not all(map(_ROLE.search, own_names))
             is_part = not role and id(module) in self.catalog.parents
-            original = module if is_alias else None if is_trained or is_part else originals.get(_structure(module))
+            alike = [module] if is_alias else [] if is_trained or is_part else originals.get(_structure(module), [])
+            original = min(alike, key=functools.partial(_distance, module), default=None)
             if original is not None and len(found) < _MOST_COPIES:
                 pairs = [each for each in zip(module.parameters(), original.parameters()) if id(each[1]) in trained]
                 pairs = sorted(pairs, key=lambda each: -each[0].dim())[
@@ -127,6 +126,11 @@ def _lies_at(tensor: Tensor, address: int) -> bool:
         and tensor.layout == torch.strided
         and tensor.data_ptr() == address
     )
+
+
+def _distance(a: nn.Module, b: nn.Module) -> float:
+    pairs = [each for each in zip(a.parameters(), b.parameters()) if all(map(tensors.is_readable, each))]
+    return sum(float((tensors.sample(x).cpu() - tensors.sample(y).cpu()).norm()) for x, y in pairs[:_WEIGHTS_SAMPLED])
 
 
 def _is_trained(module: nn.Module, trained: set[int]) -> bool:

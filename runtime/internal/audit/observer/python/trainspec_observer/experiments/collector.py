@@ -38,7 +38,7 @@ class Experiments(Collector):
         # The frames at each line that calls a model, and when that was, as of its first call since a pass.
         self._frames: dict[places.Place, tuple[list[frames.Frame], float]] = {}
         self._since_pass: set[places.Place] = set()
-        self._without_gradients: places.Place = None
+        self._latest: places.Place = None
         self._scenes: dict[places.Place, Scene] = {}
 
     def explain(self, error: Exception) -> str:
@@ -63,22 +63,20 @@ class Experiments(Collector):
 
     def call_without_gradients(self, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
         if any(each.requires_grad for each in module.parameters()):
-            self._without_gradients = self._keep_frames(places.caller())
+            self._keep_frames(places.caller())
 
-    def _keep_frames(self, place: places.Place) -> places.Place:
+    def _keep_frames(self, place: places.Place) -> None:
+        self._latest = place
         if place not in self._since_pass and len(self._since_pass) < _MOST_PLACES:
             self._since_pass.add(place)
             self._frames[place] = frames.at_forward(), time.monotonic()
-        return place
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
         self._since_pass.clear()
 
     def before_pass(self, current: Pass) -> None:
         # A loss that caches its gradients has called its model without them.
-        called_at = (
-            current.calls[0].place if current.calls else self._without_gradients if current.awaits_calls else None
-        )
+        called_at = current.calls[0].place if current.calls else self._latest if current.awaits_calls else None
         place = places.caller()
         if called_at not in self._frames or place not in self._scenes and len(self._scenes) >= _MOST_KINDS_OF_PASS:
             return
@@ -104,16 +102,25 @@ class Experiments(Collector):
                 recording.write(self._experiment(place, scene))
 
     def _experiment(self, place: places.Place, scene: Scene) -> records.Experiment:
-        found = records.Experiment(places.describe(place), "", None)
+        failure = ""
         for step in own_step.candidates(self.script, scene, list(self._loaders.values())):
             try:
-                for samples in rows.choices(step.rows.loader) if step.rows else [None]:
-                    with contextlib.suppress(Exception) if samples and len(samples) == 2 else contextlib.nullcontext():
-                        return records.Experiment(found.at, "", _Trace(step, samples).examine())
+                return records.Experiment(places.describe(place), failure, _examine(step))
             except Exception as error:
-                found.unchecked = rerun.reason(error) if step.is_whole or not found.unchecked else found.unchecked
-        found.unchecked = found.unchecked or "the script's code could not be run again"
-        return found
+                failure = failure or rerun.reason(error)
+        return records.Experiment(places.describe(place), failure or "the step's source code was not found", None)
+
+
+def _examine(step: OwnStep) -> records.Trace:
+    if step.rows is None:
+        return _Trace(step, None).examine()
+    try:
+        return _Trace(step, rows.short_and_long(step.rows.loader)).examine()
+    except Exception:
+        if step.rows.loader.batch_size <= 2:
+            raise
+    # The script may insist on a whole batch.
+    return _Trace(step, step.rows.loader.samples(step.rows.loader.batch_size)).examine()
 
 
 def _move_generators() -> None:
@@ -206,5 +213,7 @@ class _Trace(Witness):
 
 def _is_worth_a_slope(loss: Tensor, script: Script) -> bool:
     """A large model's own finite differences must do, unless the loss caches its gradients, and calls it again."""
-    is_cached = not any(isinstance(leaf, torch.nn.Parameter) for leaf, _ in graph.walk([loss], keep_marks=True).leaves)
-    return is_cached or sum(each.tensor.numel() for each in script.catalog.weights) <= _MOST_PARAMETERS_FOR_SLOPE
+    return (
+        not graph.reaches_weights([loss])
+        or sum(each.tensor.numel() for each in script.catalog.weights) <= _MOST_PARAMETERS_FOR_SLOPE
+    )

@@ -10,15 +10,15 @@ import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .. import adapters, rerun, tensors
+from .. import adapters, graph, rerun, tensors
 from ..forward import Call
-from ..script import LossReached, Script, StepReached
+from ..script import Script, StepReached
 from . import loaders, steady
 from .frames import Frame
 from .other_ranks import OtherRanks
@@ -27,6 +27,13 @@ from .source import Binding
 _FRAMES_TRIED = 4
 # More are those of sampling, or of an evaluation.
 _MOST_CALLS_WITHOUT_GRADIENTS = 32
+
+
+class LossReached(BaseException):
+    """Ends the script's code where it would go backward."""
+
+    def __init__(self, roots: list[Tensor]) -> None:
+        self.roots = roots
 
 
 @dataclass
@@ -64,12 +71,16 @@ class Witness:
 @dataclass
 class Outcome:
     loss: Tensor
-    calls: list[Call]
+    # The random generators that were drawn from, though dropout was off.
+    collator_drew_from: list[str]
+    drew_from: list[str]
+    gathers: bool
     # A sample of each weight's gradient, end to end, if that was asked for.
     gradient: Tensor | None = None
-    # The random generators that were drawn from, though dropout was off.
-    drew_from: list[str] = field(default_factory=list)
-    gathers: bool = False
+
+    @property
+    def draws(self) -> set[str]:
+        return {*self.collator_drew_from, *self.drew_from}
 
 
 @dataclass
@@ -107,9 +118,11 @@ class OwnStep:
                 others = OtherRanks(self.scene.rank, self.scene.ranks, likeness, listener.gathered)
                 stack.enter_context(others.standing_in())
             stack.enter_context(draws or contextlib.nullcontext())
-            before = rerun.random_states()
-            outcome = Outcome(self._loss(samples, witnesses), listener.calls, gathers=listener.gathers)
-            outcome.drew_from = [name for name, state in rerun.random_states().items() if state != before.get(name)]
+            with rerun.noting_draws() as by_collator:
+                given = self._variables(samples, witnesses)
+            with rerun.noting_draws() as by_step:
+                loss = self._loss(given, listener, witnesses)
+            outcome = Outcome(loss, by_collator, by_step, listener.gathers)
             # The other ranks' part of the gradient is not known.
             if backward is not None and not outcome.gathers:
                 outcome.gradient = backward(outcome.loss)
@@ -124,15 +137,17 @@ class OwnStep:
         stack.enter_context(rerun.as_at_the_time(nn.ModuleList(catalog.models), self.scene.in_eval_mode))
         stack.enter_context(torch.enable_grad())
 
-    def _loss(self, samples: list[Any] | None, witnesses: tuple[Witness, ...]) -> Tensor:
-        given = {}
-        if self.rows is not None and samples is not None:
-            batch = self.rows.loader.batch_of(samples, self.rows.device)
-            for each in witnesses:
-                batch = each.batch_made(batch)
-            given = self.rows.variables(batch)
+    def _variables(self, samples: list[Any] | None, witnesses: tuple[Witness, ...]) -> dict[str, Any]:
+        if self.rows is None or samples is None:
+            return {}
+        batch = self.rows.loader.batch_of(samples, self.rows.device)
+        for each in witnesses:
+            batch = each.batch_made(batch)
+        return self.rows.variables(batch)
+
+    def _loss(self, given: dict[str, Any], listener: _Listener, witnesses: tuple[Witness, ...]) -> Tensor:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self.script.stopping_at_loss())
+            stack.enter_context(self.script.intercepting_backward(listener.before_backward))
             stack.enter_context(rerun.autocast_as(self.scene.autocast))
             for each in witnesses:
                 stack.enter_context(each.around())
@@ -172,7 +187,6 @@ class OwnStep:
 class _Listener:
     def __init__(self, steady_modules: steady.Modules | None, witnesses: tuple[Witness, ...]) -> None:
         self.steady, self._witnesses = steady_modules, witnesses
-        self.calls: list[Call] = []
         self.gathers = False
         self._depth = self._without_gradients = 0
 
@@ -196,10 +210,14 @@ class _Listener:
         self._without_gradients += not torch.is_grad_enabled() and next(call.module.parameters(), None) is not None
         if self._without_gradients > _MOST_CALLS_WITHOUT_GRADIENTS:
             raise rerun.CannotProbe("the step samples or evaluates")
-        self.calls.append(call)
         for each in self._witnesses:
             each.call_begins(call)
         return call.args, call.kwargs
+
+    def before_backward(self, roots: list[Tensor]) -> None:
+        """A loss that caches its gradients first goes backward as far as the model's outputs."""
+        if self._depth == 0 or graph.reaches_weights(roots):
+            raise LossReached(roots)
 
     def gathered(self, own: Tensor, results: list[Tensor]) -> None:
         self.gathers |= own.is_floating_point() and own.dim() > 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -21,12 +20,9 @@ _ROWS_TO_CHOOSE_FROM = 8
 _SURELY_EQUAL = 1e-4
 
 
-def choices(loader: loaders.Loader) -> Iterator[list[Any]]:
-    """A short row and a long one, and then a whole batch, for a script that insists on one."""
+def short_and_long(loader: loaders.Loader) -> list[Any]:
     samples = sorted(loader.samples(_ROWS_TO_CHOOSE_FROM), key=loaders.size_of)
-    yield samples[:1] + samples[1:][-1:]
-    if loader.batch_size > 2:
-        yield loader.samples(loader.batch_size)
+    return samples[:1] + samples[1:][-1:]
 
 
 class _Field(Source): ...
@@ -89,13 +85,13 @@ def trials(step: OwnStep, samples: list[Any], first: Outcome) -> records.RowTria
 class _Trials:
     def __init__(self, step: OwnStep, first: Outcome, reuses_first: bool) -> None:
         self._step = step
-        self._draws = steady.ConstantDraws() if first.drew_from else None
-        self._first = first.gradient if reuses_first and not first.drew_from else None
+        self._draws = steady.ConstantDraws() if first.draws else None
+        self._first = first.gradient if reuses_first and not first.draws else None
         self._draws_elsewhere = False
 
     def _gradient(self, *samples: Any) -> Tensor:
         outcome = self._step.run(list(samples), backward=self._step.gradient_of, draws=self._draws)
-        self._draws_elsewhere |= bool({"python", "numpy"}.intersection(outcome.drew_from))
+        self._draws_elsewhere |= bool({"python", "numpy"}.intersection(outcome.draws))
         if outcome.gradient is None or not outcome.gradient.isfinite().all():
             raise rerun.CannotProbe("the gradient of a few rows is not finite")
         return outcome.gradient

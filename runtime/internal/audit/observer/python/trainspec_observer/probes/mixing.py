@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from .. import adapters, places, recording, records, rerun, tensors
 from ..experiments import steady
-from ..experiments.provenance import name_of
+from ..experiments.tape import Tape
 from ..forward import Call
 from ..script import Script
 from ..tokens.reading import Tokens
 from .probe import Probe
 
 _ROWS, _MOST_CALLS = 3, 4
-_MOST_ELEMENTS_KEPT = 1 << 28
 _MASKED = 9000
 
 
@@ -48,17 +45,14 @@ class Mixing(Probe):
 
     def _try(self, call: Call) -> records.Mixing | None:
         """It is None for a call without several rows."""
-        main = next(filter(_is_content, call.named_tensors().items()), None) or (
-            None,
-            next(iter(tensors.within(call.args)), None),
-        )
-        if main[1] is None or main[1].dim() < 2 or next(call.module.parameters(), None) is None:
+        main = next(iter(_content(call)), None)
+        if main is None or main.dim() < 2 or next(call.module.parameters(), None) is None:
             return None
-        shape = main[1].shape
+        shape = main.shape
         loaded = [axis for axis in (0, 1) if shape[axis] in self._batch_sizes]
         known = self._axes.get(call.module, loaded[0] if len(loaded) == 1 else None)
         # Without that knowledge, time may come first.
-        axes = [known] if known is not None else [0, 1] if main[1].dim() > 2 or tensors.is_integer(main[1]) else [0]
+        axes = [known] if known is not None else [0, 1] if main.dim() > 2 or tensors.is_integer(main) else [0]
         name = self.catalog.name_of(adapters.unwrap(call.module))
         found: list[records.Mixing] = []
         for axis in [] if shape[axes[0]] == 1 else axes:
@@ -80,25 +74,22 @@ class Mixing(Probe):
         return next(iter(found), None)
 
 
-def _is_content(named: tuple[str, Tensor]) -> bool:
-    return (
-        named[1].dim() >= 2
-        and named[1].layout == torch.strided
-        and named[1].dtype != torch.bool
-        and not any(word in named[0] for word in ("mask", "pos"))
-    )
+def _content(call: Call) -> list[Tensor]:
+    """The arguments that hold the rows themselves. A mask, or positions, may serve all rows at once."""
+    named = [each for name, each in call.named_tensors().items() if "mask" not in name and "pos" not in name]
+    content = [each for each in named if each.dim() >= 2 and each.dtype != torch.bool] or tensors.within(call.args)
+    return [each for each in content if each.layout == torch.strided]
 
 
 class _Trial:
-    def __init__(self, call: Call, script: Script, axis: int, rows: int) -> None:
-        self._script, self._axis, self._rows = script, axis, rows
-        self._call = call
-        named = call.named_tensors()
-        content = [each for name, each in named.items() if _is_content((name, each))] or tensors.within(call.args)
-        self._changed = rerun.with_arguments(
-            call, lambda each: self._change(each) if any(each is other for other in content) else each
-        )
-        self._before, self._sizes = self._outputs(call), {rows}
+    def __init__(self, call: Call, script: Script, axis: int, rows: int, all_rows: int) -> None:
+        self._call, self._script, self._axis, self._rows = call, script, axis, rows
+        content = set(map(id, _content(call)))
+        self._changed = rerun.with_arguments(call, lambda each: self._change(each) if id(each) in content else each)
+        with_rows = [i for i, shape in enumerate(call.output_shapes) if self._has_rows(shape, all_rows)]
+        self._gives_loss = all(len(call.output_shapes[i]) <= 1 and i not in with_rows for i in call.used)
+        self._watched = [i for i in with_rows if i in call.used or self._gives_loss and i < 2]
+        self._before = self._outputs(call)
 
     @classmethod
     def smallest(cls, call: Call, script: Script, axis: int, rows: int) -> _Trial:
@@ -107,8 +98,8 @@ class _Trial:
 
         with contextlib.suppress(Exception):
             if rows > _ROWS:
-                return cls(rerun.with_arguments(call, few), script, axis, _ROWS)
-        return cls(call, script, axis, rows)
+                return cls(rerun.with_arguments(call, few), script, axis, _ROWS, rows)
+        return cls(call, script, axis, rows, rows)
 
     def _change(self, given: Tensor) -> Tensor:
         if given.dim() <= self._axis or given.shape[self._axis] != self._rows or self._rows < 2:
@@ -126,24 +117,19 @@ class _Trial:
 
             def listener(original: Any, module: nn.Module, args: Any, kwargs: Any) -> Any:
                 output = modules.call(original, module, args, kwargs)
-                inner[:] = self._with_rows(tensors.within(output, depth=1)[:1]) or inner
+                first = tensors.within(output, depth=1)[:1]
+                inner[:] = [
+                    each for each in first if each.dim() > 1 and self._has_rows(each.shape, self._rows)
+                ] or inner
                 return output
 
             with torch.no_grad(), self._script.listen(listener):
                 outputs = tensors.within(rerun.run(call))
-        used = [outputs[i] for i in sorted(call.used) if i < len(outputs)]
-        gives_loss = all(each.numel() == 1 for each in used)
-        return self._with_rows(outputs[:2] if gives_loss else used) or (inner if gives_loss else [])
+        watched = [outputs[i] for i in self._watched] or (inner if self._gives_loss else [])
+        return [each for each in watched if each.is_floating_point()]
 
-    def _with_rows(self, outputs: list[Tensor]) -> list[Tensor]:
-        def has_rows(each: Tensor) -> bool:
-            return (
-                each.shape[self._axis : self._axis + 1] == (self._rows,)
-                or self._rows > 1
-                and each.shape[:1] == (self._rows,)
-            )
-
-        return [each for each in outputs if each.is_floating_point() and has_rows(each)]
+    def _has_rows(self, shape: torch.Size, rows: int) -> bool:
+        return shape[self._axis : self._axis + 1] == (rows,) or rows > 1 and shape[:1] == (rows,)
 
     def has_rows(self) -> bool:
         return bool(self._before)
@@ -158,9 +144,9 @@ class _Trial:
         """Goes back from the output, for as long as an operation's input has the change in several rows already."""
         if any(_moved(old, new).any() for old, new in zip(self._before, self._outputs(self._call))):
             raise rerun.CannotProbe("the model gives other outputs each time")
-        with _Tape() as before:
+        with Tape() as before:
             self._outputs(self._call)
-        with _Tape() as after:
+        with Tape() as after:
             outputs = self._outputs(self._changed)
         if [(each.name, each.value.shape) for each in before.entries] != [
             (each.name, each.value.shape) for each in after.entries
@@ -203,35 +189,3 @@ def _is_confined(moved: Tensor, rows: int) -> bool:
         if size % rows == 0
     )
     return not moved.any() or any(shares)
-
-
-@dataclass
-class _Entry:
-    name: str
-    place: places.Place
-    value: Tensor
-    inputs: list[int]
-
-
-class _Tape(TorchFunctionMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.entries: list[_Entry] = []
-        # The entry that last wrote each tensor, by its id. The tensors are held, so that no id is used again.
-        self.producers: dict[int, int] = {}
-        self._held: list[Tensor] = []
-        self._elements = 0
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = function(*args, **(kwargs or {})), name_of(function)
-        inputs = [self.producers[id(each)] for each in tensors.within((args, kwargs)) if id(each) in self.producers]
-        for each in [args[0]] if name == "setitem" else tensors.within(result, depth=1):
-            if each.layout != torch.strided:
-                continue
-            self._elements += each.numel()
-            if self._elements > _MOST_ELEMENTS_KEPT:
-                raise rerun.CannotProbe("rows are coupled, but the model is too large to find out where")
-            self.producers[id(each)] = len(self.entries)
-            self.entries.append(_Entry(name, places.operation(), each.clone(), inputs))
-            self._held.append(each)
-        return result
