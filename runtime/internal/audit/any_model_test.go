@@ -29,7 +29,10 @@ func relabelled(labels string) []string {
 var rightWithAnyModel = []script{
 	{name: "ranker", file: "ranker.py", holds: "rows_mix padding_attended input_ignored wrong_loss_input loss_broadcast repeated_randomness wrong_gradient"},
 	{name: "ranker_accumulates", file: "ranker.py", edits: accumulates, holds: "uneven_token_weights loss_scale"},
-	{name: "ranker_by_pairs", file: "ranker.py", holds: "loss_broadcast", edits: []string{rankerLoss, "F.softplus(scores[:, :1] - scores[:, 1]).mean()"}},
+	{name: "ranker_by_pairs", file: "ranker.py", holds: "loss_broadcast", edits: []string{rankerLoss, "(scores[:, 0].unsqueeze(1) - scores[:, 1]).exp().mean()"}},
+	{name: "ranker_by_distances", file: "ranker.py", holds: "loss_broadcast", edits: []string{
+		rankerLoss, "((a := scores[:, :2]).square().sum(1, keepdim=True) + (b := a.tanh()).square().sum(1) - 2 * a @ b.T).mean()",
+	}},
 	{name: "ranker_with_hardest_negative", file: "ranker.py", holds: "rows_mix", edits: []string{rankerLoss, rankerLoss + " + (scores[:, 0].max() - scores[:, 1].min()).square()"}},
 	{name: "mixup", file: "images.py", holds: "rows_mix input_ignored", edits: []string{
 		"    loss = " + imagesLoss, "    other = torch.randperm(len(images))\n    logits = model(0.7 * images + 0.3 * images[other])\n" +
@@ -64,6 +67,7 @@ var plantedWithAnyModel = []script{
 		rankerLoss, "F.binary_cross_entropy_with_logits(scores[:, :2].flatten(), torch.cat([1 - best, best]).float())",
 	}},
 	{name: "means_of_items_averaged", file: "ranker.py", want: "warning uneven_token_weights", says: "how the batch is split", edits: edits(accumulates, []string{rankerLoss, "(scores[batch['real']] - 1).square().mean()"})},
+	{name: "sum_loses_its_axis", file: "ranker.py", want: "warning loss_broadcast", says: "sub()", edits: []string{rankerLoss, "(scores.logsumexp(1) - scores.gather(1, best[:, None])).mean()"}},
 	{name: "sigmoid_twice", file: "ranker.py", want: "error wrong_loss_input", says: "sigmoid", line: "with_logits", edits: []string{rankerLoss, "F.binary_cross_entropy_with_logits(scores.sigmoid()[:, 0], best.float())"}},
 	{name: "nll_of_logits", file: "images.py", want: "error wrong_loss_input", says: "raw output", edits: []string{"F.cross_entropy", "F.nll_loss"}},
 	{name: "softmax_over_rows", file: "images.py", want: "error wrong_loss_input", says: "wrong axis", edits: []string{imagesLoss, "F.nll_loss(model(images).log_softmax(0), classes)"}},
@@ -105,6 +109,11 @@ var plantedWithAnyModel = []script{
 	{name: "images_dropped", file: "captioner.py", want: "error input_ignored, note no_gradient", says: "no image", edits: []string{"torch.randn(2, 3, 8, 8)", "None"}},
 	{name: "reads_both_ways", file: "forecaster.py", want: "error sees_future", says: "memory (GRU)", edits: []string{"batch_first=True", "batch_first=True, bidirectional=True"}},
 	{name: "rows_taken_for_time", file: "forecaster.py", want: "error rows_mix", says: "batch_first=True", line: "self.memory", edits: []string{", batch_first=True", ""}},
+	{name: "end_token_of_sentencepiece", file: "steps.py", needs: "sentencepiece", want: "error eos_unsupervised", edits: []string{
+		"model = Model()", "import sentencepiece\nsentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(['a cat sat']), model_prefix='m', model_type='char', vocab_size=8)\n" +
+			"tokenizer = sentencepiece.SentencePieceProcessor(model_file='m.model')\nmodel = Model()",
+		"model(ids), ids)", "model(ids), ids.masked_fill(ids == tokenizer.eos_id(), -100))",
+	}},
 	{name: "roles_swapped", file: "trainer.py", want: "error wrong_chat_mask", says: "no answer has", edits: relabelled("[-100 if label > 1 else token for token, label in zip(ids, old)]")},
 	{name: "answer_starts_late", file: "trainer.py", want: "warning wrong_chat_mask", says: "1 token after", edits: relabelled("[-100] + [label if before >= 0 else -100 for before, label in zip(old, old[1:])]")},
 	{name: "answers_cut_off", file: "trainer.py", want: "error wrong_target", says: "truncation", edits: []string{

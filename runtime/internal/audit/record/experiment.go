@@ -68,6 +68,8 @@ type Broadcast struct {
 	Left      []int     `json:"left"`
 	Right     []int     `json:"right"`
 	Result    []int     `json:"result"`
+	// AreBothTrained is set if both have gradients.
+	AreBothTrained bool `json:"are_both_trained"`
 }
 
 // Contrast is a cross entropy whose classes are rows that were gathered from all ranks.

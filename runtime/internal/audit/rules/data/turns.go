@@ -2,7 +2,6 @@ package data
 
 import (
 	"bytes"
-	"cmp"
 	"regexp"
 	"strings"
 
@@ -28,14 +27,14 @@ func turnsOf(t *facts.Text, s facts.Sample) (turns []turn) {
 	// The first question's marker is the end of the others', which also close an answer.
 	opens := commonSuffix(chat.BeforeFirstQuestion, chat.BeforeQuestion)
 	opens = strings.TrimPrefix(opens, chat.AfterLastAnswer)
-	markers := []*regexp.Regexp{markerPattern(opens), markerPattern(chat.BeforeAnswer), markerPattern(chat.AfterLastAnswer)}
+	markers := []*regexp.Regexp{markerPattern(opens), markerPattern(chat.BeforeAnswer), markerPattern(chat.AfterLastAnswer, chat.BeforeQuestion)}
 	if markers[0] == nil {
 		return nil
 	}
 	for at, isAnswer := 0, false; ; isAnswer = !isAnswer {
 		start, end := markers[0], markers[1]
 		if isAnswer {
-			start, end = markers[1], cmp.Or(markers[2], markers[0])
+			start, end = markers[1], markers[2]
 		}
 		from := start.FindStringIndex(text.String()[at:])
 		if from == nil {
@@ -59,13 +58,18 @@ func turnsOf(t *facts.Text, s facts.Sample) (turns []turn) {
 	}
 }
 
-// markerPattern lets spaces differ, since tokenizers drop and add them. It is nil for a marker of only spaces.
-func markerPattern(marker string) *regexp.Regexp {
-	characters := lists.Map(strings.Split(strings.Join(strings.Fields(strings.ToValidUTF8(marker, "")), ""), ""), regexp.QuoteMeta)
-	if len(characters) == 0 {
+// markerPattern matches any of them, and lets spaces differ, since tokenizers drop and add those. It is nil for only spaces.
+func markerPattern(markers ...string) *regexp.Regexp {
+	var patterns []string
+	for _, each := range markers {
+		if bare := strings.Join(strings.Fields(strings.ToValidUTF8(each, "")), ""); bare != "" {
+			patterns = append(patterns, strings.Join(lists.Map(strings.Split(bare, ""), regexp.QuoteMeta), `\s*`))
+		}
+	}
+	if patterns == nil {
 		return nil
 	}
-	return regexp.MustCompile(strings.Join(characters, `\s*`))
+	return regexp.MustCompile(strings.Join(patterns, "|"))
 }
 
 func commonSuffix(a, b string) string {

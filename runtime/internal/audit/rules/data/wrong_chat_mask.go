@@ -38,6 +38,7 @@ package data
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -74,6 +75,9 @@ func wrongChatMask(r *facts.Run) rule.Verdict {
 	return worst
 }
 
+// endsWithTag matches what a template puts before the words of an answer, such as <think>.
+var endsWithTag = regexp.MustCompile(`<[^<>]+>\s*$`)
+
 func judgeTurns(t *facts.Text, s facts.Sample, turns []turn) rule.Verdict {
 	found := func(severity job.Severity, position int, summary, what string) rule.Verdict {
 		return rule.Found(severity, s.Row.Batch.Pass.CalledAt, summary, "%s\n%s\nTake the mask from the template itself, with return_assistant_tokens_mask=True, or count the prompt's tokens just as the row's are made.",
@@ -82,7 +86,7 @@ func judgeTurns(t *facts.Text, s facts.Sample, turns []turn) rule.Verdict {
 	question := slices.IndexFunc(turns, func(each turn) bool { return !each.isAnswer && len(each.supervised) > 0 })
 	if question < 0 {
 		for _, each := range turns {
-			if len(each.supervised) > 0 && len(each.masked) > 0 && each.masked[0] < each.supervised[0] {
+			if len(each.supervised) > 0 && len(each.masked) > 0 && each.masked[0] < each.supervised[0] && !endsWithTag.MatchString(t.Decode(s.Row.IDs[each.masked[0]:each.supervised[0]])) {
 				return found(job.Warning, each.supervised[0], "The start of an answer is masked", fmt.Sprintf("The labels begin %s after the answer does.", words.Count(each.supervised[0]-each.masked[0], "token")))
 			}
 		}

@@ -25,7 +25,7 @@ loss = (model(x).squeeze(1) - y).square().mean()
 
 ## When it may be a choice
 
-Ranking and kernel losses pair all rows on purpose. They raise no alarm if both sides come from the model, if a tensor is paired with itself, or if the square goes on into anything but a mean or a sum. Otherwise give both tensors two axes, as in `a[:, None] - b[None, :]`, to say that it is meant.
+Ranking and kernel losses pair all rows on purpose. They raise no alarm if a tensor is paired with itself, or if the square goes on into anything but a mean or a sum. Where both sides come from the model it is a warning, unless the script has just added the axis. Otherwise give both tensors two axes, as in `a[:, None] - b[None, :]`, to say that it is meant.
 */
 
 package loss
@@ -36,7 +36,6 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
-	"github.com/trainspec/trainspec/runtime/job"
 )
 
 func init() {
@@ -50,7 +49,7 @@ func lossBroadcast(r *facts.Run) rule.Verdict {
 			worst = rule.Join(worst, rule.Unchecked("only the model's call could be run again"))
 		}
 		for _, b := range e.Trace.Broadcasts {
-			worst = rule.Join(worst, rule.Found(job.Error, cmp.Or(b.Operation.At, e.At), "Broadcasting pairs every row with every other",
+			worst = rule.Join(worst, rule.Found(rule.ErrorIf(!b.AreBothTrained), cmp.Or(b.Operation.At, e.At), "Broadcasting pairs every row with every other",
 				"%s() takes the shapes %s and %s, and gives %s, which is averaged into the loss.\nGive both the same shape, with squeeze() or unsqueeze().",
 				b.Operation.Name, words.Shape(b.Left), words.Shape(b.Right), words.Shape(b.Result)))
 		}

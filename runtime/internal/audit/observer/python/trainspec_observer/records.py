@@ -539,6 +539,7 @@ class Broadcast:
     left: list[int]
     right: list[int]
     result: list[int]
+    are_both_trained: bool
 
 
 @dataclass
