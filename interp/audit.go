@@ -16,7 +16,8 @@ type Script struct {
 	Command []string
 	// Dir is the absolute directory that it runs in, and Name what reports call it.
 	Dir, Name string
-	Steps     int
+	// Steps is 0 for no limit, which needs Epochs.
+	Steps int
 	// Dataset, if it is set, is what the script's samples are held against.
 	// Tokenizer reads it, in the place of the script's own.
 	Dataset   *job.Dataset
@@ -27,6 +28,8 @@ type Script struct {
 	Require []string
 	Timeout time.Duration
 	// These are as in job.Trainer.
+	Epochs      int
+	Resume      *[]string
 	KeepWrites  []string
 	HangTimeout time.Duration
 	PassStdin   bool
@@ -48,9 +51,12 @@ func (t *trial) auditScript(ctx context.Context, script Script) {
 	j := job.Job{
 		Trainer: job.Trainer{
 			Name: job.Command, Command: script.Command, Dir: script.Dir, Observe: true,
-			KeepWrites: script.KeepWrites, HangTimeout: script.HangTimeout, PassStdin: script.PassStdin,
+			Epochs: script.Epochs, Resume: script.Resume, KeepWrites: script.KeepWrites, HangTimeout: script.HangTimeout, PassStdin: script.PassStdin,
 		},
-		MaxSteps: &script.Steps, Observation: &job.Observation{Stop: true}, Dataset: script.Dataset,
+		Observation: &job.Observation{Stop: true}, Dataset: script.Dataset,
+	}
+	if script.Steps > 0 {
+		j.MaxSteps = &script.Steps
 	}
 	if script.Tokenizer != "" {
 		j.Model = &job.Model{Tokenizer: script.Tokenizer}
@@ -77,6 +83,9 @@ func (t *trial) audit(check spec.Audit, run judge.Outcome) []report.Finding {
 	if run.Result.Audit == nil {
 		t.verdict.Add(report.Error, judge.Finding(check.Location, "Nothing to audit", "Run %q was not observed.", run.Name))
 		return nil
+	}
+	if run.Job.Trainer.Resume != nil {
+		check.Require = append(slices.Clone(check.Require), "wrong_resume")
 	}
 	summary, findings := judge.Audit(check, run)
 	// An error that was found is a verdict, whatever else could not be seen.

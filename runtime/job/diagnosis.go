@@ -17,6 +17,8 @@ type Difference struct {
 	Tensors []TensorDifference
 	// Weights does the same for the weights that the step starts from, between two observed runs.
 	Weights []TensorDifference
+	// Unrestored has a sentence for each thing that a resumed candidate does not have as the baseline had it.
+	Unrestored []string
 }
 
 // TensorDifference compares one weight's gradient in two runs.

@@ -37,6 +37,10 @@ type Trainer struct {
 	KeepWrites []string `json:"keep_writes,omitempty"`
 	// HangTimeout is how long an observed script that has stepped may neither compute nor write. 0 is the default.
 	HangTimeout time.Duration `json:"hang_timeout,omitempty"`
+	// Epochs, if it is above 0, carries an observed script through so many, each cut down to a few batches.
+	Epochs int `json:"epochs,omitempty"`
+	// Resume, unless it is nil, has the script started again with these further arguments. {checkpoint} stands for the one that it wrote.
+	Resume *[]string `json:"resume,omitempty"`
 	// PassStdin gives the command this process's standard input.
 	PassStdin bool `json:"-"`
 }

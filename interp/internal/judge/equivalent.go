@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/trainspec/trainspec/interp/internal/report"
@@ -61,6 +62,7 @@ func DescribeDifference(d job.Difference, step int, tokensDiffer bool) string {
 	} else if tokensDiffer {
 		text = fmt.Sprintf("At step %d both runs take the same samples, but Python tokenises or masks some samples otherwise.", step)
 	}
+	text = strings.Join(append(slices.Clone(d.Unrestored), text), "\n")
 	switch {
 	case len(d.Weights) > 0:
 		text += "\n" + describeTensors("They start it from different weights. These", d.Weights)

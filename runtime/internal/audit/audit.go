@@ -7,6 +7,7 @@ import (
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/checkpoint"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/data"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/distributed"
+	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/evaluation"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/gradient"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/loss"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/model"

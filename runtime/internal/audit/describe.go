@@ -27,7 +27,7 @@ func describe(r *facts.Run) []string {
 	if lines = append(lines, describeBatches(r)); r.Replay.Step != nil {
 		lines = append(lines, describeReplay(r)...)
 	}
-	return slices.Concat(lines, describeCompiler(r), describeExperiments(r))
+	return slices.Concat(lines, describeCompiler(r), describeExperiments(r), describeLife(r))
 }
 
 func describeExperiments(r *facts.Run) (lines []string) {

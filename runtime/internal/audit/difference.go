@@ -27,11 +27,32 @@ func Difference(baseline, candidate *facts.Run, number int) (job.Difference, err
 		return job.Difference{}, fmt.Errorf("at step %d, %s", number, facts.NoRowsSeen)
 	}
 	d := job.Difference{Batches: differentRows(baseline, candidate, a, b, before, number)}
+	d.Unrestored = unrestored(baseline, candidate)
 	if d.Batches == "" {
 		d.Weights = difference.Worst(tensorDistances(weightsAt(baseline, a[i]), weightsAt(candidate, b[i])))
 		d.Tensors = difference.Worst(tensorDistances(gradientsAt(baseline, a[i]), gradientsAt(candidate, b[i])))
 	}
 	return d, nil
+}
+
+// unrestored takes the runs to meet where their weights are the same, or else at the candidate's own count of steps.
+func unrestored(baseline, candidate *facts.Run) (sentences []string) {
+	steps := facts.PrimarySteps(baseline.Steps)
+	if candidate.Job.ResumeFrom == "" || baseline.Job.ResumeFrom != "" {
+		return nil
+	}
+	next := lists.Find(steps[1:], func(s *facts.Step) bool {
+		return len(difference.Worst(tensorDistances(weightsAt(baseline, s), weightsAt(candidate, candidate.Steps[0])))) == 0
+	})
+	if before := stepsBefore(candidate); before > 0 && before < len(steps) {
+		next = steps[before]
+	} else if next == nil {
+		return nil
+	}
+	for _, each := range (facts.Resume{Saver: baseline, Resumed: candidate, Next: next}).Unrestored(baseline) {
+		sentences = append(sentences, fmt.Sprintf("Resuming does not restore %s. %s", each.What, each.Evidence))
+	}
+	return sentences
 }
 
 // differentRows also looks at the steps before, whose rows have left their mark on the weights.

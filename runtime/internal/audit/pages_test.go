@@ -11,6 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/life"
+	"github.com/trainspec/trainspec/runtime/internal/audit/reported"
+
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
@@ -100,20 +104,28 @@ func swap(t *testing.T, script, lines, others string) string {
 	return ""
 }
 
-// auditFixture reads the comments "# ranks: N" and "# dataset: NAME".
+// auditFixture reads the comments "# ranks: N", "# dataset: NAME" and "# resume: yes".
 func auditFixture(t *testing.T, text string) *job.Audit {
 	settings := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m)^# (ranks|dataset): (\w+)$`).FindAllStringSubmatch(text, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^# (ranks|dataset|resume): (\w+)$`).FindAllStringSubmatch(text, -1) {
 		settings[match[1]] = match[2]
 	}
 	if strings.Contains(text, "import tiny") {
 		needs(t, "transformers")
 	}
 	ranks, _ := strconv.Atoi(settings["ranks"])
-	dir, j := script{file: "toy.py"}.write(t), observedJob(4)
-	must(t, os.WriteFile(filepath.Join(dir, "train.py"), []byte(text), 0o644))
-	j.OutputDir = fork(t, dir, ranks, observer.Request{StopAfter: 4, ReplayFamilies: model.Families()}, "train.py")
+	write := func() string {
+		dir := script{file: "toy.py"}.write(t)
+		must(t, os.WriteFile(filepath.Join(dir, "train.py"), []byte(text), 0o644))
+		return dir
+	}
+	if settings["resume"] != "" {
+		return audit.Audit(wholeLife{write, ranks, []string{"train.py"}, []string{life.Placeholder}}.run(t))
+	}
+	j := observedJob(4)
+	j.OutputDir = fork(t, write(), ranks, observer.Request{StopAfter: 4, ReplayFamilies: model.Families()}, "train.py")
 	run := recordedRun(t, j)
+	run.Reported = func() []reported.Number { return reported.Read([]string{filepath.Join(j.OutputDir, job.LogName)}) }
 	if settings["dataset"] != "" {
 		run.Dataset = tinyDataset(t, j, settings["dataset"])
 	}
@@ -121,7 +133,7 @@ func auditFixture(t *testing.T, text string) *job.Audit {
 }
 
 // measured matches what differs from one machine to another: numbers, the lists that they order, and paths.
-var measured = regexp.MustCompile(`-?\d+(\.\d+)?e[-+]\d+|-?\d+\.\d+|/\S+/testdata|\d+ floors|(?m:(^  \S+: off by .*\n?)+)`)
+var measured = regexp.MustCompile(`-?\d+(\.\d+)?e[-+]\d+|-?\d+\.\d+|/\S+/testdata|/\S+/last.pt|\d+ floors|(?m:(^  \S+: off by .*\n?)+)`)
 
 func messages(found *job.Audit) (text string) {
 	for _, f := range found.Findings {

@@ -161,7 +161,7 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 	}},
 	{name: "gan_of_twins", file: "gan.py", holds: stepRules, edits: []string{"nn.Linear(2, 8)", "nn.Linear(3, 8)", "randn(8, 2)", "randn(8, 3)"}},
 	{name: "gan", file: "gan.py", holds: stepRules + "wrong_gradient"},
-	{name: "lightning", file: "lit.py", holds: "wrong_target uneven_token_weights loss_scale sees_future wrong_gradient " + stepRules},
+	{name: "lightning", file: "lit.py", seen: "on 2 chosen rows", holds: "wrong_target uneven_token_weights loss_scale sees_future wrong_gradient " + stepRules},
 	{name: "lightning_ddp", file: "lit.py", ranks: 2, edits: []string{"max_steps=6", "max_steps=6, devices=2, strategy='ddp'"}, holds: "loss_scale sees_future ranks_diverge ranks_share_data"},
 	{name: "accelerate", file: "accelerated.py", holds: tokenRules + stepRules + "wrong_schedule"},
 	{name: "accelerate_ddp", file: "accelerated.py", ranks: 2, want: "note wrong_schedule", holds: tokenRules + "ranks_diverge ranks_share_data"},

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit"
+
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -35,6 +37,10 @@ type script struct {
 	needs string
 	// resumes has it run once before, with an argument.
 	resumes bool
+	// overEpochs carries it through two epochs. It is then started again with resume, unless that is nil.
+	overEpochs bool
+	resume     []string
+	seen       string
 }
 
 const resumeTrainer = "import sys\ntrainer.train(None if len(sys.argv) > 1 else 'out/checkpoint-3')"
@@ -149,6 +155,9 @@ func recordedRun(t testing.TB, j *job.Job) *facts.Run {
 }
 
 func (s script) audit(t *testing.T) *job.Audit {
+	if s.overEpochs {
+		return audit.Audit(wholeLife{func() string { return s.write(t) }, s.ranks, []string{s.file}, s.resume}.run(t))
+	}
 	j := observedJob(4)
 	run := watched(t, s.name, j)
 	if s.dataset != "" {
@@ -176,6 +185,9 @@ func (s script) check(t *testing.T) {
 	if s.line != "" && (found.Findings[0].At == nil || !strings.Contains(found.Findings[0].At.Text, s.line)) {
 		t.Errorf("the finding is not at %q", s.line)
 	}
+	if !strings.Contains(strings.Join(found.Seen, "\n"), s.seen) {
+		t.Errorf("the header does not say %q", s.seen)
+	}
 	for _, rule := range strings.Fields(s.holds) {
 		if !slices.Contains(found.Held, rule) {
 			t.Errorf("%s did not hold", rule)
@@ -187,7 +199,7 @@ func (s script) check(t *testing.T) {
 }
 
 func TestRightScriptsGetNoError(t *testing.T) {
-	for _, s := range rightScripts {
+	for _, s := range slices.Concat(rightScripts, overEpochs(rightOverEpochs)) {
 		if strings.Contains(s.want, "error") {
 			t.Errorf("%s is no right script", s.name)
 		}
@@ -196,7 +208,7 @@ func TestRightScriptsGetNoError(t *testing.T) {
 }
 
 func TestPlantedBugsAreNamed(t *testing.T) {
-	for _, s := range plantedBugs {
+	for _, s := range slices.Concat(plantedBugs, overEpochs(plantedOverEpochs)) {
 		t.Run(s.name, s.check)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/life"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/watch"
 	"github.com/trainspec/trainspec/runtime/internal/external/metrics"
@@ -18,9 +19,14 @@ import (
 func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replay facts.Replayer, progress func(job.Event)) (*job.Result, error) {
 	r := newRun(j, device, progress)
 	request.SaveTokenizer = j.Dataset != nil
-	watched, log, err := r.observe(ctx, request)
+	request.Epochs = j.Trainer.Epochs
+	r, watched, log, err := r.observeFitting(ctx, &request)
 	if err != nil {
 		return nil, err
+	}
+	watched.Reported = r.readReported
+	if args := j.Trainer.Resume; args != nil {
+		watched.Resume = life.Resume(r.outcome(watched), request, *args, r.launcher(ctx))
 	}
 	if device == "cuda" && watched.Lead.Device != device {
 		return nil, fmt.Errorf("--device cuda was asked for, and the script trains on %s", watched.Lead.Device)

@@ -14,6 +14,8 @@ var Trainer = &Block{
 		{Name: "dir", Type: String, DefaultDoc: "the directory of this file", Doc: "Where the command runs, relative to this file."},
 		{Name: "env", Type: StringMap, Doc: "Variables to add to its environment."},
 		{Name: "observe", Type: Bool, Default: false, Doc: "Take the results from watching the PyTorch script that the command runs."},
+		{Name: "epochs", Type: Int, Range: between(1, 1000), Doc: "Carry a watched script through [so many epochs](life.md), each cut to a few batches."},
+		{Name: "resume", Type: Strings, Doc: "Then [start it again](life.md#resuming) with these further arguments, in which `{checkpoint}` is the one that it wrote."},
 		{Name: "keep_writes", Type: Strings, Doc: "Files and folders, relative to `dir`, in which a watched script's writes are real."},
 		{Name: "hang_timeout", Type: Duration, DefaultDoc: "a minute", Doc: "How long a watched script may neither compute nor write, once it has taken a step."},
 		{Name: "concurrent", Type: Bool, Default: false, Doc: "Let it run beside other cases under `--jobs`."},

@@ -38,7 +38,7 @@ func RunsAlone(run *Values) bool {
 
 var trainerRules = []rule{
 	notEmpty("command"), needsMetrics, placeholdersIntact("command"), placeholdersIntact("env"),
-	placeholdersIntact("keep_writes"), needsObserve("keep_writes"), needsObserve("hang_timeout"),
+	placeholdersIntact("keep_writes"), needsObserve("keep_writes"), needsObserve("hang_timeout"), needsObserve("epochs"), needsObserve("resume"),
 }
 
 var metricsRules = []rule{logIsLocated, placeholdersIntact("path")}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -27,7 +28,7 @@ func auditCommand(env Env) *cobra.Command {
 			"The script needs no change, no spec and no log. It is stopped once it has taken its steps.\n" +
 			"Your files stay as they are: what it writes, renames or deletes changes only its own view of them.\n" +
 			"Exit status: 0 no error was found, 1 one was, 2 the call is invalid, 3 the script could not be audited, 130 interrupted.",
-		Example:               "  trainspec audit -- python train.py\n  trainspec audit --steps 6 --allow eval_mode -- torchrun --nproc-per-node 2 train.py",
+		Example:               "  trainspec audit -- python train.py\n  trainspec audit --epochs 2 --resume '--resume {checkpoint}' -- python train.py\n  trainspec audit --steps 6 --allow eval_mode -- torchrun --nproc-per-node 2 train.py",
 		DisableFlagsInUseLine: true,
 	}
 	script := interp.Script{LookupEnv: env.LookupEnv, Environ: env.Environ}
@@ -35,7 +36,9 @@ func auditCommand(env Env) *cobra.Command {
 		spec.NonfiniteLoss, spec.NonfiniteGradient, spec.NonfiniteWeights, spec.NoSupervisedTokens, spec.UnmovedWeights, spec.MissingSteps, spec.NotResumed)
 	// What follows the command's first word is the script's, also without a --.
 	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().IntVar(&script.Steps, "steps", 4, "stop the script after `N` optimiser steps")
+	cmd.Flags().IntVar(&script.Steps, "steps", 4, "stop the script after `N` optimiser steps; with --epochs, only if this is given")
+	cmd.Flags().IntVar(&script.Epochs, "epochs", 0, "carry the script through `N` epochs, each cut to a few batches, with its evaluations and saves")
+	resume := cmd.Flags().String("resume", "", "start the script again with these further `ARGS`, in which {checkpoint} is the one that it wrote; '' if it finds that itself")
 	cmd.Flags().StringSliceVar(&script.Allow, "allow", nil, "waive this `RULE` or default guard, or with RULE:PATTERN only for some tensors; may be repeated")
 	cmd.Flags().StringSliceVar(&script.Require, "require", nil, "exit with status 3 if this `RULE` is not checked; may be repeated")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("require", cobra.FixedCompletions(rules.Names(), cobra.ShellCompDirectiveNoFileComp)))
@@ -58,6 +61,8 @@ func auditCommand(env Env) *cobra.Command {
 			return errors.New("audit needs a command, as in: trainspec audit -- python train.py")
 		case script.Steps < 1:
 			return errors.New("--steps must be at least 1")
+		case script.Epochs < 1 && cmd.Flags().Changed("epochs"):
+			return errors.New("--epochs must be at least 1")
 		case script.Timeout < 0:
 			return errors.New("--timeout must not be negative")
 		case script.HangTimeout <= 0:
@@ -68,6 +73,16 @@ func auditCommand(env Env) *cobra.Command {
 			return fmt.Errorf("there is no rule %q; --require takes %s", script.Require[unrequirable], strings.Join(rules.Names(), ", "))
 		case unknown >= 0:
 			return fmt.Errorf("there is no rule %q; --allow takes %s", script.Allow[unknown], strings.Join(waivable, ", "))
+		}
+		if script.Epochs > 0 && !cmd.Flags().Changed("steps") {
+			script.Steps = 0
+		}
+		if cmd.Flags().Changed("resume") {
+			words, err := shellquote.Split(*resume)
+			if err != nil {
+				return fmt.Errorf("--resume: %w", err)
+			}
+			script.Resume = new(append([]string{}, words...))
 		}
 		script.Command, script.Name = args, scriptName(args)
 		// A prompt would go unseen, so a terminal is not passed on.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/reported"
+
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -18,9 +20,12 @@ var ErrNoStep = errors.New("no optimiser stepped")
 
 // Run is a watched script: its ranks, its steps, and the facts that are worked out when a rule first asks.
 type Run struct {
-	// Dataset and Replay are added before the rules are applied.
-	Dataset Dataset
-	Replay  Replay
+	// These are added before the rules are applied.
+	Resume Resume
+	// Reported reads what the script has printed and logged. It may be nil.
+	Reported func() []reported.Number
+	Dataset  Dataset
+	Replay   Replay
 
 	Job *job.Job
 	// launches holds the ranks of each training that the command started, one after another.

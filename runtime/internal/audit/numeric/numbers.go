@@ -105,3 +105,8 @@ func (v Vector) Fit(basis Vector) (multiple, residual float64) {
 func EqualBits(a, b record.Floats) bool {
 	return slices.EqualFunc(a, b, func(x, y float32) bool { return math.Float32bits(x) == math.Float32bits(y) || x == y })
 }
+
+// IsRounded reports whether values are the same as others, or as those are stored in a type.
+func IsRounded(from, values record.Floats, dtype string) bool {
+	return slices.EqualFunc(from, values, func(x, y float32) bool { return x == y || Stored(float64(x), dtype) == float64(y) })
+}

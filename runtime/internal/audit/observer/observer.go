@@ -34,6 +34,13 @@ const (
 type Request struct {
 	// StopAfter is a number of steps, or 0 to let the script end.
 	StopAfter int `json:"stop_after"`
+	// StopsAtOnce stops it as that step ends, before it can save again.
+	StopsAtOnce bool `json:"stops_at_once"`
+	// Epochs, if it is above 0, cuts each epoch short, and ends the training after so many. CutsEpochs only cuts them.
+	Epochs     int  `json:"epochs"`
+	CutsEpochs bool `json:"cuts_epochs"`
+	// Window is the number of batches in a step, or 0 to guess it.
+	Window int `json:"window"`
 	// SampleSize is how many elements of each tensor are recorded, or 0 for the usual number.
 	SampleSize int `json:"sample_size"`
 	// SaveTokenizer has the script's tokenizer written to TokenizerDir.

@@ -16,6 +16,16 @@ type Save struct {
 	Elements int `json:"elements"`
 	// Live has a sample of each weight at that moment.
 	Live []Floats `json:"live"`
+	// AbsolutePath is empty if it is written to a buffer.
+	AbsolutePath string `json:"absolute_path"`
+	// HasOptimizer is set if it holds an optimiser's state, and HasCounter if it holds a step or an epoch.
+	HasOptimizer bool `json:"has_optimizer"`
+	HasCounter   bool `json:"has_counter"`
+	// NamedStep is the step that it says it holds, if that counts on through the epochs.
+	NamedStep *int `json:"named_step"`
+	// InBackground is set if another thread writes it than trains. SharesWeights is set unless it holds copies.
+	InBackground  bool `json:"in_background"`
+	SharesWeights bool `json:"shares_weights"`
 }
 
 func (s *Save) addTo(p *Process) (err error) {

@@ -23,6 +23,8 @@ type Pass struct {
 	ReachesInputs bool `json:"reaches_inputs"`
 	// Returned is set for torch.autograd.grad, which gives the script its gradients, and adds to none.
 	Returned bool `json:"returned"`
+	// ByLibrary is set if an installed package calls backward for the script.
+	ByLibrary bool `json:"by_library"`
 	// Uncompiled is set if trainspec has had the script's compiled functions run without the compiler.
 	Uncompiled bool `json:"uncompiled"`
 	// Calls counts the outermost modules that were seen to be called, the first of them at CalledAt.
@@ -41,6 +43,10 @@ type Pass struct {
 	SwitchedOff []SwitchedOff  `json:"switched_off" by:"modes"`
 	Gradients   []Contribution `json:"gradients" by:"gradients"`
 	Randomness  `json:"randomness" by:"randomness"`
+	// Inputs describes those of its first call.
+	Inputs *Inputs `json:"inputs" by:"evaluations"`
+	// Indices is a digest of those of the latest batch, if a DataLoader gave that.
+	Indices *int64 `json:"indices" by:"epochs"`
 }
 
 func (pass *Pass) addTo(p *Process) error {

@@ -14,17 +14,19 @@ type Process struct {
 	Weights []*Weight
 
 	// These are events, each list in its order.
-	Calls   []*Calls
-	Passes  []*Pass
-	Clips   []*Clip
-	Updates []*Update
-	Saves   []*Save
-	Loads   []*Load
-	events  int
+	Calls       []*Calls
+	Passes      []*Pass
+	Clips       []*Clip
+	Updates     []*Update
+	Saves       []*Save
+	Loads       []*Load
+	Evaluations []*Evaluation
+	events      int
 
 	// Each is missing until its collector has answered. Workers is for a process that is a loader's worker.
 	Checkpoints *Checkpoints
 	Copies      *Copies
+	Epochs      *Epochs
 	Workers     []*Worker
 
 	Vocabulary Vocabulary
@@ -41,6 +43,7 @@ type Process struct {
 	Mixings        *Mixings
 	Arguments      *Arguments
 	Experiments    []*Experiment
+	EvalDropout    *EvalDropout
 	// Gaps says why a collector has no answer, or has stopped.
 	Gaps map[Collector]string
 
@@ -51,6 +54,9 @@ type Process struct {
 	// Mutated is set once an injected fault has acted, Finished once the probes are done, and Stopped
 	// once the process waits to be killed.
 	ImportedTorch, Mutated, Finished, Stopped bool
+	// LeftEpochs is set once trainspec has had the script leave its loop over the epochs. Recut is 0, or as its record says.
+	LeftEpochs bool
+	Recut      int
 	// Crash is nil unless an exception ended the process.
 	Crash *Crash
 	// Failure is the traceback of an error in the observer itself.
@@ -69,6 +75,10 @@ func (p *Process) add(record any) error {
 		p.Calls, r.Event = append(p.Calls, r), p.nextEvent()
 	case *Load:
 		p.Loads, r.Event = append(p.Loads, r), p.nextEvent()
+	case *Evaluation:
+		p.Evaluations, r.Event = append(p.Evaluations, r), p.nextEvent()
+	case *EvalDropout:
+		p.EvalDropout = r
 	case *Checkpoints:
 		p.Checkpoints = r
 	case *Worker:

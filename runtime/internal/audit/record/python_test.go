@@ -59,10 +59,10 @@ func (p *python) declare(t reflect.Type) {
 			continue
 		}
 		class += fmt.Sprintf("    %s: %s", jsonName(field), p.annotation(field.Type))
-		if _, tagged := field.Tag.Lookup("null"); tagged || field.Type.Kind() == reflect.Pointer {
-			class += " | None"
-		} else if collector := field.Tag.Get("by"); collector != "" {
+		if collector := field.Tag.Get("by"); collector != "" {
 			class += fmt.Sprintf(" | None = None  # for the collector %q to fill", collector)
+		} else if _, tagged := field.Tag.Lookup("null"); tagged || field.Type.Kind() == reflect.Pointer {
+			class += " | None"
 		}
 		class += "\n"
 	}

@@ -32,6 +32,8 @@ const (
 	OfLoading     Collector = "loading"
 	OfCopies      Collector = "copies"
 	OfRandomness  Collector = "randomness"
+	OfEpochs      Collector = "epochs"
+	OfEvaluations Collector = "evaluations"
 )
 
 // These are probes: they run the model again, once the script has taken its steps.
@@ -45,6 +47,7 @@ const (
 	OfInfluence         Collector = "influence"
 	OfMixing            Collector = "mixing"
 	OfArguments         Collector = "arguments"
+	OfEvalDropout       Collector = "eval_dropout"
 	OfExperiments       Collector = "experiments"
 	OfReplay            Collector = "replay"
 )
@@ -71,6 +74,9 @@ type line struct {
 	Checkpoints *Checkpoints `json:"checkpoints"`
 	Copies      *Copies      `json:"copies"`
 	Worker      *Worker      `json:"worker"`
+	Epochs      *Epochs      `json:"epochs"`
+	Evaluation  *Evaluation  `json:"evaluation"`
+	Recut       *Recut       `json:"recut"`
 
 	LateTokens        *LateTokens        `json:"late_tokens"`
 	Leak              *Leak              `json:"leak"`
@@ -82,6 +88,7 @@ type line struct {
 	Mixings           *Mixings           `json:"mixings"`
 	Arguments         *Arguments         `json:"arguments"`
 	Experiment        *Experiment        `json:"experiment"`
+	EvalDropout       *EvalDropout       `json:"eval_dropout"`
 
 	Upload  *Upload  `json:"upload"`
 	Offline *Offline `json:"offline"`
@@ -106,7 +113,7 @@ type Milestone struct {
 }
 
 func (m *Milestone) addTo(p *Process) error {
-	flag := map[string]*bool{"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped}[m.Name]
+	flag := map[string]*bool{"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped, "left_epochs": &p.LeftEpochs}[m.Name]
 	if flag == nil {
 		return fmt.Errorf("there is no milestone %q", m.Name)
 	}

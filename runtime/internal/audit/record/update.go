@@ -115,6 +115,9 @@ type Scheduler struct {
 	Position     Number `json:"position"`
 	Rate         Number `json:"rate"`
 	ByAccelerate bool   `json:"by_accelerate"`
+	// Length is the position at which it ends, if that is known. One that DecaysInStages makes its last or only decay there.
+	Length         *Number `json:"length"`
+	DecaysInStages bool    `json:"decays_in_stages"`
 }
 
 // Trainer is the schedule that the arguments of transformers' Trainer declare.

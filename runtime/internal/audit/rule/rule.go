@@ -20,10 +20,11 @@ const (
 	Gradient    Area = "gradient"
 	Optimizer   Area = "optimizer"
 	Distributed Area = "distributed"
+	Evaluation  Area = "evaluation"
 	Checkpoint  Area = "checkpoint"
 )
 
-var areas = []Area{Data, Model, Loss, Gradient, Optimizer, Distributed, Checkpoint}
+var areas = []Area{Data, Model, Loss, Gradient, Optimizer, Distributed, Evaluation, Checkpoint}
 
 // Rule is a check under the name that users know it by. The comment at the top of its file is its page in the manual.
 type Rule struct {

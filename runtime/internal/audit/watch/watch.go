@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trainspec/trainspec/internal/lists"
+
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
@@ -103,6 +105,11 @@ func (w *Watch) whyItFailed() error {
 		return nil
 	case w.Command.Outcome.Refusal != "":
 		return fmt.Errorf("the script was refused: %w", err)
+	case slices.ContainsFunc(w.Processes, func(p *record.Process) bool { return p.LeftEpochs }):
+		w.Notes = append(w.Notes, "the script's end was not audited: it failed there, which may be because trainspec had left out its later epochs"+w.firstCrash())
+		return nil
+	case w.Job.Trainer.Epochs > 0 && slices.ContainsFunc(w.Processes, func(p *record.Process) bool { return len(p.Updates) > 0 }):
+		return fmt.Errorf("the script failed %s (%w)%s\nIts epochs were cut short. If it needs every row, audit it with --steps in the place of --epochs", w.place(), err, w.firstCrash())
 	default:
 		return fmt.Errorf("the script failed %s (%w)%s", w.place(), err, w.firstCrash())
 	}
@@ -199,8 +206,18 @@ func (w *Watch) OurFailure() error {
 	return nil
 }
 
+// Recut is the error of a script whose epochs must be cut for this many batches in a step.
+type Recut struct{ Window int }
+
+func (Recut) Error() string {
+	return "the script's epochs cannot be cut, since it was not seen to step after a fixed number of batches; use --steps in the place of --epochs"
+}
+
 // Facts says why there are none, if no optimiser stepped.
 func (w *Watch) Facts() (*facts.Run, error) {
+	if p := lists.Find(w.Processes, func(p *record.Process) bool { return p.Recut > 0 }); p != nil {
+		return nil, Recut{p.Recut}
+	}
 	watched, err := facts.New(w.Processes, w.Job)
 	has := func(test func(*record.Process) bool) bool { return slices.ContainsFunc(w.Processes, test) }
 	switch {

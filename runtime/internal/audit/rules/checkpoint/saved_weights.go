@@ -5,7 +5,15 @@ A checkpoint does not hold the trained weights.
 
 ## What it finds
 
-What the script writes with `torch.save` or safetensors is compared with the live model. The rule finds untrained values or zeros in the place of a trained weight, and a trained head that is tied to the embedding again. The script must save within the watched steps; raise `--steps` if it saves later.
+What the script writes with `torch.save`, safetensors or `torch.distributed.checkpoint` is compared with the live model. The rule finds untrained values or zeros in the place of a trained weight, and a trained head that is tied to the embedding again.
+
+It also finds:
+
+- a training state that holds the optimiser's, and no weights;
+- a file that holds the weights of a later step than it names;
+- a save in another thread that is given the live weights, which the next steps change as it writes.
+
+The script must save within the watched steps. [`--epochs`](../life.md) reaches its later saves, and the one at its end.
 
 ## Why it hurts
 
@@ -27,7 +35,7 @@ torch.save(model.state_dict(), "model.pt")
 
 ## When it may be a choice
 
-Other values, such as a moving average, are a warning, and so are missing tensors. Weights from an earlier step, as for the best model so far, are a note.
+An average of the weights that the script keeps in a network of its own raises no alarm. Any other values are a warning, and so are missing tensors. Weights from an earlier step, as for the best model so far, are a note.
 */
 
 package checkpoint
@@ -77,12 +85,14 @@ func savedWeights(r *facts.Run) rule.Verdict {
 	var verdicts []rule.Verdict
 	for _, p := range r.Processes() {
 		for _, c := range checkpoints(p) {
-			if v := c.judge(); v.Reason != nothingSaved {
+			if v := rule.Join(c.lacksWeights(r), c.outrunByTraining(), c.judge()); v.Reason != nothingSaved || v.Findings != nil {
 				verdicts = append(verdicts, v.Of(job.Subjects{Steps: []int{c.steps}}))
 			}
 		}
 	}
-	if verdicts == nil {
+	if verdicts == nil && r.Job.Trainer.Epochs == 0 && !r.HasEnded() {
+		return rule.Unchecked("%s; %s", nothingSaved, facts.ReachIt)
+	} else if verdicts == nil {
 		return rule.Unchecked(nothingSaved)
 	}
 	return rule.Join(verdicts...)
@@ -141,12 +151,12 @@ func (c checkpoint) judge() rule.Verdict {
 		{savedOtherwise, job.Warning, "holds other values for %s than the model does.\nThat is right for an average of the weights."},
 		{savedEarlier, job.Note, "holds %s as they were at an earlier step, as the best so far would be."},
 	} {
-		if weights := fates[outcome.fate]; len(weights) > 0 {
+		if weights := fates[outcome.fate]; len(weights) > 0 && !c.isMeant(outcome.fate, holder[outcome.fate]) {
 			save := cmp.Or(holder[outcome.fate], c.saves[0])
 			return rule.Found(outcome.severity, save.At, "A checkpoint does not hold the trained weights", "%s "+outcome.holds, c.name(save), facts.WeightNames(c.process, weights)).OfTensors(c.process, weights...)
 		}
 	}
-	if len(fates[savedLive]) == 0 {
+	if len(fates[savedLive])+len(fates[savedEarlier])+len(fates[savedOtherwise]) == 0 {
 		return rule.Unchecked(nothingSaved)
 	}
 	return rule.Held

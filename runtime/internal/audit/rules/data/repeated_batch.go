@@ -73,7 +73,7 @@ func repeatedBatch(r *facts.Run) rule.Verdict {
 				earlier.Number, s.Number, rows, r.Text().FirstRow(s.Lead())).During(earlier).During(s))
 		default:
 			worst = rule.Join(worst, rule.Found(job.Note, at, "A batch comes round again",
-				"Steps %d and %d take the same %s. If an epoch lies between them, the rows are not shuffled anew.", earlier.Number, s.Number, rows).During(earlier).During(s))
+				"Steps %d and %d take the same %s. If an epoch lies between them, the rows are not shuffled anew.", earlier.Number, s.Number, rows).During(earlier).During(s).ExplainedBy("repeated_order"))
 		}
 	}
 	switch compared {

@@ -7,6 +7,8 @@ Ranks that should split the data all get the same rows.
 
 Two data-parallel ranks take the same rows at every step.
 
+Once an epoch has ended, as it does under [`--epochs`](../life.md), the rule also finds rows that two ranks got, or none. The usual causes are a sampler whose seed differs from rank to rank, and a wrong `num_replicas`.
+
 ## Why it hurts
 
 Each further GPU repeats the first one's work. The real batch is smaller than you think, and so is the amount of data that the run sees.
@@ -56,7 +58,7 @@ func ranksShareData(r *facts.Run) rule.Verdict {
 			}
 		}
 	}
-	return rule.Held
+	return rule.Join(unevenEpoch(r), rule.Verdict{Reason: facts.Recorded(record.OfEpochs)(r)})
 }
 
 // shareRows holds if two ranks take the same rows at every step, and the data has more than one.

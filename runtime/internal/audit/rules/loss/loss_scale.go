@@ -8,6 +8,7 @@ The gradient is a wrong multiple of that of the mean loss.
 The weights of a step's tokens, or of its rows, should add up to 1. The rule finds:
 
 - a total that is too large, or too small, by the number of micro-batches or ranks;
+- an epoch's last, short window of micro-batches that is divided as a whole one is, or that is carried into the next epoch;
 - a loss that is divided by a count of the labels from before their shift;
 - clipping of fp16's gradients while they are still scaled;
 - clipping that is given no gradients, as by an iterator that is used up;
@@ -35,7 +36,7 @@ for batch in micro_batches:
 
 ## When it may be a choice
 
-A loss that is a sum over tokens is a warning. Any other constant factor, as from label smoothing or a weight on the loss, is a note.
+A loss that is a sum over tokens is a warning. So is a short window that weighs too little, unless a library such as Lightning divides it, which is a note. Any other constant factor, as from label smoothing or a weight on the loss, is a note.
 */
 
 package loss
@@ -155,6 +156,9 @@ func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict
 	if total.tokens == 0 {
 		what = fmt.Sprintf("At step %d, the gradient is that of %.4g times the mean loss.", s.Number, total.value)
 	}
+	if v := unevenWindow(r, total, tolerance); v.Findings != nil {
+		return v
+	}
 	// Autoencoders and diffusion over tokens sum their losses, or weigh them by the step, by design.
 	isNextToken := total.tokens > 0 && facts.LanguageModel(r) == ""
 	if isNextToken && (numeric.Near(total.value*float64(len(s.Ranks)), float64(total.tokens), tolerance) || numeric.Near(total.value, float64(total.tokens), tolerance)) {
@@ -177,7 +181,7 @@ func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict
 		}
 	}
 	if slices.ContainsFunc(all, func(other totalWeight) bool {
-		return other.step.Primary == s.Primary && !numeric.Near(other.value, total.value, smoothingSpread)
+		return other.step.Primary == s.Primary && len(other.step.Lead().Passes) == len(s.Lead().Passes) && !numeric.Near(other.value, total.value, smoothingSpread)
 	}) {
 		if !isNextToken {
 			return rule.Unchecked("the loss is weighed anew at each step")

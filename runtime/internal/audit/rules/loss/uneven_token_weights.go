@@ -130,6 +130,10 @@ func unevenAcross(r *facts.Run, s *facts.Step, shares []share) rule.Verdict {
 	if !isMeanOfMeans && numeric.Near(heavy.weight, light.weight, smoothingSpread) {
 		return rule.Held
 	}
+	if s.Number > 1 && len(heavy.rows) < len(light.rows) && heavy.tokens*len(light.rows) == light.tokens*len(heavy.rows) {
+		return rule.Found(job.Note, a.Pass.At, "A short batch counts as much as a whole one",
+			"At %s, a batch of %s weighs as much as one of %d. That is usual at an epoch's end.", s.When(a.Rank), words.Count(len(heavy.rows), "row"), len(light.rows)).During(s, a.Rank)
+	}
 	fix := "If that is not meant, divide each summed loss by the supervised tokens of the whole step."
 	if isMeanOfMeans {
 		fix = "Each " + parts + " takes the mean over its own tokens, so the gradient depends on how the batch is split. " +

@@ -102,7 +102,7 @@ func brokenState(earlier, s *facts.Step) rule.Verdict {
 	for _, t := range own.Tensors {
 		e := left[facts.WeightName(own.Process, t.Weight)]
 		// Weights that were loaded from elsewhere rightly come with other state.
-		if e == nil || !numeric.EqualBits(e.After.Values, t.Before.Values) || sameState(e.After, t.Before, own.Process.Weights[t.Weight].DType) {
+		if e == nil || !numeric.EqualBits(e.After.Values, t.Before.Values) || facts.SameState(e.After, t.Before, own.Process.Weights[t.Weight].DType) {
 			continue
 		}
 		if facts.HasMoments(t.Before) {
@@ -127,17 +127,6 @@ func brokenState(earlier, s *facts.Step) rule.Verdict {
 			s.Number, earlier.Number, facts.WeightNames(own.Process, jumped), counts).During(s).OfTensors(own.Process, jumped...)
 	}
 	return rule.Held
-}
-
-// sameState allows for load_state_dict, which casts moments to their weight's type.
-func sameState(left, found record.State, dtype string) bool {
-	for name, moment := range left.Moments {
-		same := slices.EqualFunc(moment, found.Moments[name], func(x, y float32) bool { return x == y || numeric.Stored(float64(x), dtype) == float64(y) })
-		if !same && (found.Moments[name] != nil || !numeric.AllZero(moment)) {
-			return false
-		}
-	}
-	return left.Count.Or(0) == found.Count.Or(0)
 }
 
 // resumedWithoutState looks at the first step for signs that the script carries on from an earlier run.

@@ -7,6 +7,14 @@ The learning rate does not follow its schedule.
 
 The rate that the optimiser really uses is compared with what was asked for: the Trainer's arguments, or a spec's `learning_rate`, `lr_scheduler` and warmup. The rule also finds a scheduler that does not reach the optimiser, that steps more often than it, or that stands still while another optimiser's moves. It knows the schedulers of `torch.optim` and of timm.
 
+It also holds the length of a schedule against that of the training, and finds:
+
+- a schedule that is sized in epochs and stepped at each batch, or the reverse;
+- one that counts micro-batches, and is stepped with the optimiser;
+- one that ends while the training goes on, or that never moves.
+
+The length of the training shows in a loop over `range(epochs)` around a `DataLoader`, or in Lightning's `max_epochs`. What happens between epochs needs [`--epochs`](../life.md).
+
 ## Why it hurts
 
 The warmup is cut short, or the rate reaches 0 long before the run ends. Logs often print the scheduler's rate, which is not always the one that is applied.
@@ -55,12 +63,16 @@ import (
 var trainerSchedules = map[string]string{"linear": "linear", "cosine": "cosine", "constant": "constant", "constant_with_warmup": "constant"}
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_schedule", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule)}, Check: wrongSchedule})
+	rule.Register(rule.Rule{Name: "wrong_schedule", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfEpochs)}, Check: wrongSchedule})
 }
 
 func wrongSchedule(r *facts.Run) rule.Verdict {
-	if others := otherSchedulers(r); others.Findings != nil {
-		return rule.Join(primarySchedule(r), others)
+	primary := primarySchedule(r)
+	if !primary.IsAlarm() {
+		primary = rule.Join(wrongLength(r), primary)
+	}
+	if others := otherSchedulers(r); others.Findings != nil || primary.Findings != nil {
+		return rule.Join(primary, others)
 	}
 	return primarySchedule(r)
 }

@@ -24,7 +24,7 @@ class Pass:
         self.retained = retained
         self.functions: set[type] = set()
         self.reached: dict[Weight, None] = {}
-        self._place = places.caller()
+        self._place, self._by_library = places.caller(), places.is_called_by_library()
         self._handles: list[Any] = []
         self._hooked: dict[int, graph.Node] = {}
         self._mean_weight: Tensor | None = None
@@ -98,6 +98,7 @@ class Pass:
             mean_weight=self._mean_weight,
             labelled=self.graph.has_labels or any("labels" in call.kwargs for call in self.calls),
             returned=returned,
+            by_library=self._by_library,
             uncompiled=self._script.is_uncompiled,
             reaches_inputs=self._reaches_inputs,
             calls=len(self.calls),

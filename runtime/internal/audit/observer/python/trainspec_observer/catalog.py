@@ -36,7 +36,7 @@ class Catalog:
         self.parents: dict[int, nn.Module] = {}
         self.models: list[nn.Module] = []
         self.adapter = adapters.PLAIN
-        self.rank = 0
+        self.rank, self.is_distributed = 0, False
         self._by_id: dict[int, Weight] = {}
         self._names: dict[int, str] = {}
         self._found: list[Any] = []
@@ -150,6 +150,7 @@ class Catalog:
 
     def _setting(self) -> records.Setting:
         distributed = adapters.has_other_ranks()
+        self.is_distributed |= distributed and torch.distributed.get_world_size() > 1
         self.rank = torch.distributed.get_rank() if distributed else self.rank
         return records.Setting(
             torch=str(torch.__version__),

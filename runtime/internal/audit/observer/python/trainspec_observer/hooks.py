@@ -17,8 +17,9 @@ import torch
 import torch.func
 from torch import nn
 
-from . import functional, haste, stopping, versions
+from . import functional, haste, request, stopping, versions
 from .collectors import randomness, schedule
+from .epochs import libraries
 from .script import Collector
 from .watcher import Watcher
 
@@ -42,6 +43,7 @@ def install() -> None:
         for home in (nn.utils, nn.utils.clip_grad):
             _wrap(home, name, functools.partial(_clip, name == "clip_grad_value_"))
     loading = torch.utils.data.dataloader._BaseDataLoaderIter
+    _wrap(torch.utils.data.DataLoader, "__len__", _loader_length)
     _wrap(loading, "__next__", _next_batch)
     _wrap(loading, "_next_index", _next_indices)
     _wrap(torch.utils.data._utils.fetch._MapDatasetFetcher, "fetch", randomness.fetch)
@@ -67,6 +69,18 @@ def install_in_accelerate(module: ModuleType) -> None:
 
 def install_in_safetensors(module: ModuleType) -> None:
     _wrap(module, "save_file", _save_file)
+
+
+def install_in_trainer(module: ModuleType) -> None:
+    _wrap(module.Trainer, "train", functools.partial(_train, libraries.prepare_trainer))
+
+
+def install_in_lightning(module: ModuleType) -> None:
+    _wrap(module.Trainer, "fit", functools.partial(_train, libraries.prepare_lightning))
+
+
+def install_in_sharded_saver(module: ModuleType) -> None:
+    _wrap(module, "_save_state_dict", _save_shards)
 
 
 def install_in_timm(module: ModuleType) -> None:
@@ -216,15 +230,33 @@ def _clip_if_any(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _next_batch(original: Function, iterator: Any, /) -> Any:
-    batch = original(iterator)
-    _watcher.tell(Collector.batch_loaded, iterator, batch)
-    return batch
+    return _watcher.next_batch(lambda: original(iterator), iterator)
 
 
 def _next_indices(original: Function, iterator: Any, /) -> Any:
     indices = original(iterator)
-    _watcher.tell(Collector.indices_drawn, iterator, indices)
+    with stopping.our_own_work():
+        _watcher.indices_drawn(iterator, indices)
     return indices
+
+
+def _loader_length(original: Function, loader: Any, /) -> int:
+    skipped = getattr(loader.batch_sampler, "skip_batches", 0)
+    whole = original(loader)
+    return int(min(whole, max(0, _watcher.cutter.length(whole + skipped) - skipped)))
+
+
+def _train(prepare: Function, original: Function, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with stopping.our_own_work():
+        _watcher.script.planned_epochs = libraries.planned_epochs(trainer)
+        if request.CUTS_EPOCHS:
+            prepare(trainer, _watcher.cutter)
+    return original(trainer, *args, **kwargs)
+
+
+def _save_shards(original: Function, /, state_dict: Any, storage_writer: Any, *args: Any, **kwargs: Any) -> Any:
+    content = _watcher.saving(state_dict, os.path.join(getattr(storage_writer, "path", ""), ".metadata"))
+    return original(content, storage_writer, *args, **kwargs)
 
 
 def _save(original: Function, /, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Any:
@@ -275,7 +307,7 @@ def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
 
 
 def _finish() -> None:
-    if not hasattr(sys, "last_value"):
+    if not hasattr(sys, "last_value") or _watcher.cutter.has_left_loop:
         with stopping.our_own_work():
             _watcher.finish()
 

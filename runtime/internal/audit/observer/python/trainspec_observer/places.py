@@ -48,6 +48,11 @@ def operation() -> Place:
     return next((each for each in stack if is_training_code(each[0])), None)
 
 
+def is_called_by_library() -> bool:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return is_installed(next((each for each in files if not is_ours(each) and _PLUMBING[0] not in each), ""))
+
+
 def innermost_own(frames: Iterable[tuple[FrameType, int]]) -> Place:
     """The first line of the user's own, or else of the library that trains for them."""
     in_library = None

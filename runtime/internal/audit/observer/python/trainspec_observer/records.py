@@ -173,6 +173,13 @@ class Randomness:
 
 
 @dataclass
+class Inputs:
+    rows: list[int]
+    mean: float | None
+    deviation: float | None
+
+
+@dataclass
 class Pass:
     at: SourceLine | None
     loss: float | None
@@ -181,6 +188,7 @@ class Pass:
     labelled: bool
     reaches_inputs: bool
     returned: bool
+    by_library: bool
     uncompiled: bool
     calls: int
     called_at: SourceLine | None
@@ -192,6 +200,8 @@ class Pass:
     switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
     gradients: list[Contribution] | None = None  # for the collector "gradients" to fill
     randomness: Randomness | None = None  # for the collector "randomness" to fill
+    inputs: Inputs | None = None  # for the collector "evaluations" to fill
+    indices: int | None = None  # for the collector "epochs" to fill
 
 
 @dataclass
@@ -254,6 +264,8 @@ class Scheduler:
     position: float
     rate: float
     by_accelerate: bool
+    length: float | None
+    decays_in_stages: bool
 
 
 @dataclass
@@ -304,6 +316,12 @@ class Save:
     entries: list[SavedEntry]
     elements: int
     live: list[list[float]]
+    absolute_path: str
+    has_optimizer: bool
+    has_counter: bool
+    named_step: int | None
+    in_background: bool
+    shares_weights: bool
 
 
 @dataclass
@@ -358,6 +376,65 @@ class Worker:
     dataset: str
     number: int
     states: dict[str, int]
+
+
+@dataclass
+class Coverage:
+    drawn: int
+    bits: bytes
+
+
+@dataclass
+class Epoch:
+    batches: int | None
+    rows: int | None
+    given: int
+    is_cut: bool
+    has_ended: bool
+    passes: list[int]
+    first_indices: list[int]
+    sampler: str
+    shuffles: bool
+    coverage: Coverage | None
+
+
+@dataclass
+class Overlap:
+    rows: int
+    shared: int
+
+
+@dataclass
+class Epochs:
+    all: list[Epoch]
+    planned: int | None
+    shuffles_by_hand: bool
+    overlaps: list[Overlap]
+
+
+@dataclass
+class BatchLoss:
+    function: str
+    total: float
+    count: int
+    rows: int
+
+
+@dataclass
+class Evaluation:
+    at: SourceLine | None
+    first_weight: int
+    from_loader: bool
+    dataset_rows: int | None
+    drops_out: list[str]
+    moves_statistics: list[str]
+    inputs: list[Inputs]
+    losses: list[BatchLoss]
+
+
+@dataclass
+class Recut:
+    window: int
 
 
 @dataclass
@@ -623,6 +700,12 @@ class Experiment:
 
 
 @dataclass
+class EvalDropout:
+    draws: bool
+    stays_on: list[Operation]
+
+
+@dataclass
 class Upload:
     action: str
     repository: str
@@ -654,6 +737,9 @@ KINDS: dict[type, str] = {
     Checkpoints: "checkpoints",
     Copies: "copies",
     Worker: "worker",
+    Epochs: "epochs",
+    Evaluation: "evaluation",
+    Recut: "recut",
     LateTokens: "late_tokens",
     Leak: "leak",
     GradientChecks: "gradient_checks",
@@ -664,6 +750,7 @@ KINDS: dict[type, str] = {
     Mixings: "mixings",
     Arguments: "arguments",
     Experiment: "experiment",
+    EvalDropout: "eval_dropout",
     Upload: "upload",
     Offline: "offline",
 }

@@ -14,6 +14,11 @@ DIRECTORY: str = _request["directory"]
 STACK_SIGNAL: int = _request["stack_signal"]
 # 0 lets the script run to its end.
 STOP_AFTER: int = _request["stop_after"]
+STOPS_AT_ONCE: bool = _request["stops_at_once"]
+# Laps are cut if EPOCHS is above 0, and in a run that resumes such a one.
+EPOCHS: int = _request["epochs"]
+CUTS_EPOCHS: bool = _request["cuts_epochs"] or EPOCHS > 0
+WINDOW: int = _request["window"]
 SAMPLE_SIZE: int = _request["sample_size"]
 SAVE_TOKENIZER: bool = _request["save_tokenizer"]
 PROBES: bool = not _request["skip_probes"]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from . import faults, recording, records, request
 from .catalog import Catalog, Weight
+from .epochs.laps import Laps
 from .forward import Call, Forward
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ class StepReached(BaseException):
 class Script:
     def __init__(self) -> None:
         self.catalog, self.forward = Catalog(), Forward()
+        self.laps = Laps()
+        # How many epochs a library has been told to train for.
+        self.planned_epochs: int | None = None
         self.fault = faults.BY_NAME[request.FAULT]()
         self.end_token: int | None = None
         self.pad_token: int | None = None
@@ -141,7 +145,8 @@ class Collector:
 
     def step_ended(self, step: Step, record: records.Update) -> None: ...
 
-    def saving(self, content: Any, destination: Any) -> None: ...
+    def saving(self, content: Any, destination: Any) -> None:
+        """May come from another thread."""
 
     def saving_before_training(self, content: Any) -> None: ...
 

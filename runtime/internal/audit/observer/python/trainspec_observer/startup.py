@@ -38,6 +38,12 @@ def begin() -> None:
     after_import("accelerate.accelerator", lambda module: _hooks().install_in_accelerate(module))
     after_import("safetensors.torch", lambda module: _hooks().install_in_safetensors(module))
     after_import("safetensors", _await_tensor_files)
+    after_import("transformers.trainer", lambda module: _hooks().install_in_trainer(module))
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        after_import(f"{package}.trainer.trainer", lambda module: _hooks().install_in_lightning(module))
+    after_import(
+        "torch.distributed.checkpoint.state_dict_saver", lambda module: _hooks().install_in_sharded_saver(module)
+    )
     after_import("timm.scheduler.scheduler", lambda module: _hooks().install_in_timm(module))
     trackers.install()
     uploads.install()

@@ -32,7 +32,7 @@ def our_own_work() -> Iterator[None]:
         halt(records.Failure(traceback.format_exc()))
 
 
-def halt(record: records.Failure | records.Refusal | records.Milestone) -> NoReturn:
+def halt(record: records.Failure | records.Refusal | records.Milestone | records.Recut) -> NoReturn:
     """Records why, once the script's files are whole, and waits to be killed."""
     _wait_for_busy_threads()
     _close_files()

@@ -45,6 +45,11 @@ def is_readable(tensor: Tensor) -> bool:
     return plain and not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_quantized)
 
 
+def address(tensor: Tensor) -> int:
+    """Where this rank's elements lie. It is 0 for a tensor that has no plain ones."""
+    return int(local(tensor).data_ptr()) if is_readable(tensor) and tensor.layout == torch.strided else 0
+
+
 def row_shard(tensor: Tensor) -> tuple[int, int] | None:
     """Which of how many parts this rank holds, if the tensor is split by rows alone, as FSDP2 splits it."""
     if not is_distributed(tensor):

@@ -16,6 +16,8 @@ from .collectors import (
     calls,
     checkpoints,
     copies,
+    epochs,
+    evaluations,
     gradients,
     loading,
     modes,
@@ -26,10 +28,11 @@ from .collectors import (
     updates,
     vocabulary,
 )
+from .epochs.cutting import Cutter
 from .experiments.collector import Experiments
 from .forward import Call
 from .precision import measuring, without_autocast
-from .probes import arguments, compiler, finite_differences, influence, leaks, mixing, rates, replay
+from .probes import arguments, compiler, eval_dropout, finite_differences, influence, leaks, mixing, rates, replay
 from .script import Collector, Script, StepReached
 from .step import ByHand, Step
 
@@ -47,9 +50,10 @@ def _collectors() -> list[type[Collector]]:
     """They are told of each event in this order."""
     following = [calls.Calls, vocabulary.Vocabulary, tokens.TokenReader, gradients.Gradients, modes.Modes]
     following += [updates.Updates, schedule.Schedule, checkpoints.Checkpoints]
-    following += [loading.Loading, copies.Copies, randomness.Randomness]
+    following += [loading.Loading, copies.Copies, randomness.Randomness, epochs.Epochs, evaluations.Evaluations]
     probes = [leaks.Future, leaks.Neighbours, leaks.OwnToken, finite_differences.FiniteDifferences]
     probes += [influence.Influence, compiler.Compiler, rates.Rates, mixing.Mixing, arguments.Arguments]
+    probes += [eval_dropout.EvalDropout]
     return [
         *following,
         *(probes if request.PROBES else []),
@@ -64,6 +68,7 @@ class Watcher:
     def __init__(self) -> None:
         self.script = script = Script()
         script.collectors = [kind(script) for kind in _collectors()]
+        self.cutter = Cutter(script)
         self.loss_scale: float | None = None
         self.steps_seen = 0
         self._finished = False
@@ -113,6 +118,7 @@ class Watcher:
         if not _has_weights(module) and not any(each.requires_grad for each in tensors.within(args)):
             return run()
         with stopping.our_own_work():
+            script.laps.model_called(with_gradients=True)
             if self._pass is None:
                 self._stop_if_done()
             self._thread = threading.get_ident()
@@ -134,6 +140,7 @@ class Watcher:
         if thread in self._threads_without_gradients or not _has_weights(module):
             return run()
         self._notice_step_by_hand()
+        self.script.laps.model_called(with_gradients=False)
         self.tell(Collector.call_without_gradients, module, args, kwargs)
         self._threads_without_gradients.add(thread)
         try:
@@ -168,7 +175,9 @@ class Watcher:
                 self._pass.extend(graph.walk(roots, keep_marks=False))
             return run()
         with stopping.our_own_work():
+            self.script.laps.model_called(with_gradients=True)
             self._stop_if_done()
+            self.cutter.went_backward()
             with measuring():
                 self._pass = current = Pass(self._passes, roots, retained, self.script)
                 self.script.tell(Collector.before_pass, current)
@@ -302,6 +311,9 @@ class Watcher:
         else:
             recording.write(record)
         self._stepped.update(record.weights)
+        self.cutter.stepped()
+        if request.STOPS_AT_ONCE and self._pass is None and self._has_seen_enough():
+            self.stop()
         if self._is_hidden and not self.script.is_uncompiled and self._has_seen_enough():
             self.script.is_uncompiled, self._steps_wanted = True, self._steps_wanted + _UNCOMPILED_STEPS
 
@@ -331,8 +343,18 @@ class Watcher:
     def _stop_if_done(self) -> None:
         """The script goes on until its next step begins, so that it logs and saves this one."""
         self._notice_step_by_hand()
-        if self._has_seen_enough():
+        if self._has_seen_enough() or self.cutter.is_done():
             self.stop()
+
+    def next_batch(self, take: Callable[[], Any], iterator: Any) -> Any:
+        batch = take() if self._finished else self.cutter.next_batch(take, iterator)
+        self.tell(Collector.batch_loaded, iterator, batch)
+        return batch
+
+    def indices_drawn(self, iterator: Any, indices: Any) -> None:
+        if not iterator._dataset_kind and not self._finished:
+            self.script.laps.of(iterator).indices.append(indices)
+        self.tell(Collector.indices_drawn, iterator, indices)
 
     def stop(self) -> None:
         if not self._finished:
@@ -345,6 +367,7 @@ class Watcher:
         if self._finished:
             return
         self._notice_step_by_hand()
+        self.cutter.end()
         if self._passes and not self._stepped:  # a step that changes nothing shows that the passes went unused
             self._expect_step_by_hand(even_if_held=True)
             self._notice_step_by_hand(even_if_unchanged=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,12 +12,15 @@ from torch.optim import Optimizer
 
 from .. import places, recording, records, tensors
 from ..script import Collector
+from ..step import Step
 
 _DEEPEST = 4
+_NAMES_OF_STEP = ("global_step", "step", "iter_num", "iteration")
 
 
 class Checkpoints(Collector):
     name = "checkpoints"
+    _training_thread = 0
 
     def saving(self, content: Any, destination: Any) -> None:
         if not isinstance(content, (Mapping, nn.Module, list, tuple)):
@@ -32,12 +36,34 @@ class Checkpoints(Collector):
             for name, each in floats
             if each.numel() in sizes
         ]
+        parts = dict(_parts(content))
+        has_optimizer = _has_optimizer_state(content)
         # Any other file cannot hold the model.
-        if entries or isinstance(content, Mapping) and not content:
+        if entries or has_optimizer or isinstance(content, Mapping) and not content:
             path = destination if isinstance(destination, (str, os.PathLike)) else getattr(destination, "name", "")
-            elements = sum(each.numel() for _, each in floats)
-            live = [weight.sample(weight.tensor) for weight in self.catalog.weights]
-            recording.write(records.Save(places.describe(places.caller()), str(path), entries, elements, live))
+            addresses = {
+                tensors.address(weight.tensor) for weight in self.catalog.weights if weight.tensor.requires_grad
+            } - {0}
+            step_name = next((name for name in _NAMES_OF_STEP if type(parts.get(name)) is int), "")
+            record = records.Save(
+                at=places.describe(places.caller()),
+                path=str(path),
+                absolute_path=os.path.abspath(path) if path and not isinstance(path, int) else "",
+                entries=entries,
+                elements=sum(each.numel() for _, each in floats),
+                live=[weight.sample(weight.tensor) for weight in self.catalog.weights],
+                has_optimizer=has_optimizer,
+                has_counter=bool(step_name) or "epoch" in parts,
+                named_step=parts[step_name]
+                if step_name == "global_step" or step_name and "epoch" not in parts
+                else None,
+                in_background=threading.get_ident() != self._training_thread,
+                shares_weights=any(tensors.address(each) in addresses for _, each in floats),
+            )
+            recording.write(record)
+
+    def step_begins(self, step: Step) -> None:
+        self._training_thread = threading.get_ident()
 
     def loading(self, content: Any, into: Any) -> None:
         steps = _steps_in(content)
@@ -63,6 +89,14 @@ def _parts(value: Any) -> list[tuple[Any, Any]]:
 
 def _is_optimizer_state(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("state"), dict) and "param_groups" in value
+
+
+def _has_optimizer_state(content: Any, depth: int = 2) -> bool:
+    return (
+        _is_optimizer_state(content)
+        or depth > 0
+        and any(_has_optimizer_state(part, depth - 1) for _, part in _parts(content))
+    )
 
 
 def _steps_in(content: Any, depth: int = 2) -> int:

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from .. import adapters, places, recording, records, tensors
 from ..script import Collector, Script
 from ..step import Step
+from .checkpoints import named_tensors
 
 _ROLE = re.compile(
     r"(?:^|[\W_])(ema|avg|averaged?|swa|target|teacher|momentum|ref|reference)(?:[\W_\d]|$)", re.IGNORECASE
@@ -61,15 +62,11 @@ class Copies(Collector):
                 )
 
     def saving(self, content: Any, destination: Any) -> None:
-        parts = content if isinstance(content, dict) else {}
+        saved = [tensors.address(each) for _, each in named_tensors(content)] if self._copies else []
         for each in self._copies or []:
-            address = each.pairs[0][0].data_ptr()
-            holders = [
-                name
-                for name, part in parts.items()
-                if any(_lies_at(saved, address) for saved in tensors.within(part, 1))
-            ]
-            if len(holders) > each.record.shares_weights:
+            # One that shares its weights is saved if they are there twice, and not only as a tied weight.
+            own = [saved.count(tensors.address(weight)) for weight, _ in each.pairs]
+            if min(own) > each.record.shares_weights:
                 each.record.saved_after, each.record.at = self._steps, places.describe(places.caller())
 
     def finish(self) -> None:
@@ -117,15 +114,6 @@ class Copies(Collector):
                     )
                     found.append(_Copy(module, pairs, record))
         return found
-
-
-def _lies_at(tensor: Tensor, address: int) -> bool:
-    return (
-        tensors.is_readable(tensor)
-        and not tensors.is_distributed(tensor)
-        and tensor.layout == torch.strided
-        and tensor.data_ptr() == address
-    )
 
 
 def _distance(a: nn.Module, b: nn.Module) -> float:

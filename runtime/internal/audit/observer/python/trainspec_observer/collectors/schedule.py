@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ def timm_steps(original: Callable[..., None], scheduler: Any, /, *args: Any, **k
     original(scheduler, *args, **kwargs)
     position = _timm_schedulers[scheduler].position + 1 if scheduler in _timm_schedulers else 0
     rate = tensors.number(scheduler.optimizer.param_groups[0].get("lr")) or 0.0
-    _timm_schedulers[scheduler] = records.Scheduler(type(scheduler).__name__, position, rate, by_accelerate=False)
+    _timm_schedulers[scheduler] = records.Scheduler(type(scheduler).__name__, position, rate, False, None, False)
 
 
 class Schedule(Collector):
@@ -56,6 +57,32 @@ def _scheduler(optimizer: Optimizer, catalog: Catalog) -> records.Scheduler | No
         position=float(active.last_epoch),
         rate=float(active._last_lr[0]),
         by_accelerate=any(each.scheduler is active for each in catalog.found("AcceleratedScheduler")),
+        length=_length(active),
+        decays_in_stages=hasattr(active, "gamma"),
+    )
+
+
+def _length(scheduler: Any) -> float | None:
+    """The steps after which it has come to its end, or has made its last or only decay."""
+    own = vars(scheduler)
+    if parts := own.get("_schedulers"):
+        last = _length(parts[-1])
+        return None if last is None else last + max(own.get("_milestones", [0]))
+    if functions := own.get("lr_lambdas"):  # transformers' schedules
+        options = getattr(functions[0], "keywords", {})
+        return options.get("num_training_steps") if options.get("num_cycles", 0.5) == 0.5 else None
+    kind = type(scheduler).__name__
+    if kind == "ExponentialLR" and 0 < scheduler.gamma < 1:
+        return float(math.log(0.1) / math.log(scheduler.gamma))
+    if kind == "MultiStepLR":
+        return max(scheduler.milestones, default=None)  # type: ignore[no-any-return]
+    ends_lower = kind == "PolynomialLR" or kind == "LinearLR" and scheduler.end_factor < scheduler.start_factor
+    return tensors.number(
+        own.get(
+            "total_iters"
+            if ends_lower
+            else {"CosineAnnealingLR": "T_max", "OneCycleLR": "total_steps", "StepLR": "step_size"}.get(kind, "")
+        )
     )
 
 

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import functools
 import io
+import itertools
 import logging
 import signal
 import threading
@@ -22,9 +23,10 @@ from ..script import Script, StepReached
 from . import loaders, steady
 from .frames import Frame
 from .other_ranks import OtherRanks
-from .source import Binding
+from .source import Binding, Route
 
-_FRAMES_TRIED = 4
+# Lightning has the batch ten calls away from its backward pass.
+_FRAMES_TRIED = 12
 # More are those of sampling, or of an evaluation.
 _MOST_CALLS_WITHOUT_GRADIENTS = 32
 
@@ -227,22 +229,26 @@ class _Listener:
 
 def candidates(script: Script, scene: Scene, known: list[loaders.Loader]) -> Iterator[OwnStep]:
     """Ways to run the step again, from the one that covers most to the one that is surest to work."""
-    routes = []
-    for frame in scene.frames[:_FRAMES_TRIED]:
-        with contextlib.suppress(LookupError, SyntaxError):
-            routes.append((frame, frame.route()))
-    for frame, route in routes:
+    for frame, route in _routes(scene):
         found = ((each, _rows_at(each, frame, loader)) for each in route.bindings() for loader in known)
         if bound := next((each for each in found if each[1] is not None), None):
             yield OwnStep(script, scene, frame.runner(bound[0].statements), bound[1])
             break
-    for frame, route in routes[:1]:
-        for statements in {
-            len(each) + id(each[0]): each for each in (route.from_preparations(), route.from_forward())
-        }.values():
+    for frame, route in itertools.islice(_routes(scene), 1):
+        longer, shorter = route.from_preparations(), route.from_forward()
+        for statements in [longer] if longer == shorter else [longer, shorter]:
             yield OwnStep(script, scene, frame.runner(statements))
     for call in scene.calls[-1:]:
         yield OwnStep(script, scene, functools.partial(_call_alone, call), is_whole=False)
+
+
+def _routes(scene: Scene) -> Iterator[tuple[Frame, Route]]:
+    for frame in scene.frames[:_FRAMES_TRIED]:
+        try:
+            route = frame.route()
+        except (LookupError, SyntaxError):
+            continue
+        yield frame, route
 
 
 def _rows_at(binding: Binding, frame: Frame, loader: loaders.Loader) -> Rows | None:

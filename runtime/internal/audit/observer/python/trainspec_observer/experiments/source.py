@@ -93,8 +93,12 @@ def _definition(code: CodeType) -> Any:
     raise LookupError("the function's source was not found")
 
 
+def path_to(code: CodeType, line: int) -> list[tuple[list[ast.stmt], int]]:
+    """Each block of a function around a line, outermost first, with the index of the statement that holds it."""
+    return _path(_definition(code).body, line)
+
+
 def _path(block: list[ast.stmt], line: int) -> list[tuple[list[ast.stmt], int]]:
-    """The statement of the block that holds a line, and so on inward."""
     for index, statement in enumerate(block):
         if _holds(statement, line):
             inner = (_path(getattr(statement, field, []), line) for field in ("body", "orelse", "finalbody"))
