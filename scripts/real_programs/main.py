@@ -21,7 +21,7 @@ from programs import PROGRAMS, Program
 AUDITED_STATUSES = (0, 1)
 
 
-def audit(trainspec: Path, program: Program, directory: Path) -> tuple[str, float, list[str]]:
+def audit(trainspec: Path, program: Program, directory: Path, epochs: int) -> tuple[str, float, list[str]]:
     """Returns the verdict, the audit's seconds, and its errors and warnings."""
     try:
         work, variables = prepare(program, directory)
@@ -30,6 +30,8 @@ def audit(trainspec: Path, program: Program, directory: Path) -> tuple[str, floa
 
     text, report = directory / "report.txt", directory / "report.json"
     command = [str(trainspec), "audit", "--device=cpu", "--timeout=10m", f"--out={directory / 'out'}"]
+    if epochs:
+        command += [f"--epochs={epochs}", *([f"--resume={program.resume}"] if program.resume else [])]
     command += [f"--json={report}", "--", *shlex.split(program.command)]
     start = time.monotonic()
     with text.open("w") as output:
@@ -60,6 +62,7 @@ def main() -> int:
     parser.add_argument(
         "--cache", type=Path, default=caches / "trainspec-real-programs", help="for environments, sources and reports"
     )
+    parser.add_argument("--epochs", type=int, default=0, help="carry each through so many, and resume those that can")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in by_name]:
         parser.error(f"no such program: {', '.join(unknown)}")
@@ -67,7 +70,9 @@ def main() -> int:
     failed = False
     for name in arguments.names or by_name:
         program = by_name[name]
-        verdict, seconds, findings = audit(arguments.trainspec.resolve(), program, arguments.cache.resolve() / name)
+        verdict, seconds, findings = audit(
+            arguments.trainspec.resolve(), program, arguments.cache.resolve() / name, arguments.epochs
+        )
         print(f"{name:24} {program.field:24} {verdict:12} {seconds:4.0f}s  {'; '.join(findings) or '-'}", flush=True)
         failed |= verdict != "ok"
     return int(failed)

@@ -25,6 +25,8 @@ class Program:
     data: tuple[Callable[[], None], ...] = ()
     # A command of the program's own that has to run once the data is there.
     setup: str = ""
+    # The further arguments with which it resumes from its {checkpoint}.
+    resume: str = ""
     variables: dict[str, str] = dataclasses.field(default_factory=dict)
     # Each rule whose error or warning was checked against the program's source, and why it is true.
     true_findings: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -51,6 +53,7 @@ PROGRAMS = [
         packages=TIMM_PACKAGES,
         data=(made_up.image_classes,),
         command="python train.py --data-dir data --device cpu --batch-size 8 --img-size 64",
+        resume="--resume {checkpoint}",
     ),
     Program(
         name="timm-vit",

@@ -50,6 +50,8 @@ func describeCut(epochs []record.Epoch) string {
 	switch {
 	case len(epochs) == 0 || epochs[0].Batches == nil && !epochs[0].HasEnded:
 		return "no DataLoader shows the epochs, so none was cut, and --steps says how far to go"
+	case !epochs[0].HasEnded && !epochs[0].IsCut:
+		return "no epoch was cut, and --steps says how far to go"
 	case !epochs[0].IsCut:
 		return "the epochs are short enough to run whole"
 	case epochs[0].Batches == nil:

@@ -68,7 +68,7 @@ var (
 	scalesLoss     = []string{"enabled=False", "enabled=True"}
 	stepsByBatch   = []string{epochsEnd, "    evaluate()", stepsAgain, stepsAgain + "            scheduler.step()\n"}
 	longTrainer    = []string{
-		"make_chats()]", "make_chats(203)]\nimport sys\nheld_out = [tiny.encode(tokenizer, chat) for chat in tiny.make_chats(60, turns=2)]",
+		"make_chats()]", "make_chats(203)]\nimport sys\nheld_out = [{'input_ids': [5 + i % 12] * 9, 'labels': [5 + i % 12] * 9} for i in range(60)]",
 		"max_steps=8,", "num_train_epochs=30, eval_strategy='steps', eval_steps=500, per_device_eval_batch_size=1,", "save_steps=3", "save_steps=500",
 		"train_dataset=rows", "train_dataset=rows, eval_dataset=held_out", train, "trainer.train(*sys.argv[1:])\ntrainer.save_model('final')",
 	}
@@ -110,6 +110,10 @@ var rightOverEpochs = []script{
 		"loader = DataLoader(rows, 12, sampler=sampler,", "class Stream(torch.utils.data.IterableDataset):\n    def __iter__(self):\n        return (rows[i] for i in sampler)\n\n\nloader = DataLoader(Stream(), 12,",
 		"min(size, len(loader) - i // size * size)", "1",
 	}},
+	{name: "epochs_before_a_with", file: "epochs.py", seen: "2 saves and the script's end", edits: []string{`torch.save(ema.state_dict(), "final.pt")`, "with torch.no_grad():\n    " + `torch.save(ema.state_dict(), "final.pt")`}},
+	{name: "batches_taken_by_next", file: "epochs.py", seen: "no epoch was cut", edits: []string{
+		"    for i, (x, y) in enumerate(loader):", "    batches = iter(loader)\n    for i in range(1000):\n        x, y = next(batches)",
+	}},
 	{name: "epochs_after_caching", file: "epochs.py", holds: lifeRules, edits: []string{"first_epoch = 0", "first_epoch = 0\nassert sum(len(y) for _, y in loader) == len(rows)"}},
 	{name: "schedule_by_batch", file: "epochs.py", holds: "wrong_schedule", edits: edits(stepsByBatch, []string{"optimizer, options.epochs)", "optimizer, options.epochs * len(loader))"})},
 	{name: "schedule_by_rows", file: "epochs.py", holds: "wrong_schedule", edits: edits(stepsByBatch, []string{"optimizer, options.epochs)", "optimizer, options.epochs * len(rows) // 12)"})},
@@ -118,7 +122,7 @@ var rightOverEpochs = []script{
 	{name: "finds_its_checkpoint", file: "epochs.py", resume: []string{}, want: "note wrong_resume", says: "the random state", edits: []string{
 		`"--resume")`, `"--resume", default=os.path.exists("last.pt") and "last.pt")`, `torch.set_rng_state(saved["random"][0])`, "pass",
 	}},
-	{name: "trainer_for_epochs", file: "trainer.py", edits: longTrainer, resume: []string{life.Placeholder}, holds: "repeated_order eval_overlap saved_weights wrong_schedule wrong_resume",
+	{name: "trainer_for_epochs", file: "trainer.py", edits: longTrainer, resume: []string{life.Placeholder}, holds: "repeated_order eval_overlap wrong_eval_loss saved_weights wrong_schedule wrong_resume",
 		seen: "checkpoint-3, saved after step 3"},
 	// Lightning begins an interrupted epoch's rows again, and warns of that itself.
 	{name: "lightning_for_epochs", file: "lit.py", edits: longLightning, resume: []string{life.Placeholder}, want: "note loss_scale, warning wrong_resume", says: "A short window", holds: "repeated_order eval_overlap wrong_eval_loss saved_weights",

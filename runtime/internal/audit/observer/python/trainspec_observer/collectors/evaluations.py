@@ -41,7 +41,7 @@ class Evaluations(Collector):
         self._pending: dict[Any, records.Evaluation] = {}
         self._latest: records.Evaluation | None = None
         self._rows = 0
-        # How many batches the latest lap had given at its last call. Once it has ended, a new kind of call has other rows.
+        # The batches that the latest lap had given at its last call. After its end, a new kind of call has other rows.
         self._evaluated: dict[Lap, int] = {}
         self._trained: records.Inputs | None = None
         self._watching_losses: contextlib.ExitStack | None = None

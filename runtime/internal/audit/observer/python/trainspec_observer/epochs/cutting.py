@@ -55,7 +55,7 @@ class Cutter:
             # A lap before any training may fill a cache, which must be whole. One that is resumed is for training.
             place = lap.skipped + max(lap.given, iterator._num_yielded)
             is_training = self._passes or lap.trains or place > lap.given
-            kept = self._kept(lap, iterator) if request.CUTS_EPOCHS and is_training else None
+            kept = self._kept(lap, iterator) if request.CUTS_EPOCHS and is_training and lap.may_be_cut else None
         try:
             if kept is not None and iterator._dataset_kind and place >= kept:
                 lap.is_cut = True
@@ -104,8 +104,10 @@ class Cutter:
         if not request.EPOCHS:
             return False
         epochs = self._laps.epochs
-        if any(each.length is not None or each.has_ended for each in epochs):
-            return len(epochs) > request.EPOCHS
+        if len(epochs) > request.EPOCHS:
+            return True
+        if any(each.has_ended or each.length is not None and each.may_be_cut for each in epochs):
+            return False
         if request.STOP_AFTER or self._first_step_at is None:
             return False
         # Ranks must all stop at the same step.

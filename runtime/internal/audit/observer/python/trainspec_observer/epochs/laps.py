@@ -29,6 +29,7 @@ class Lap:
     # Whether every earlier lap that trains had ended when it began.
     follows_an_end: bool = False
     loop: loops.EpochLoop | None = None
+    may_be_cut: bool = True
 
 
 class Laps:
@@ -52,6 +53,7 @@ class Laps:
     def asked(self, lap: Lap) -> None:
         if lap.given == 0:
             self.all.append(lap)
+            lap.may_be_cut = loops.expects_an_end()
             lap.loop, lap.follows_an_end = loops.around_loader(), all(each.has_ended for each in self._training)
         lap.evaluates |= lap.awaits_gradients and not lap.trains
 
