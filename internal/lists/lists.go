@@ -69,3 +69,13 @@ func CommonPrefixLen[T comparable](a, b []T) (n int) {
 	}
 	return n
 }
+
+// Contains reports whether a list has another in it, in one piece.
+func Contains[T comparable](items, part []T) bool {
+	for start := range len(items) - len(part) + 1 {
+		if slices.Equal(items[start:start+len(part)], part) {
+			return true
+		}
+	}
+	return false
+}

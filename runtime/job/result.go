@@ -23,7 +23,9 @@ type Result struct {
 	ExportDir   string
 	Checkpoints map[int]string
 	Data        DataSummary
-	Probes      map[string]ProbeResult
+	// Objective is that of a watched script.
+	Objective ObjectiveSummary
+	Probes    map[string]ProbeResult
 
 	// Audit is nil unless the trainer was observed.
 	Audit *Audit
@@ -118,4 +120,12 @@ type Device struct {
 	Kind  string `json:"kind"` // "cpu" or "cuda"
 	Name  string `json:"name"`
 	Count int    `json:"count"`
+}
+
+// ObjectiveSummary says what a script was recognised to train.
+type ObjectiveSummary struct {
+	Name          string  `json:"name"`
+	GroupSize     int     `json:"group_size"`
+	NoSignalShare float64 `json:"no_signal_share"`
+	SamplerGap    float64 `json:"sampler_gap"`
 }

@@ -11,29 +11,30 @@ import (
 
 // Run holds a run's results under the names that expressions read them by.
 type Run struct {
-	Loss                []Float            `json:"loss"`
-	GradNorm            []Float            `json:"grad_norm"`
-	LearningRate        []Float            `json:"learning_rate"`
-	SupervisedTokens    []Float            `json:"supervised_tokens"`
-	RewardMargin        []Float            `json:"reward_margin,omitempty"`
-	RewardAccuracy      []Float            `json:"reward_accuracy,omitempty"`
-	ChosenReward        []Float            `json:"chosen_reward,omitempty"`
-	RejectedReward      []Float            `json:"rejected_reward,omitempty"`
-	BalancingLoss       []Float            `json:"balancing_loss,omitempty"`
-	EvalLoss            []Float            `json:"eval_loss"`
-	EvalSteps           []int              `json:"eval_steps"`
-	TrainLoss           Float              `json:"train_loss"`
-	Steps               int                `json:"steps"`
-	TokensPerSecond     Float              `json:"tokens_per_second"`
-	PeakMemoryBytes     int64              `json:"peak_memory_bytes"`
-	StateBytesPerRank   int64              `json:"state_bytes_per_rank"`
-	TrainableParameters int64              `json:"trainable_parameters"`
-	Precision           string             `json:"precision"`
-	OutputDir           string             `json:"output_dir"`
-	ExportDir           string             `json:"export_dir"`
-	Checkpoints         map[int]string     `json:"checkpoints"`
-	Metric              map[string][]Float `json:"metric"`
-	Data                job.DataSummary    `json:"data"`
+	Loss                []Float              `json:"loss"`
+	GradNorm            []Float              `json:"grad_norm"`
+	LearningRate        []Float              `json:"learning_rate"`
+	SupervisedTokens    []Float              `json:"supervised_tokens"`
+	RewardMargin        []Float              `json:"reward_margin,omitempty"`
+	RewardAccuracy      []Float              `json:"reward_accuracy,omitempty"`
+	ChosenReward        []Float              `json:"chosen_reward,omitempty"`
+	RejectedReward      []Float              `json:"rejected_reward,omitempty"`
+	BalancingLoss       []Float              `json:"balancing_loss,omitempty"`
+	EvalLoss            []Float              `json:"eval_loss"`
+	EvalSteps           []int                `json:"eval_steps"`
+	TrainLoss           Float                `json:"train_loss"`
+	Steps               int                  `json:"steps"`
+	TokensPerSecond     Float                `json:"tokens_per_second"`
+	PeakMemoryBytes     int64                `json:"peak_memory_bytes"`
+	StateBytesPerRank   int64                `json:"state_bytes_per_rank"`
+	TrainableParameters int64                `json:"trainable_parameters"`
+	Precision           string               `json:"precision"`
+	OutputDir           string               `json:"output_dir"`
+	ExportDir           string               `json:"export_dir"`
+	Checkpoints         map[int]string       `json:"checkpoints"`
+	Metric              map[string][]Float   `json:"metric"`
+	Data                job.DataSummary      `json:"data"`
+	Objective           job.ObjectiveSummary `json:"objective,omitzero"`
 
 	Notes []string `json:"notes"`
 	// Probes holds what each probe found.
@@ -78,6 +79,7 @@ func NewRun(result *job.Result) *Run {
 		Checkpoints:         map[int]string{},
 		Metric:              map[string][]Float{},
 		Data:                result.Data,
+		Objective:           result.Objective,
 		Notes:               append([]string{}, result.Notes...),
 		Probes:              map[string]string{},
 		LossSteps:           result.LossSteps,
@@ -133,13 +135,15 @@ func (r *Run) MarshalJSON() ([]byte, error) {
 	if err := json.Unmarshal(text, &results); err != nil {
 		return nil, err
 	}
-	var figures map[string]json.RawMessage
-	if err := json.Unmarshal(results["data"], &figures); err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(figures, func(name string, _ json.RawMessage) bool { return slices.Contains(r.Unmeasured, "data."+name) })
-	if results["data"], err = json.Marshal(figures); err != nil {
-		return nil, err
+	for _, name := range lists.Filter([]string{"data", "objective"}, func(name string) bool { return results[name] != nil }) {
+		var figures map[string]json.RawMessage
+		if err := json.Unmarshal(results[name], &figures); err != nil {
+			return nil, err
+		}
+		maps.DeleteFunc(figures, func(figure string, _ json.RawMessage) bool { return slices.Contains(r.Unmeasured, name+"."+figure) })
+		if results[name], err = json.Marshal(figures); err != nil {
+			return nil, err
+		}
 	}
 	for _, name := range r.Unmeasured {
 		delete(results, name)

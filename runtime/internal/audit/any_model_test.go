@@ -113,6 +113,7 @@ var plantedWithAnyModel = []script{
 		"model = Model()", "import sentencepiece\nsentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(['a cat sat']), model_prefix='m', model_type='char', vocab_size=8)\n" +
 			"tokenizer = sentencepiece.SentencePieceProcessor(model_file='m.model')\nmodel = Model()",
 		"model(ids), ids)", "model(ids), ids.masked_fill(ids == tokenizer.eos_id(), -100))",
+		"toy.full_rows(32)", "F.pad(toy.full_rows(32)[:, 1:].clamp(min=3), (0, 1), value=tokenizer.eos_id())",
 	}},
 	{name: "roles_swapped", file: "trainer.py", want: "error wrong_chat_mask", says: "no answer has", edits: relabelled("[-100 if label > 1 else token for token, label in zip(ids, old)]")},
 	{name: "answer_starts_late", file: "trainer.py", want: "warning wrong_chat_mask", says: "1 token after", edits: relabelled("[-100] + [label if before >= 0 else -100 for before, label in zip(old, old[1:])]")},

@@ -11,6 +11,7 @@ import (
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/gradient"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/loss"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/model"
+	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/objective"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/optimizer"
 	"github.com/trainspec/trainspec/runtime/job"
 )

@@ -24,7 +24,7 @@ func describe(r *facts.Run) []string {
 			lines = append(lines, line)
 		}
 	}
-	if lines = append(lines, describeBatches(r)); r.Replay.Step != nil {
+	if lines = append(append(lines, describeBatches(r)), describeObjective(r)...); r.Replay.Step != nil {
 		lines = append(lines, describeReplay(r)...)
 	}
 	return slices.Concat(lines, describeCompiler(r), describeExperiments(r), describeLife(r))

@@ -1,7 +1,9 @@
 package audit_test
 
+import "slices"
+
 // plantedBugs each have one bug, put into a right script.
-var plantedBugs = append(plantedWithAnyModel, []script{
+var plantedBugs = slices.Concat(plantedWithAnyModel, plantedInObjectives, []script{
 	{name: "own_token", file: "gpt.py", want: "error wrong_target", says: "its own token", line: "wrapped(ids)",
 		edits: []string{"logits[:, :-1]", "logits[:, 1:]"}},
 	{name: "shifted_twice", file: "trainer.py", want: "error wrong_target", says: "the token after next",
@@ -187,4 +189,4 @@ var plantedBugs = append(plantedWithAnyModel, []script{
 		"max_steps=8,", "max_steps=2, save_strategy='no',",
 		train, train + "\nmerged = model.merge_and_unload()\nmerged.lm_head.weight = merged.model.embed_tokens.weight\nmerged.config.tie_word_embeddings = True\nmerged.save_pretrained('merged')",
 	})},
-}...)
+})

@@ -131,6 +131,7 @@ func Result(r *facts.Run) *job.Result {
 	if !countsTokens(r) {
 		result.SupervisedTokens = nil
 	}
+	result.Objective, result.Unmeasured = summariseObjective(r)
 	summariseData(r, result)
 	return result
 }

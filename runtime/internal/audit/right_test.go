@@ -1,5 +1,7 @@
 package audit_test
 
+import "slices"
+
 const (
 	tokenRules = "wrong_target padding_supervised eos_unsupervised uneven_token_weights loss_scale sees_future "
 	sameRows   = "differs_from_dataset "
@@ -7,7 +9,7 @@ const (
 )
 
 // rightScripts have no bug. Many are unusual in a way that a rule could take for one.
-var rightScripts = append(rightWithAnyModel, []script{
+var rightScripts = slices.Concat(rightWithAnyModel, rightObjectives, []script{
 	{name: "gpt", file: "gpt.py", holds: tokenRules + stepRules + "wrong_gradient lost_updates decayed_gains wrong_schedule saved_weights"},
 	{name: "gpt_bf16", file: "gpt.py", edits: inBF16, holds: tokenRules + stepRules + "wrong_gradient"},
 	{name: "gpt_fp16", file: "gpt.py", edits: inFP16, holds: tokenRules + stepRules},
@@ -198,4 +200,4 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 		`"completion": chat[1:]} for chat in tiny.make_chats()`, `"chosen": chat[1:2], "rejected": chat[3:]} for chat in tiny.make_chats(turns=2)`,
 		"SFTConfig", "DPOConfig", "SFTTrainer", "DPOTrainer",
 	}},
-}...)
+})

@@ -23,6 +23,7 @@ func (r *run) combine(seen *job.Result, log metrics.Log) *job.Result {
 	}
 	result := r.summarise(log)
 	result.Data, result.Audit, result.Probes, result.Mutated = seen.Data, seen.Audit, seen.Probes, seen.Mutated
+	result.Objective = seen.Objective
 	result.Precision, result.TrainableParameters, result.WeightsUnmoved = seen.Precision, seen.TrainableParameters, seen.WeightsUnmoved
 	result.NonfiniteWeights, result.SkippedSteps, result.Resumption = seen.NonfiniteWeights, seen.SkippedSteps, seen.Resumption
 	unnumbered := seen.Resumption != nil && seen.Resumption.Unnumbered

@@ -40,6 +40,12 @@ var Results = []Field{
 	{Name: "export_dir", Type: cty.String, Doc: "Where `export` wrote; empty without it."},
 	{Name: "checkpoints", Type: cty.Map(cty.String), Doc: "The directory of each checkpoint, by step."},
 	{Name: "metric", Type: cty.Map(numbers), Doc: "All that an external trainer logged, by its own tags."},
+	{Name: "objective", Doc: "What a watched script was [recognised to train](objectives.md).", Fields: []Field{
+		{Name: "name", Type: cty.String, Doc: "`\"policy_gradient\"`, `\"preference\"`, `\"reward_model\"`, `\"distillation\"`, `\"cross_entropy\"` or `\"other\"`."},
+		{Name: "group_size", Type: cty.Number, Doc: "The rows of a step that are weighed against each other for one prompt."},
+		{Name: "no_signal_share", Type: cty.Number, Doc: "The share of a policy gradient's groups whose rewards are all equal."},
+		{Name: "sampler_gap", Type: cty.Number, Doc: "How far its sampler is from the policy, in nats per token."},
+	}},
 	{Name: "data", Doc: "The training rows as the trainer saw them.", Fields: []Field{
 		{Name: "rows", Type: cty.Number, Doc: "Samples trained on."},
 		{Name: "dropped_rows", Type: cty.Number, Doc: "Rows left out."},

@@ -41,6 +41,8 @@ func whyLacking(r *Reader, result, figure string) string {
 		return "its trainer does not give it"
 	case strings.Contains(result, "reward") && schema.FindField(schema.Results, result) != nil && (trainer != Native || !r.Has("dpo")):
 		return "it takes the built-in trainer and a dpo block"
+	case result == "objective" && !IsObserved(r):
+		return "it takes a trainer with observe = true"
 	case result == "balancing_loss" && (trainer != Native || !r.Has("model.source") && r.Float("model.router_aux_loss_coef") == 0):
 		return "it takes the built-in trainer and a model that asks for that loss"
 	case result == "data" && figure == "eval_overlap_rows" && !Evaluates(r) && !IsObserved(r),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 // Sample is one sequence of a row, without padding.
@@ -96,4 +97,27 @@ func HasOwnWeights(tolerance float64, rows ...*Row) (low, high float64, differ b
 	}
 	low, high = weights[len(weights)/20], weights[len(weights)-1-len(weights)/20]
 	return low, high, !numeric.Near(high, low, 0.1+5*tolerance)
+}
+
+// ScoredRow is one to which the model gives a number, as a reward model does. It has no targets.
+type ScoredRow struct {
+	*Row
+	Weight float64
+}
+
+// ScoredRows lists those of the finite steps.
+func (r *Run) ScoredRows() (rows []ScoredRow) {
+	for _, s := range r.Finite {
+		for rank, own := range s.Ranks {
+			for _, pass := range lists.Filter(own.Passes, func(pass *record.Pass) bool { return len(pass.Tokens) == 0 }) {
+				for i, each := range lists.Filter(pass.Scored, func(each record.ScoredRow) bool { return len(each.IDs) > 0 }) {
+					n := len(each.IDs)
+					tokens := &record.Tokens{Length: n, IDs: each.IDs, Targets: slices.Repeat([]int{record.NoTarget}, n), Weights: make(record.Floats, n), Padding: []int{}}
+					row := newMicroBatch(tokens, s, rank, pass).Rows[0]
+					row.Index, rows = i, append(rows, ScoredRow{row, float64(each.Weight)})
+				}
+			}
+		}
+	}
+	return rows
 }

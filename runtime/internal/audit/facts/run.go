@@ -4,6 +4,7 @@ package facts
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -41,6 +42,13 @@ type Run struct {
 	Text      func() *Text
 	Histories func() []History
 	Timeline  func() []Phase
+	derived   sync.Map
+}
+
+// Once keeps a fact that another package works out. It knows it by its type.
+func Once[T any](r *Run, find func(*Run) T) T {
+	get, _ := r.derived.LoadOrStore(reflect.TypeFor[T](), sync.OnceValue(func() T { return find(r) }))
+	return get.(func() T)()
 }
 
 // New gathers the facts of a recording.

@@ -107,3 +107,20 @@ func sharedStart[T comparable](a, b []T) (n int) {
 	}
 	return n
 }
+
+// HasPairs is true for a dataset of preferences.
+func (x *Index) HasPairs() bool { return len(x.IsChosen) > 0 }
+
+// IsRejected looks for the rows that have a sample's text, or else that start with it. They must all be rejected ones.
+func (x *Index) IsRejected(ids []int32) (isRejected bool) {
+	text := x.gist(ids)
+	for row := range x.startingWith(text) {
+		if x.rowGists[row] != text && x.has(text) {
+			break
+		} else if isChosen, isPaired := x.IsChosen[row]; isChosen || !isPaired {
+			return false
+		}
+		isRejected = true
+	}
+	return isRejected
+}

@@ -110,8 +110,10 @@ type Shard struct {
 // Vocabulary holds the special tokens that the script is known to use.
 type Vocabulary struct {
 	EOS *int `json:"eos"`
-	Pad *int `json:"pad"`
-	BOS *int `json:"bos"`
+	// ScriptKnowsEOS is set if a tokenizer or a constant names it, and not only a model's config.
+	ScriptKnowsEOS bool `json:"script_knows_eos"`
+	Pad            *int `json:"pad"`
+	BOS            *int `json:"bos"`
 	// Mask hides a token from a masked language model.
 	Mask *int `json:"mask"`
 	// Placeholders has what each stands for: "image", "video" or "audio".

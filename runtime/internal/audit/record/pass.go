@@ -38,7 +38,12 @@ type Pass struct {
 	// Rows has a digest of each row that the model was called with.
 	Rows []int64 `json:"rows" by:"calls"`
 	// HasOneBatch is set if each call so far took the very same memory, and the script has no DataLoader.
-	HasOneBatch bool           `json:"has_one_batch" by:"calls"`
+	HasOneBatch bool `json:"has_one_batch" by:"calls"`
+	// Cancels is set if the loss subtracts some tensor from itself, with neither side detached.
+	Cancels bool        `json:"cancels" by:"rollouts"`
+	Scored  []ScoredRow `json:"scored" by:"preferences"`
+	// Rewards are the values of the script's variables that have that word in their names.
+	Rewards     [][]Number     `json:"rewards" by:"preferences"`
 	Tokens      []*Tokens      `json:"tokens" by:"tokens"`
 	SwitchedOff []SwitchedOff  `json:"switched_off" by:"modes"`
 	Gradients   []Contribution `json:"gradients" by:"gradients"`
@@ -96,11 +101,20 @@ type Tokens struct {
 	PositionsRunOn bool `json:"positions_run_on"`
 	// HasRealInput is set if the model was also given real numbers, such as an image.
 	HasRealInput bool `json:"has_real_input"`
+	// Temperature divides the logits, as the gradient shows.
+	Temperature Number `json:"temperature"`
+	// Policy is nil for a plain cross entropy on tokens that no other call had.
+	Policy *Policy `json:"policy"`
 }
 
 func (t *Tokens) check() error {
 	if t.Length < 1 || len(t.IDs) == 0 || len(t.IDs)%t.Length != 0 || len(t.Targets) != len(t.IDs) || len(t.Weights) != len(t.IDs) || len(t.Residuals) != len(t.IDs) {
 		return errors.New("a micro-batch's rows are not whole")
+	}
+	if t.Policy != nil {
+		if err := t.Policy.check(len(t.IDs)); err != nil {
+			return err
+		}
 	}
 	outside := func(position int) bool { return !within(position, t.IDs) }
 	return require(!slices.ContainsFunc(t.Padding, outside) && !slices.ContainsFunc(t.Starts, outside) && slices.IsSorted(t.Starts), "a position lies outside its micro-batch")

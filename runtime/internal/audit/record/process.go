@@ -29,6 +29,10 @@ type Process struct {
 	Epochs      *Epochs
 	Workers     []*Worker
 
+	// Sampled holds the rows of all rollouts.
+	Sampled     []*SampledRow
+	Preferences []Preference
+
 	Vocabulary Vocabulary
 	// Pieces holds the text of each token that occurs. It is empty without a tokenizer.
 	Pieces map[int][]byte
@@ -81,6 +85,8 @@ func (p *Process) add(record any) error {
 		p.EvalDropout = r
 	case *Checkpoints:
 		p.Checkpoints = r
+	case *Preferences:
+		p.Preferences = append(p.Preferences, r.Answers...)
 	case *Worker:
 		p.Workers = append(p.Workers, r)
 	case *Mixings:

@@ -34,6 +34,8 @@ const (
 	OfRandomness  Collector = "randomness"
 	OfEpochs      Collector = "epochs"
 	OfEvaluations Collector = "evaluations"
+	OfRollouts    Collector = "rollouts"
+	OfPreferences Collector = "preferences"
 )
 
 // These are probes: they run the model again, once the script has taken its steps.
@@ -77,6 +79,8 @@ type line struct {
 	Epochs      *Epochs      `json:"epochs"`
 	Evaluation  *Evaluation  `json:"evaluation"`
 	Recut       *Recut       `json:"recut"`
+	Rollout     *Rollout     `json:"rollout"`
+	Preferences *Preferences `json:"preferences"`
 
 	LateTokens        *LateTokens        `json:"late_tokens"`
 	Leak              *Leak              `json:"leak"`

@@ -93,6 +93,7 @@ func InText(text string) (numbers []Number) {
 }
 
 func inTable(content []byte) (numbers []Number) {
+	content = bytes.TrimPrefix(content, []byte("\ufeff"))
 	table, err := delimited.NewReader(bytes.NewReader(content), content)
 	if err != nil {
 		return nil

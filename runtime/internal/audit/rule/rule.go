@@ -17,6 +17,7 @@ const (
 	Data        Area = "data"
 	Model       Area = "model"
 	Loss        Area = "loss"
+	Objective   Area = "objective"
 	Gradient    Area = "gradient"
 	Optimizer   Area = "optimizer"
 	Distributed Area = "distributed"
@@ -24,7 +25,7 @@ const (
 	Checkpoint  Area = "checkpoint"
 )
 
-var areas = []Area{Data, Model, Loss, Gradient, Optimizer, Distributed, Evaluation, Checkpoint}
+var areas = []Area{Data, Model, Loss, Objective, Gradient, Optimizer, Distributed, Evaluation, Checkpoint}
 
 // Rule is a check under the name that users know it by. The comment at the top of its file is its page in the manual.
 type Rule struct {

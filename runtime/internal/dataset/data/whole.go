@@ -17,6 +17,8 @@ type Whole struct {
 	Headers []string
 	Notes   []string
 	places  []files.Place
+	// IsChosen has the side of each sample that belongs to a pair.
+	IsChosen map[int]bool
 }
 
 // Place names the file and row of a sample.
@@ -24,7 +26,7 @@ func (w *Whole) Place(sample int) string { return w.places[sample].String() }
 
 // ReadWhole tokenises a job's dataset. tok may be nil, and only synthetic rows depend on vocabSize.
 func ReadWhole(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabSize int, progress func(job.Event)) (*Whole, error) {
-	w, tokens := &Whole{}, 0
+	w, tokens := &Whole{IsChosen: map[int]bool{}}, 0
 	for _, part := range j.Dataset.Parts() {
 		spec, unbounded := *part, *j
 		spec.Concatenate, spec.LongRows, unbounded.SamplePacking = false, "", false
@@ -38,6 +40,9 @@ func ReadWhole(ctx context.Context, j *job.Job, tok *tokenizer.Tokenizer, vocabS
 		}
 		for i := range d.examples {
 			for side := range d.examples[i].sides {
+				if d.examples[i].rejected != nil {
+					w.IsChosen[len(w.Samples)] = side != d.examples[i].rejected
+				}
 				w.Samples, w.places = append(w.Samples, side.Sample), append(w.places, side.place)
 			}
 		}

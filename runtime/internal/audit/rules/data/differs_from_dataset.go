@@ -46,6 +46,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/match"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -94,7 +95,7 @@ func differsFromDataset(r *facts.Run) rule.Verdict {
 		return rule.Found(job.Error, nil, "The dataset cannot be read", "%v", d.Unreadable)
 	case d.Index == nil && d.Unchecked == "":
 		return rule.DoesNotApply("no dataset is given")
-	case reason != "":
+	case reason != "" && objective.Of(r).Kind != objective.RewardModel:
 		return rule.Unchecked("%s", reason)
 	case d.Index == nil:
 		return rule.Unchecked("%s", d.Unchecked)

@@ -21,6 +21,9 @@ type sequenceReader struct {
 func newSequenceReader(run *facts.Run) sequenceReader {
 	r := sequenceReader{weighsSamples: facts.TokenWeights(run) != ""}
 	rows, full := facts.RowsOf(run.Text().Batches), 0
+	if len(rows) == 0 {
+		rows = lists.Map(run.ScoredRows(), func(each facts.ScoredRow) *facts.Row { return each.Row })
+	}
 	for _, each := range rows {
 		r.samples, r.longestRow = append(r.samples, each.Samples()...), max(r.longestRow, len(each.IDs))
 	}

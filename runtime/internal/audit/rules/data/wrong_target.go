@@ -13,6 +13,7 @@ It also finds:
 - labels on the placeholders for images, video or audio;
 - most rows losing their whole answer to truncation;
 - a contrastive loss over ranks whose targets lack the rank's offset;
+- a student that is trained on what its teacher predicts one position off;
 - a diffusion model whose target is other noise than that in its input.
 
 ## Why it hurts
@@ -41,6 +42,7 @@ package data
 import (
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -51,6 +53,9 @@ func init() {
 }
 
 func wrongTarget(r *facts.Run) rule.Verdict {
+	if o := objective.Of(r); o.Kind == objective.Distillation {
+		return shiftedTeacher(o)
+	}
 	others, isMasked := otherTargets(r), r.Text().Mask != nil && facts.SupervisedTokens(r) == ""
 	switch notNextTokens := facts.LanguageModel(r); {
 	case others.Findings != nil || notNextTokens != "" && (isMasked || r.Contrasts() != nil):

@@ -10,6 +10,7 @@ The weights of a step's tokens, or of its rows, should add up to 1. The rule fin
 - a total that is too large, or too small, by the number of micro-batches or ranks;
 - an epoch's last, short window of micro-batches that is divided as a whole one is, or that is carried into the next epoch;
 - a loss that is divided by a count of the labels from before their shift;
+- a policy gradient whose divisor counts prompts or padding, if each group's advantages are scaled to a standard deviation of 1;
 - clipping of fp16's gradients while they are still scaled;
 - clipping that is given no gradients, as by an iterator that is used up;
 - clipping that counts each gradient once for every rank.
@@ -49,6 +50,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -69,6 +71,9 @@ func init() {
 func lossScale(r *facts.Run) rule.Verdict {
 	if v := rule.Join(clippedBeforeUnscaling(r), clippedPerRank(r), clipsNothing(r)); v.Findings != nil {
 		return v
+	}
+	if o := objective.Of(r); o.Kind == objective.PolicyGradient {
+		return judgeDivisor(o)
 	}
 	var totals []totalWeight
 	var reason string

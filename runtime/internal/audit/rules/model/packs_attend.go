@@ -34,6 +34,7 @@ import (
 	"cmp"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -59,7 +60,7 @@ func packsAttend(r *facts.Run) rule.Verdict {
 		return rule.Unchecked("%s", measured)
 	case outcome == facts.NoLeak:
 		return positionsRunOn(r)
-	case leak.MarkedBy == "" && r.Text().Chat != nil:
+	case leak.MarkedBy == "" && (r.Text().Chat != nil || objective.Of(r).IsSampled):
 		return rule.DoesNotApply("%s, as far as its arguments show", facts.NoPacks)
 	case leak.MarkedBy == "":
 		return rule.Found(job.Note, r.LeakLine(leak), "Text attends across end tokens",

@@ -1,7 +1,7 @@
 /*
 # wrong_copy
 
-An average, teacher or target network is the model itself, or does not follow it as it should.
+An average, reference, teacher or target network is the model itself, or does not follow it as it should.
 
 ## What it finds
 
@@ -11,6 +11,8 @@ trainspec looks for networks that have the shapes of a trained one, and that no 
 - an average of the weights (EMA) that is used or saved, but has never moved;
 - an average that keeps less than half of its old value at each step, because `decay` and `1 - decay` are swapped. The same goes for a batch norm whose `momentum` is above 0.5;
 - an average that starts from other random weights than the model's.
+
+In [reinforcement learning, preference training and distillation](../objectives.md), it knows a reference or a teacher by its calls on the trained tokens. It finds one that moves or runs with dropout, and a reference that is the policy itself or does not start equal to it.
 
 ## Why it hurts
 
@@ -61,11 +63,12 @@ func wrongCopy(r *facts.Run) rule.Verdict {
 	if copies == nil {
 		return rule.Unchecked(facts.NotProbed)
 	}
-	worst := swappedMomenta(r, copies.Momenta)
+	references := judgeReferences(r)
+	worst := rule.Join(append(references, swappedMomenta(r, copies.Momenta))...)
 	for _, c := range copies.Networks {
 		worst = rule.Join(worst, judgeCopy(r, c).Of(job.Subjects{Modules: []string{c.Name}}))
 	}
-	if len(copies.Networks)+len(copies.Momenta) == 0 {
+	if len(copies.Networks)+len(copies.Momenta)+len(references) == 0 {
 		return rule.DoesNotApply("no copy of a trained network was found")
 	}
 	return worst

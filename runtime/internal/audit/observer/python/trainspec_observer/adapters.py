@@ -93,9 +93,11 @@ def unwrap(module: nn.Module) -> nn.Module:
     return module
 
 
-def only_passes_on(module: nn.Module) -> bool:
-    """Lightning also has DDP and its like call training_step in the place of forward."""
-    redirected = "forward" in vars(module) and hasattr(type(module), "training_step")
+def only_passes_on(module: nn.Module, args: Any) -> bool:
+    """Lightning and TRL also have a model call another function in the place of its forward, for DDP's sake."""
+    redirected = "forward" in vars(module) and (
+        hasattr(type(module), "training_step") or any(each is module for each in args)
+    )
     return redirected or heap.derives_from(type(module), *_PASSING_ON)
 
 

@@ -57,15 +57,19 @@ class Call:
             mark(tensor, Output(self, index, tensor.shape, next_order()))
 
     def named_tensors(self) -> dict[str, Tensor]:
-        try:
-            names = list(inspect.signature(type(unwrap(self.module)).forward).parameters)[1:]
-        except (TypeError, ValueError, AttributeError):  # a scripted module has no signature
-            names = []
-        named = {names[i] if i < len(names) else str(i): value for i, value in enumerate(self.args)} | self.kwargs
-        for value in list(named.values()):
-            if isinstance(value, Mapping):
-                named |= {str(key): each for key, each in value.items()}
-        return {name: value for name, value in named.items() if isinstance(value, Tensor)}
+        return name_tensors(self.module, self.args, self.kwargs)
+
+
+def name_tensors(module: nn.Module, args: Any, kwargs: Any) -> dict[str, Tensor]:
+    try:
+        names = list(inspect.signature(type(unwrap(module)).forward).parameters)[1:]
+    except (TypeError, ValueError, AttributeError):  # a scripted module has no signature
+        names = []
+    named = {names[i] if i < len(names) else str(i): value for i, value in enumerate(args)} | kwargs
+    for value in list(named.values()):
+        if isinstance(value, Mapping):
+            named |= {str(key): each for key, each in value.items()}
+    return {name: value for name, value in named.items() if isinstance(value, Tensor)}
 
 
 @dataclass(eq=False)

@@ -101,6 +101,11 @@ def summands(loss: Tensor) -> set[Node]:
     return found
 
 
+def subtracts_from_itself(found: Graph) -> bool:
+    differences = (node.next_functions for node in found.nodes if type(node).__name__ == "SubBackward0")
+    return any(sides[0] == sides[-1] and len(sides) == 2 for sides in differences)
+
+
 def producer(tensor: Tensor) -> str:
     """The operation that computed a tensor's values, as in LogSoftmax."""
     node = tensor.grad_fn

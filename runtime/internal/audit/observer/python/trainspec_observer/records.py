@@ -107,6 +107,7 @@ class ChatMarkers:
 @dataclass
 class Vocabulary:
     eos: int | None
+    script_knows_eos: bool
     pad: int | None
     bos: int | None
     mask: int | None
@@ -132,6 +133,51 @@ class Calls:
 
 
 @dataclass
+class ScoredRow:
+    ids: list[int]
+    weight: float
+
+
+@dataclass
+class Network:
+    number: int
+    module: str
+    at: SourceLine | None
+    trained: float
+    digest: int
+    is_half: bool
+    draws_noise: bool
+
+
+@dataclass
+class Scores:
+    network: Network
+    log_probs: list[float]
+    logits: list[float]
+    marks: list[int]
+    steps_since: int
+
+
+@dataclass
+class Alternative:
+    temperature: float
+    top_k: int
+    top_p: float
+    evidence: float
+
+
+@dataclass
+class Policy:
+    log_probs: list[float]
+    logits: list[float]
+    draws_noise: bool
+    sampler: Scores | None
+    scorers: list[Scores]
+    alternatives: list[Alternative]
+    tokens_tried: int
+
+
+@dataclass
 class Tokens:
     length: int
     ids: list[int]
@@ -144,6 +190,8 @@ class Tokens:
     marked_by: str
     positions_run_on: bool
     has_real_input: bool
+    temperature: float
+    policy: Policy | None
 
 
 @dataclass
@@ -196,6 +244,9 @@ class Pass:
     reached: list[int]
     rows: list[int] | None = None  # for the collector "calls" to fill
     has_one_batch: bool | None = None  # for the collector "calls" to fill
+    cancels: bool | None = None  # for the collector "rollouts" to fill
+    scored: list[ScoredRow] | None = None  # for the collector "preferences" to fill
+    rewards: list[list[float]] | None = None  # for the collector "preferences" to fill
     tokens: list[Tokens] | None = None  # for the collector "tokens" to fill
     switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
     gradients: list[Contribution] | None = None  # for the collector "gradients" to fill
@@ -435,6 +486,34 @@ class Evaluation:
 @dataclass
 class Recut:
     window: int
+
+
+@dataclass
+class SampledRow:
+    prompt: list[int]
+    tokens: list[int]
+
+
+@dataclass
+class Rollout:
+    rows: list[SampledRow]
+    temperature: float | None
+    choices: int | None
+    vocabulary: int
+    has_mask: bool
+    at: SourceLine | None
+
+
+@dataclass
+class Preference:
+    ids: list[int]
+    is_chosen: bool
+    was_text: bool
+
+
+@dataclass
+class Preferences:
+    answers: list[Preference]
 
 
 @dataclass
@@ -740,6 +819,8 @@ KINDS: dict[type, str] = {
     Epochs: "epochs",
     Evaluation: "evaluation",
     Recut: "recut",
+    Rollout: "rollout",
+    Preferences: "preferences",
     LateTokens: "late_tokens",
     Leak: "leak",
     GradientChecks: "gradient_checks",

@@ -14,6 +14,7 @@ from . import faults, recording, records, request
 from .catalog import Catalog, Weight
 from .epochs.laps import Laps
 from .forward import Call, Forward
+from .tokens.temperature import Thermometer
 
 if TYPE_CHECKING:
     from .backward import Pass
@@ -38,6 +39,11 @@ class Script:
         self.fault = faults.BY_NAME[request.FAULT]()
         self.end_token: int | None = None
         self.pad_token: int | None = None
+        self.thermometer = Thermometer()
+        # Whether some model has taken tokens without gradients, as a teacher does.
+        self.has_untrained_calls = False
+        # While this is set, it is given each module and its output, within a call without gradients.
+        self.on_inner_call: Callable[[nn.Module, Any], None] | None = None
         # The steps taken and skipped, by an optimiser's first weight, so that one which is made anew counts on.
         self.steps: collections.Counter[Any] = collections.Counter()
         self.skipped: collections.Counter[Any] = collections.Counter()
@@ -111,6 +117,8 @@ class Collector:
     def call_without_gradients(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         """Comes before an outermost one."""
 
+    def call_without_gradients_ended(self, module: nn.Module, output: Any) -> None: ...
+
     def compiled_function_called(self, call: Call) -> None:
         """Comes for an outermost one, whose module is the function."""
 
@@ -133,6 +141,9 @@ class Collector:
         """Comes before a pass adds it to the weight's gradient."""
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None: ...
+
+    def logits_seen(self, tokens: Tokens, logits_at: Callable[[Tensor], Tensor]) -> None:
+        """Comes during a pass. Only then can logits_at give the logits of some positions."""
 
     def tokens_read(self, pass_number: int, tokens: Tokens, loss: Tensor | None) -> None: ...
 

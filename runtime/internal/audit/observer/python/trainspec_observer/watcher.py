@@ -21,6 +21,7 @@ from .collectors import (
     gradients,
     loading,
     modes,
+    preferences,
     randomness,
     schedule,
     sketch,
@@ -33,6 +34,7 @@ from .experiments.collector import Experiments
 from .forward import Call
 from .precision import measuring, without_autocast
 from .probes import arguments, compiler, eval_dropout, finite_differences, influence, leaks, mixing, rates, replay
+from .rollouts.collector import Rollouts
 from .script import Collector, Script, StepReached
 from .step import ByHand, Step
 
@@ -51,6 +53,7 @@ def _collectors() -> list[type[Collector]]:
     following = [calls.Calls, vocabulary.Vocabulary, tokens.TokenReader, gradients.Gradients, modes.Modes]
     following += [updates.Updates, schedule.Schedule, checkpoints.Checkpoints]
     following += [loading.Loading, copies.Copies, randomness.Randomness, epochs.Epochs, evaluations.Evaluations]
+    following += [Rollouts, preferences.Preferences]
     probes = [leaks.Future, leaks.Neighbours, leaks.OwnToken, finite_differences.FiniteDifferences]
     probes += [influence.Influence, compiler.Compiler, rates.Rates, mixing.Mixing, arguments.Arguments]
     probes += [eval_dropout.EvalDropout]
@@ -102,7 +105,12 @@ class Watcher:
             if threading.get_ident() == self._thread:
                 self._module_returned(module, args, output)
             return output
-        if self._finished or self._pass is not None and not self._pass.awaits_calls or adapters.only_passes_on(module):
+        if (
+            self._finished
+            or self._pass is not None
+            and not self._pass.awaits_calls
+            or adapters.only_passes_on(module, args)
+        ):
             return original(module, *args, **kwargs)
         outermost = self._call_with_gradients if torch.is_grad_enabled() else self._call_without_gradients
         return outermost(lambda: original(module, *args, **kwargs), module, args, kwargs)
@@ -137,16 +145,23 @@ class Watcher:
 
     def _call_without_gradients(self, run: Callable[[], Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
         thread = threading.get_ident()
-        if thread in self._threads_without_gradients or not _has_weights(module):
+        if thread in self._threads_without_gradients:
+            output = run()
+            if self.script.on_inner_call is not None:
+                self.script.on_inner_call(module, output)
+            return output
+        if not _has_weights(module):
             return run()
         self._notice_step_by_hand()
         self.script.laps.model_called(with_gradients=False)
         self.tell(Collector.call_without_gradients, module, args, kwargs)
         self._threads_without_gradients.add(thread)
         try:
-            return run()
+            output = run()
         finally:
             self._threads_without_gradients.remove(thread)
+        self.tell(Collector.call_without_gradients_ended, module, output)
+        return output
 
     def compiled_function(self, compiled: Callable[..., Any], args: Any, kwargs: Any) -> None:
         is_outermost = self.script.forward.call is None and self._pass is None and torch.is_grad_enabled()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +45,9 @@ class TokenReader(Collector):
 
     def graph_found(self, current: Pass, found: graph.Graph) -> None:
         for node, slot, head in heads_to_try(found):
-            projection = None if head.is_logits else reading.find_projection(head, self.catalog)
+            projection = (
+                None if head.is_logits else reading.find_projection(head, self.catalog, self.script.has_untrained_calls)
+            )
             if head.is_logits or projection:
                 current.on_gradient(node, slot, self.attempt, self._read, head, projection)
         for node, slot, output in found.marked(Output):
@@ -56,10 +59,16 @@ class TokenReader(Collector):
         if earlier is not None and (all(earlier.merit()[:2]) or earlier.merit()[0] and projection):
             return None
         with measuring():
-            found = reading.read(head, projection, gradient, list(self.script.forward.lookups.values()))
+            found = reading.read(
+                head, projection, gradient, list(self.script.forward.lookups.values()), self.script.thermometer
+            )
+            if found is not None and earlier is not None and earlier.merit() >= found.merit():
+                found = None
+            if found is not None:
+                self.script.tell(Collector.logits_seen, found, functools.partial(reading.logits_at, head, projection))
         if not self._retained:
             head.values = head.values.new_empty(0)  # the logits may be the largest tensor of the step
-        if found is None or earlier is not None and earlier.merit() >= found.merit():
+        if found is None:
             return None
         self._tokens = [each for each in self._tokens if each is not earlier] + [found]
         return self.script.fault.reweigh(found, gradient) if found.merit()[0] else None

@@ -50,13 +50,16 @@ class Vocabulary(Collector):
         )
         self._known: set[int] = set()
         config = next((each.config for model in catalog.models for each in model.modules() if _has_config(each)), None)
-        end = _first(
-            *(_special(each, "eos") for each in (*wrappers, self._tokenizer)), _constant("eos"), _special(config, "eos")
-        )
+        own_end = _first(*(_special(each, "eos") for each in (*wrappers, self._tokenizer)), _constant("eos"))
+        end = _first(own_end, _special(config, "eos"))
         pad = _first(_special(self._tokenizer, "pad"), _constant("pad"), getattr(table, "padding_idx", None))
         begin = _first(_special(self._tokenizer, "bos"), _constant("bos"), _special(config, "bos"))
         mask = _first(_special(self._tokenizer, "mask"), _constant("mask"))
-        recording.write(records.Vocabulary(end, pad, begin, mask, _placeholders(catalog.models), self._chat_markers()))
+        recording.write(
+            records.Vocabulary(
+                end, own_end is not None, pad, begin, mask, _placeholders(catalog.models), self._chat_markers()
+            )
+        )
         self.script.pad_token = pad
         self.script.end_token = self.script.fault.end_token = end
         if request.SAVE_TOKENIZER and hasattr(self._tokenizer, "save_pretrained"):

@@ -33,7 +33,7 @@ class Cutter:
 
     def length(self, whole: int) -> int:
         """Two whole windows, and the short one that ends the epoch."""
-        if not request.CUTS_EPOCHS or whole <= _SHORT:
+        if not request.CUTS_EPOCHS or whole <= _SHORT or not all(each.may_be_cut for each in self._laps.epochs):
             return whole
         self.window = self.window or _guess_window()
         return min(whole, max(3, 2 * self.window + whole % self.window))

@@ -195,9 +195,9 @@ class _Listener:
     def __call__(self, original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
         if (inner := adapters.unwrap(module)) is not module:
             return inner(*args, **kwargs)
-        if self._depth == 0 and not adapters.only_passes_on(module):
+        if self._depth == 0 and not adapters.only_passes_on(module, args):
             args, kwargs = self._begin(Call(module, args, kwargs, {}, [], None))
-        self._depth += (counts := not adapters.only_passes_on(module))
+        self._depth += (counts := not adapters.only_passes_on(module, args))
         try:
             output = (
                 self.steady.call(original, module, args, kwargs) if self.steady else original(module, *args, **kwargs)

@@ -107,7 +107,9 @@ class _Trials:
             apart = [self._gradient(short), self._gradient(long)]
             found.apart, shares = _blend(together, apart)
             found.shares = shares if abs(float(torch.cosine_similarity(*apart, dim=0))) < 0.99 else []
-            if found.apart > _SURELY_EQUAL and loaders.size_of(short) < loaders.size_of(long) and apart[1].any():
+            # A loss on pairs of rows gives one row next to no gradient, and would pass this trial too.
+            has_own_share = apart[1].norm() > 0.1 * together.norm()
+            if found.apart > _SURELY_EQUAL and loaders.size_of(short) < loaders.size_of(long) and has_own_share:
                 found.padded = _blend(self._gradient(short, long, long), [together, apart[1]])[0]
         if found.apart is None or found.apart > _SURELY_EQUAL:
             found.again = _blend(together, [self._gradient(*samples)])[0]

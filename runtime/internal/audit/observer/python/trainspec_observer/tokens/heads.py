@@ -74,7 +74,10 @@ def heads_to_try(found: graph.Graph) -> list[tuple[graph.Node, int, Head]]:
 def _may_be_vocabulary(width: int, lookup: Lookup) -> bool:
     if lookup.table is None:
         return width > int(lookup.ids.max())
-    rows = lookup.table.num_embeddings
+    return is_near_vocabulary(width, lookup.table.num_embeddings)
+
+
+def is_near_vocabulary(width: int, rows: int) -> bool:
     return width == rows or abs(width - rows) <= min(_VOCABULARY_PADDING, rows // 8)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import torch
@@ -13,6 +14,7 @@ from ..forward import Forward, Lookup
 from ..precision import measuring
 from . import packs, targets
 from .heads import Head, heads_to_try
+from .temperature import Thermometer
 
 _LARGEST_VOCABULARY = 1 << 19
 _POSITIONS_ON_TRIAL = 16
@@ -70,6 +72,8 @@ class Tokens:
             has_real_input=any(
                 each.is_floating_point() and each.dim() > 1 for each in self.lookup.call.named_tensors().values()
             ),
+            temperature=fit.temperature,
+            policy=None,
         )
 
 
@@ -80,9 +84,13 @@ class Projection:
     weight: Tensor
     bias: Tensor | None
     lookups: list[Lookup]
+    # Whether any loss counts, and not only a cross entropy. Most hidden states lead to no tokens at all.
+    takes_any_loss: bool = False
+    # What the loss turns out to compute the logits in.
+    dtype: torch.dtype | None = None
 
 
-def find_projection(head: Head, catalog: Catalog) -> Projection | None:
+def find_projection(head: Head, catalog: Catalog, has_teacher: bool = False) -> Projection | None:
     """Every rank must ask, because a sharded head is gathered."""
     modules = [module for model in catalog.models for module in model.modules()]
     width = head.values.shape[-1]
@@ -95,7 +103,9 @@ def find_projection(head: Head, catalog: Catalog) -> Projection | None:
                 found = next((each for each in matrices if each.weight.shape == shape), None)
                 if found is not None and shape[0] <= _LARGEST_VOCABULARY and found.weight.is_floating_point():
                     bias = getattr(found, "bias", None)
-                    return Projection(_whole(found.weight), None if bias is None else _whole(bias), [lookup])
+                    is_own = not tied and catalog.root_of(found) is catalog.root_of(table) and shape[0] != width
+                    bias = None if bias is None else _whole(bias)
+                    return Projection(_whole(found.weight), bias, [lookup], has_teacher and is_own)
     return None
 
 
@@ -103,12 +113,13 @@ def _whole(weight: Tensor) -> Tensor:
     return weight.detach().full_tensor() if tensors.is_distributed(weight) else weight.detach()
 
 
-def read(head: Head, projection: Projection | None, gradient: Tensor, others: list[Lookup]) -> Tokens | None:
+def read(
+    head: Head, projection: Projection | None, gradient: Tensor, others: list[Lookup], thermometer: Thermometer
+) -> Tokens | None:
     """It is None for a hidden state that no cross entropy follows."""
+    gradient = gradient.reshape(head.values.shape).flatten(0, -2)
     fit = (
-        _fit_hidden(head, projection, gradient)
-        if projection
-        else targets.from_logits(head.values, gradient.reshape(head.values.shape))
+        _fit_hidden(head, projection, gradient, thermometer) if projection else _fit_logits(head, gradient, thermometer)
     )
     if fit is None:
         return None
@@ -135,24 +146,58 @@ def read_from_loss(loss: Tensor, found: graph.Graph, catalog: Catalog, forward: 
         with measuring():
             projection = None if head.is_logits else find_projection(head, catalog)
             if head.is_logits or projection:
-                tokens = read(head, projection, gradient, list(forward.lookups.values()))
+                tokens = read(head, projection, gradient, list(forward.lookups.values()), Thermometer())
                 if tokens is not None and tokens.merit()[0]:
                     return tokens
     return None
 
 
-def _fit_hidden(head: Head, projection: Projection, gradient: Tensor) -> targets.Fit | None:
+def logits_at(head: Head, projection: Projection | None, positions: Tensor) -> Tensor:
+    values = head.values.flatten(0, -2)[positions]
+    if projection is None:
+        return values
+    dtype = projection.dtype or projection.weight.dtype
+    weight, bias = projection.weight.to(dtype), None if projection.bias is None else projection.bias.to(dtype)
+    return nn.functional.linear(values.to(weight), weight, bias)
+
+
+def _trial(gradient: Tensor) -> Tensor:
+    """A few of the positions that have a gradient, from all over the batch."""
+    trained = (gradient.amax(1).ne(0) | gradient.amin(1).ne(0)).nonzero()[:, 0]
+    return trained[:: max(1, len(trained) // _POSITIONS_ON_TRIAL)][:_POSITIONS_ON_TRIAL]
+
+
+def _rounding(head: Head) -> float:
+    return 0.02 if head.autocast or targets.is_half(head.values) else 2e-3
+
+
+def _fit_logits(head: Head, gradient: Tensor, thermometer: Thermometer) -> targets.Fit:
+    logits, trial = head.values.flatten(0, -2), _trial(gradient)
+    temperature = thermometer.measure(
+        lambda each: targets.from_logits(logits[trial], gradient[trial], each).typical_residual(), _rounding(head)
+    )
+    return targets.from_logits(logits, gradient, temperature)
+
+
+def _fit_hidden(head: Head, projection: Projection, gradient: Tensor, thermometer: Thermometer) -> targets.Fit | None:
     device = projection.weight.device
-    hidden, gradient = head.values.flatten(0, -2).to(device), gradient.flatten(0, -2).to(device)
+    hidden, gradient = head.values.flatten(0, -2).to(device), gradient.to(device)
     guesses = projection.lookups[0].ids.flatten().roll(-1).to(device, torch.int64)
 
-    def fit(rows: Tensor | slice, dtype: torch.dtype) -> targets.Fit:
+    @functools.cache
+    def fit(rows: Tensor | None, dtype: torch.dtype, temperature: float) -> targets.Fit:
+        some = slice(None) if rows is None else rows
         weight, bias = projection.weight, projection.bias
-        return targets.from_hidden(hidden[rows], gradient[rows], weight, bias, guesses[rows], dtype)
+        return targets.from_hidden(hidden[some], gradient[some], weight, bias, guesses[some], dtype, temperature)
 
     # A few positions show whether all of them are worth their products with the head.
-    trial = gradient.ne(0).any(1).nonzero()[:_POSITIONS_ON_TRIAL, 0]
+    trial = _trial(gradient)
     # They also show whether the loss follows autocast. Rounding large logits, such as GPT-2's, changes their softmax.
-    trials = {dtype: fit(trial, dtype) for dtype in dict.fromkeys([projection.weight.dtype, *head.autocast.values()])}
-    best = min(trials, key=lambda dtype: float(trials[dtype].residuals.sum()))
-    return fit(slice(None), best) if trials[best].share_explained() > 0.5 else None
+    dtypes = dict.fromkeys([projection.weight.dtype, *head.autocast.values()])
+    projection.dtype = best = min(dtypes, key=lambda each: float(fit(trial, each, thermometer.latest).residuals.sum()))
+    temperature = thermometer.latest
+    # An encoder's hidden state is nothing like a cross entropy's at any temperature.
+    if fit(trial, best, temperature).typical_residual() < 0.7:
+        temperature = thermometer.measure(lambda each: fit(trial, best, each).typical_residual(), _rounding(head))
+    is_explained = fit(trial, best, temperature).share_explained() > 0.5
+    return fit(None, best, temperature) if is_explained or projection.takes_any_loss else None

@@ -28,30 +28,42 @@ class Fit:
     weights: Tensor
     residuals: Tensor
     cross_entropy: Tensor
+    vocabulary: int
+    temperature: float
+
+    def typical_residual(self) -> float:
+        measured = self.residuals[(self.targets != NO_TARGET) & ~self.weights.isnan()]
+        return float(measured.median()) if len(measured) else 0.0
 
     def share_explained(self) -> float:
         good = self.residuals[self.targets != NO_TARGET] < GOOD_RESIDUAL
         return float(good.float().mean()) if len(good) else 1.0
 
 
-def from_logits(logits: Tensor, gradient: Tensor) -> Fit:
+def from_logits(logits: Tensor, gradient: Tensor, temperature: float) -> Fit:
     logits, gradient = logits.flatten(0, -2), gradient.flatten(0, -2)
 
     def fit(rows: Tensor, g: Tensor) -> Columns:
-        p = logits[rows].float().softmax(1)
+        p = _softmax(logits[rows], temperature)
         # The target has the lowest gradient, or the highest if the weight is negative.
         guesses = torch.stack([g.argmin(1), g.argmax(1)], 1)
         along = _dot(g, p)[:, None] - g.gather(1, guesses)
         lengths = _dot(p, p)[:, None] - 2 * p.gather(1, guesses) + 1
         best = (along.square() / lengths.clamp(min=1e-6)).argmax(1, keepdim=True)
         target, along, length = (each.gather(1, best)[:, 0] for each in (guesses, along, lengths))
-        return _settle(p, target, along / length, _residual(along, length, g), _is_half(logits, gradient))
+        return _settle(p, target, along / length, _residual(along, length, g), is_half(logits, gradient))
 
-    return _in_chunks(gradient, logits.shape[1], fit)
+    return _in_chunks(gradient, logits.shape[1], temperature, fit)
 
 
 def from_hidden(
-    hidden: Tensor, gradient: Tensor, head: Tensor, bias: Tensor | None, guesses: Tensor, dtype: torch.dtype
+    hidden: Tensor,
+    gradient: Tensor,
+    head: Tensor,
+    bias: Tensor | None,
+    guesses: Tensor,
+    dtype: torch.dtype,
+    temperature: float,
 ) -> Fit:
     """guesses holds each position's likely target, which spares most of them a search. dtype is the logits'."""
     hidden, gradient = hidden.flatten(0, -2), gradient.flatten(0, -2)
@@ -59,7 +71,7 @@ def from_hidden(
 
     def fit(rows: Tensor, g: Tensor) -> Columns:
         logits = torch.nn.functional.linear(hidden[rows].to(dtype), rounded, bias)
-        p = logits.float().softmax(1)
+        p = _softmax(logits, temperature)
         mean = (p.to(head.dtype) @ head).float()
         target = guesses[rows].clamp(0, len(head) - 1)
 
@@ -71,9 +83,9 @@ def from_hidden(
         missed = ~(measure()[1] < GOOD_RESIDUAL)
         if missed.any():
             target[missed] = _search(g[missed], mean[missed], head)
-        return _settle(p, target, *measure(), _is_half(logits, hidden, gradient))
+        return _settle(p, target, *measure(), is_half(logits, hidden, gradient))
 
-    return _in_chunks(gradient, len(head), fit)
+    return _in_chunks(gradient, len(head), temperature, fit)
 
 
 def _search(g: Tensor, mean: Tensor, head: Tensor) -> Tensor:
@@ -93,17 +105,28 @@ def _settle(p: Tensor, target: Tensor, weight: Tensor, residual: Tensor, half: b
     return target, weight.masked_fill(sure, torch.nan), residual.masked_fill(sure, 0), cross_entropy
 
 
-def _in_chunks(gradient: Tensor, vocabulary: int, fit: Callable[[Tensor, Tensor], Columns]) -> Fit:
+def _in_chunks(gradient: Tensor, vocabulary: int, temperature: float, fit: Callable[[Tensor, Tensor], Columns]) -> Fit:
     zeros = torch.zeros(len(gradient), dtype=torch.float32, device=gradient.device)
-    whole = Fit(torch.full_like(zeros, NO_TARGET, dtype=torch.int64), zeros, zeros.clone(), zeros.clone())
+    whole = Fit(
+        torch.full_like(zeros, NO_TARGET, dtype=torch.int64),
+        zeros,
+        zeros.clone(),
+        zeros.clone(),
+        vocabulary,
+        temperature,
+    )
     largest = torch.maximum(gradient.amax(1), -gradient.amin(1)).float()
     for rows in largest.ne(0).nonzero()[:, 0].split(max(1, _ELEMENTS_AT_ONCE // vocabulary)):
         if len(rows):
             # Scaled to 1, so that no square underflows.
             target, weight, residual, cross_entropy = fit(rows, gradient[rows].float().div_(largest[rows, None]))
-            whole.targets[rows], whole.weights[rows] = target, weight * largest[rows]
+            whole.targets[rows], whole.weights[rows] = target, weight * largest[rows] * temperature
             whole.residuals[rows], whole.cross_entropy[rows] = residual, cross_entropy
     return whole
+
+
+def _softmax(logits: Tensor, temperature: float) -> Tensor:
+    return (logits.float() if temperature == 1 else logits.float() / temperature).softmax(1)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
@@ -114,5 +137,5 @@ def _residual(along: Tensor, length: Tensor, g: Tensor) -> Tensor:
     return (1 - along.square() / (length * _dot(g, g))).clamp(min=0).sqrt().nan_to_num(1)
 
 
-def _is_half(*values: Tensor) -> bool:
+def is_half(*values: Tensor) -> bool:
     return any(each.element_size() < 4 for each in values)

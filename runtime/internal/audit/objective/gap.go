@@ -1,0 +1,75 @@
+package objective
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+)
+
+// falseAlarms bounds the chance that tokens which the policy drew are taken for another distribution's. Each
+// alternative's likelihood ratio has a mean of 1, so it exceeds x with a chance of at most 1/x, whatever the lengths.
+const falseAlarms = 1e-6
+
+// Gap is how far the sampler is from the policy.
+type Gap struct {
+	// Nats is by how much the sampler's log-probability of a token exceeds the policy's, on average.
+	Nats   float64
+	Tokens int
+	// Fitted is nil if the sampler's probabilities were seen. Otherwise it is the likeliest of the alternatives.
+	Fitted *record.Alternative
+	// IsSignificant is set if chance does not explain that.
+	IsSignificant bool
+}
+
+// Gap has no tokens if it could not be measured.
+func (o *Objective) Gap() Gap {
+	if sampler := o.Sampler(); sampler != nil {
+		ratios := lists.FlatMap(sampler.Fresh(), func(s Scored) []float64 { _, each := s.LogRatios(s.Trained); return each })
+		if ratios != nil {
+			return Gap{Nats: math.Abs(numeric.Mean(ratios)), Tokens: len(ratios)}
+		}
+	}
+	return o.fit()
+}
+
+func (o *Objective) fit() (gap Gap) {
+	var totals []record.Alternative
+	for _, b := range lists.Filter(o.run.Text().Batches, o.isAsSampled) {
+		if gap.Tokens += b.Policy.TokensTried; totals == nil {
+			totals = slices.Clone(b.Policy.Alternatives)
+			continue
+		}
+		for i := range min(len(totals), len(b.Policy.Alternatives)) {
+			totals[i].Evidence += b.Policy.Alternatives[i].Evidence
+		}
+	}
+	if totals == nil {
+		return Gap{}
+	}
+	best := slices.MaxFunc(totals, func(a, b record.Alternative) int { return cmp.Compare(a.Evidence, b.Evidence) })
+	gap.Fitted, gap.Nats = &best, max(0, float64(best.Evidence)/float64(gap.Tokens))
+	gap.IsSignificant = float64(best.Evidence) > math.Log(float64(len(totals))/falseAlarms)
+	return gap
+}
+
+// isAsSampled leaves out a micro-batch whose weights vary within its rows, since its loss may correct for an older sampler.
+func (o *Objective) isAsSampled(b *facts.MicroBatch) bool {
+	own := lists.Filter(o.Answers, func(a *Answer) bool { return a.Batch == b && a.IsWeighed() })
+	return b.Policy != nil && b.Policy.TokensTried > 0 && 2*lists.Count(own, (*Answer).IsFlat) > len(own)
+}
+
+// Temperature is that of the loss. It is not known if the gradient is also of something else, such as a whole distribution.
+func (o *Objective) Temperature() (temperature float64, isKnown bool) {
+	weighed := lists.Filter(o.Answers, (*Answer).IsWeighed)
+	residuals := lists.FlatMap(weighed, func(a *Answer) []float64 { return a.Values(a.Batch.Residuals, a.Measured()) })
+	if residuals == nil {
+		return 0, false
+	}
+	temperatures := lists.Map(weighed, func(a *Answer) float64 { return float64(a.Batch.Temperature) })
+	return numeric.Median(temperatures), numeric.Median(residuals) < 0.01+o.Rounding
+}
