@@ -155,7 +155,7 @@ var (
         with torch.enable_grad():
             loss_of(ids).backward()
 
-    with torch.no_grad():
+    with torch.no_grad(), torch.random.fork_rng():
         loss = loss_of(ids)
     loss.requires_grad_().register_hook(again)
     loss.backward()

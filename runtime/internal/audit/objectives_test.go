@@ -13,6 +13,7 @@ var (
 	cutsToThree    = []string{samplesAt, "GROUP), TEMPERATURE, 3)"}
 	samplesAtOne   = []string{samplesAt, "GROUP), 1.0)"}
 	ratioToSampler = []string{"new - old", "new - drawn"}
+	queued         = []string{"for step in", "queue = [sample(sampler, make_prompts(PROMPTS, GROUP), TEMPERATURE)]\nfor step in", "    ids, mask, drawn = sample(", "    queue += [sample(", "\n    rewards,", "]\n    ids, mask, drawn = queue.pop(0)\n    rewards,"}
 	neverSynced    = []string{syncs, ""}
 	binaryRewards  = []string{"reward(ids, mask),", "(reward(ids, mask) * 10).round() % 2,"}
 	batchBaseline  = []string{centres, "grouped - grouped.mean()"}
@@ -44,6 +45,11 @@ var rightObjectives = []script{
 	}},
 	{name: "baseline_from_the_batch", file: "grpo.py", edits: edits(batchBaseline, binaryRewards), holds: "rollout_mismatch wrong_kl"},
 	{name: "sampler_in_another_process", file: "grpo.py", edits: inOtherProcess, holds: policyRules, seen: "estimated on"},
+	{name: "student_with_hard_labels", file: "student.py", holds: "wrong_copy", edits: []string{
+		"optimizer =", "teacher.head.weight = teacher.tokens.weight\noptimizer =",
+		"divergence.sum(-1) *", "(divergence.sum(-1) + 2 * F.cross_entropy(logits.mT, ids[:, 6:], reduction='none')) *", "student(ids, mask)[:, 5:-1]", "(logits := student(ids, mask)[:, 5:-1])",
+	}},
+	{name: "grpo_corrects_for_a_queue", file: "grpo.py", edits: edits(queued, ratioToSampler), holds: "rollout_mismatch"},
 	{name: "student", file: "student.py", holds: "wrong_target wrong_copy eos_unsupervised", seen: "objective: distillation, with a teacher"},
 	{name: "trl_grpo", file: "aligned.py", holds: policyRules + "loss_scale", seen: "16 groups of 4 rows"},
 	{name: "trl_grpo_lora", file: "aligned.py", edits: []string{"reward_funcs=reward", "reward_funcs=reward, peft_config=lora"}, holds: policyRules},
@@ -65,6 +71,9 @@ var plantedInObjectives = []script{
 	{name: "other_process_with_top_k", file: "grpo.py", edits: edits(inOtherProcess, cutsToThree), want: "warning rollout_mismatch", says: "top_k=3"},
 	{name: "sampler_never_synced", file: "grpo.py", edits: neverSynced, want: "warning rollout_mismatch", says: "keeps its first weights"},
 	{name: "sampler_lags", file: "grpo.py", edits: []string{syncs, "    step % 2 or" + syncs[3:]}, want: "warning rollout_mismatch", says: "another network"},
+	{name: "sampler_runs_ahead", file: "grpo.py", edits: queued, want: "warning rollout_mismatch", says: "The sampler lags"},
+	{name: "dropout_behind_a_ratio", file: "grpo.py", edits: edits(ratioToSampler, []string{"Actor()", "Actor(0.1)"}), want: "warning rollout_mismatch", says: "dropout"},
+	{name: "reference_scored_by_the_policy", file: "grpo.py", want: "error wrong_copy", edits: []string{"score(reference,", "(ref_scores := score(policy,", "TEMPERATURE)\n    for", "TEMPERATURE))\n    for"}},
 	{name: "policy_with_dropout", file: "grpo.py", edits: []string{"Actor()", "Actor(0.1)"}, want: "warning rollout_mismatch", says: "The policy runs with dropout"},
 	{name: "cache_forgets", file: "grpo.py", edits: withCacheBug("right(self, input_ids, attention_mask[:, -input_ids.shape[1] :])"), want: "error rollout_mismatch", says: "KV cache"},
 	{name: "sampler_counts_left_padding", file: "grpo.py", edits: withCacheBug("right(self, input_ids, attention_mask | 1, cache)"), want: "error rollout_mismatch", says: "Only rows with left padding"},

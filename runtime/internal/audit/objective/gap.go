@@ -17,13 +17,13 @@ const falseAlarms = 1e-6
 
 // Gap is how far the sampler is from the policy.
 type Gap struct {
-	// Nats is by how much the sampler's log-probability of a token exceeds the policy's, on average.
+	// Nats is how far apart a token's two log-probabilities are, on average. A fit gives only the mean of their difference.
 	Nats   float64
 	Tokens int
 	// Fitted is nil if the sampler's probabilities were seen. Otherwise it is the likeliest of the alternatives.
 	Fitted *record.Alternative
-	// IsSignificant is set if chance does not explain that.
-	IsSignificant bool
+	// IsSignificant is set if chance does not explain that, and IsSharp if the tokens rule out a temperature that is a quarter off.
+	IsSignificant, IsSharp bool
 }
 
 // Gap has no tokens if it could not be measured.
@@ -31,7 +31,7 @@ func (o *Objective) Gap() Gap {
 	if sampler := o.Sampler(); sampler != nil {
 		ratios := lists.FlatMap(sampler.Fresh(), func(s Scored) []float64 { _, each := s.LogRatios(s.Trained); return each })
 		if ratios != nil {
-			return Gap{Nats: math.Abs(numeric.Mean(ratios)), Tokens: len(ratios)}
+			return Gap{Nats: numeric.Mean(lists.Map(ratios, math.Abs)), Tokens: len(ratios)}
 		}
 	}
 	return o.fit()
@@ -54,6 +54,10 @@ func (o *Objective) fit() (gap Gap) {
 	best := slices.MaxFunc(totals, func(a, b record.Alternative) int { return cmp.Compare(a.Evidence, b.Evidence) })
 	gap.Fitted, gap.Nats = &best, max(0, float64(best.Evidence)/float64(gap.Tokens))
 	gap.IsSignificant = float64(best.Evidence) > math.Log(float64(len(totals))/falseAlarms)
+	temperature, _ := o.Temperature()
+	gap.IsSharp = !slices.ContainsFunc(totals, func(a record.Alternative) bool {
+		return a.Temperature > 0 && math.Abs(math.Log(float64(a.Temperature)/temperature)) > 0.22 && a.Evidence > -3
+	})
 	return gap
 }
 

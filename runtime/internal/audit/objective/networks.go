@@ -157,6 +157,14 @@ func Follows(scored []Scored, values func(s Scored, positions []int) (known []in
 }
 
 // IsCorrectedFor is true if the loss weighs tokens by the policy's probabilities over this network's.
-func (n *Network) IsCorrectedFor() bool {
-	return Follows(n.Fresh(), Scored.LogRatios)
+func (n *Network) IsCorrectedFor() bool { return Follows(n.Fresh(), Scored.LogRatios) }
+
+// Noise is how far apart rounding alone puts its log-probabilities and the policy's, if they are one network.
+func (n *Network) Noise() float64 {
+	scale := n.Compare(n.Fresh()).Scale
+	return n.objective.Rounding + 2*numeric.Mean(lists.FlatMap(n.Fresh(), func(s Scored) []float64 {
+		return lists.Map(s.Known(s.Trained, s.Scores.Logits, s.Batch.Policy.Logits), func(p int) float64 {
+			return math.Abs(float64(s.Scores.Logits[s.Index(p)])/scale - float64(s.Batch.Policy.Logits[s.Index(p)]))
+		})
+	}))
 }

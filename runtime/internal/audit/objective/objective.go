@@ -68,12 +68,14 @@ func (o *Objective) kind() Kind {
 	trained := lists.Filter(o.Answers, func(a *Answer) bool { return a.Trained != nil })
 	fitting := lists.Filter(trained, (*Answer).fits)
 	pushesDown := slices.ContainsFunc(fitting, func(a *Answer) bool { return a.Weight < 0 && len(a.Trained) > 1 }) && 4*len(fitting) > len(trained)
-	hasTeacher := slices.ContainsFunc(o.Networks(), func(n *Network) bool { return !n.IsPolicy() && !n.IsSampler })
+	hasTeacher := o.References() != nil
 	switch {
 	case pushesDown && !o.IsSampled && (o.GroupSize == 2 || o.run.Lead.Preferences != nil):
 		return Preference
 	case pushesDown && (o.IsSampled || o.GroupSize > 2 || o.hasManyWeights()):
 		return PolicyGradient
+	case pushesDown && hasTeacher:
+		return Preference
 	case pushesDown:
 		return Other
 	case hasTeacher && 2*len(fitting) < len(trained) && o.run.Text().Ahead != 0:
@@ -88,13 +90,13 @@ func (o *Objective) kind() Kind {
 	return Other
 }
 
-// hasManyWeights tells rewards from labels, which have two values.
+// hasManyWeights tells rewards from labels, which give two weights until the policy has parted from its reference.
 func (o *Objective) hasManyWeights() bool {
-	sizes := lists.Map(lists.Filter(o.Steps[0].Answers, (*Answer).IsWeighed), func(a *Answer) float64 { return math.Abs(a.Weight) })
-	return !slices.ContainsFunc(o.Steps[0].Readings(), func(reading Advantages) bool {
+	hasParted := slices.ContainsFunc(o.References(), func(n *Network) bool { return n.Compare(n.AtFirstStep()).Differs })
+	return !hasParted && !slices.ContainsFunc(o.Steps[0].Readings(), func(reading Advantages) bool {
 		values := slices.Sorted(slices.Values(lists.Map(reading.Of(o.Steps[0].Answers), func(a Advantage) float64 { return a.Value })))
 		return len(slices.CompactFunc(values, func(x, y float64) bool { return numeric.Near(x, y, 0.05) })) <= 3
-	}) && sizes != nil && o.run.Lead.Preferences == nil
+	})
 }
 
 // weighsAlike is true for fine-tuning on the model's own samples.

@@ -30,7 +30,7 @@ func (c *Catalog) addTo(p *Process) error {
 		return err
 	}
 	for _, number := range c.Optimized {
-		p.Weights[number].Optimized = true
+		p.Weights[number].Optimized, p.HasOptimizer = true, true
 	}
 	return nil
 }

@@ -43,11 +43,13 @@ type Pass struct {
 	Cancels bool        `json:"cancels" by:"rollouts"`
 	Scored  []ScoredRow `json:"scored" by:"preferences"`
 	// Rewards are the values of the script's variables that have that word in their names.
-	Rewards     [][]Number     `json:"rewards" by:"preferences"`
-	Tokens      []*Tokens      `json:"tokens" by:"tokens"`
-	SwitchedOff []SwitchedOff  `json:"switched_off" by:"modes"`
-	Gradients   []Contribution `json:"gradients" by:"gradients"`
-	Randomness  `json:"randomness" by:"randomness"`
+	Rewards [][]Number `json:"rewards" by:"preferences"`
+	// NamesReference is set if one such as ref_logps holds a tensor.
+	NamesReference bool           `json:"names_reference" by:"preferences"`
+	Tokens         []*Tokens      `json:"tokens" by:"tokens"`
+	SwitchedOff    []SwitchedOff  `json:"switched_off" by:"modes"`
+	Gradients      []Contribution `json:"gradients" by:"gradients"`
+	Randomness     `json:"randomness" by:"randomness"`
 	// Inputs describes those of its first call.
 	Inputs *Inputs `json:"inputs" by:"evaluations"`
 	// Indices is a digest of those of the latest batch, if a DataLoader gave that.

@@ -40,6 +40,8 @@ type Scores struct {
 	Marks []int `json:"marks"`
 	// StepsSince is the most optimiser steps that lie between one of its calls and the trained call.
 	StepsSince int `json:"steps_since"`
+	// IsRepeated is set if two of its calls, with no step between them, had all the same tokens.
+	IsRepeated bool `json:"is_repeated"`
 }
 
 // Network is a module, with those of its parts that a call used. An adapter that is switched off makes another network.

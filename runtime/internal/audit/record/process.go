@@ -12,6 +12,8 @@ type Process struct {
 	Setting
 	// Weights are in the order of their numbers, by which other records refer to them.
 	Weights []*Weight
+	// HasOptimizer is set if one was seen to hold any of them.
+	HasOptimizer bool
 
 	// These are events, each list in its order.
 	Calls       []*Calls

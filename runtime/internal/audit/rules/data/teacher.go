@@ -1,6 +1,8 @@
 package data
 
 import (
+	"slices"
+
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
@@ -16,8 +18,9 @@ func shiftedTeacher(o *objective.Objective) rule.Verdict {
 			likeliest := func(shift int) bool {
 				return p+shift >= s.Start && p+shift < s.End && s.Scores.Marks[s.Index(p+shift)] == s.Row.Targets[p]
 			}
-			// Only a token that fits one of the positions tells them apart.
-			if shifts := lists.Filter([]int{-1, 0, 1}, likeliest); len(shifts) == 1 && s.Batch.Weights[s.Index(p)] > 0 {
+			// Only a token that fits one of the positions tells them apart. A hard label, or a copy of the input, does not.
+			isInText := slices.Contains(s.Row.IDs[p:min(p+2, len(s.Row.IDs))], s.Row.Targets[p])
+			if shifts := lists.Filter([]int{-1, 0, 1}, likeliest); len(shifts) == 1 && !isInText && s.Batch.Weights[s.Index(p)] > 0 {
 				hits[shifts[0]]++
 			}
 		}

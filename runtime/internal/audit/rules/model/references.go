@@ -26,6 +26,7 @@ func judgeReferences(r *facts.Run) (verdicts []rule.Verdict) {
 	// In a policy gradient, the policy's own scores are also its old ones, so only a name can say that they should be another's.
 	isNamed := slices.ContainsFunc(r.Lead.Copies.Networks, func(c *record.Copy) bool { return c.SharesWeights && strings.HasPrefix(c.Role, "ref") })
 	own := lists.Find(o.Networks(), func(n *objective.Network) bool { return n.IsPolicy() && !n.Samples })
+	isNamed = isNamed || own != nil && own.Scored[0].Scores.IsRepeated && own.Scored[0].Batch.Pass.NamesReference
 	if verdicts != nil || own == nil || o.Kind != objective.Preference && !isNamed {
 		return verdicts
 	}

@@ -41,7 +41,6 @@ A loss that weighs each token by the policy's probability over the sampler's cor
 package objective
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -51,39 +50,39 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
-	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "rollout_mismatch", Area: rule.Objective, AppliesTo: []facts.Need{isPolicyGradient}, Requires: []facts.Need{objective.Seen, hasWeights}, Check: rolloutMismatch,
+		Name: "rollout_mismatch", Area: rule.Objective, AppliesTo: []facts.Need{learnsFromSamples}, Requires: []facts.Need{objective.Seen}, Check: rolloutMismatch,
 	})
 }
 
 var isPolicyGradient = objective.Is("a policy gradient over tokens", objective.PolicyGradient)
 
-const (
-	// leastGap, in nats for each token, is where a difference begins to matter.
-	leastGap = 0.01
-	// leastTokens show a temperature that is 0.7 of the loss's, on a real model.
-	leastTokens = 200
-)
+// leastGap, in nats for each token, is where a difference begins to matter.
+const leastGap = 0.01
 
-func hasWeights(r *facts.Run) string {
-	if !slices.ContainsFunc(objective.Of(r).Answers, (*objective.Answer).IsWeighed) {
-		return "no answer has an advantage"
+func learnsFromSamples(r *facts.Run) string {
+	if objective.Of(r).IsSampled {
+		return ""
 	}
-	return ""
+	return isPolicyGradient(r)
 }
 
 func rolloutMismatch(r *facts.Run) rule.Verdict {
 	o := objective.Of(r)
+	sampler := o.Sampler()
+	switch {
+	case o.Kind != objective.PolicyGradient:
+		return judgeOwnSampling(r, sampler)
+	case !slices.ContainsFunc(o.Answers, (*objective.Answer).IsWeighed):
+		return rule.Unchecked("no answer has an advantage")
+	}
 	if v := otherTokens(r, o); v.Findings != nil {
 		return v
-	}
-	sampler := o.Sampler()
-	if sampler == nil {
+	} else if sampler == nil {
 		return judgeFit(o)
 	}
 	fresh := sampler.Fresh()
@@ -96,12 +95,41 @@ func rolloutMismatch(r *facts.Run) rule.Verdict {
 	} else if v.Findings == nil {
 		v = judgeDraws(o, sampler)
 	}
-	if v.Findings != nil && sampler.IsCorrectedFor() {
+	switch {
+	case v.Findings == nil:
+		return rule.Join(v, judgeLag(o, sampler))
+	// A ratio cannot undo dropout, which only makes it noisy.
+	case sampler.IsCorrectedFor() && !fresh[0].Batch.Policy.DrawsNoise:
 		return rule.Held
-	} else if v.Findings != nil && weighsRowsOtherwise(o) {
+	case weighsRowsOtherwise(o):
 		return rule.Unchecked("the sampler differs from the policy, and the rows' weights may correct for that")
 	}
 	return v
+}
+
+// judgeOwnSampling is for the other losses on a model's own samples, which may draw them in any way.
+func judgeOwnSampling(r *facts.Run, sampler *objective.Network) rule.Verdict {
+	if sampler == nil || !sampler.IsPolicy() || sampler.Fresh() == nil || sampler.DrawsNoise || sampler.Fresh()[0].Batch.Policy.DrawsNoise {
+		return rule.DoesNotApply("the objective does not need the sampler to equal the trained model")
+	}
+	return judgeNetwork(r, sampler)
+}
+
+// judgeLag is for a copy that samples ahead. Groups that add up to 0 show that no ratio weighs their rows.
+func judgeLag(o *objective.Objective, sampler *objective.Network) rule.Verdict {
+	late := lists.Filter(sampler.Scored, func(each objective.Scored) bool {
+		s := lists.Find(o.Steps, func(s *objective.Step) bool { return s.Step == each.Batch.Step })
+		return each.Scores.StepsSince > 0 && s.GroupSize() > 1 && each.IsFlat()
+	})
+	isLagging := !sampler.IsPolicy() && len(o.Steps) > 2 && !slices.ContainsFunc(o.Steps[1:], func(s *objective.Step) bool {
+		balances, _ := s.Balances(o.Rounding)
+		return s.IsFresh || slices.Contains(balances, objective.Unbalanced)
+	})
+	if !isLagging || !sampler.Compare(late).Differs || objective.Follows(sampler.Scored, objective.Scored.LogRatios) {
+		return rule.Held
+	}
+	return rule.Found(job.Warning, sampler.At, "The sampler lags, and the loss does not correct for that",
+		"From step 2 on, the answers were sampled before the policy's latest step, and are trained as its own.\nTake the ratio to the sampler's log-probabilities.")
 }
 
 // weighsRowsOtherwise is true if groups would add up to 0, were it not for one ratio of probabilities for each row.
@@ -124,102 +152,4 @@ func weighsRowsOtherwise(o *objective.Objective) bool {
 			})
 		})
 	})
-}
-
-func judgeNetwork(r *facts.Run, sampler *objective.Network) rule.Verdict {
-	fresh := sampler.Fresh()
-	c := sampler.Compare(fresh)
-	if isStale := !sampler.IsPolicy() && len(sampler.Digests()) == 1 && movedBefore(r, fresh[len(fresh)-1].Batch.Step) >= 2; isStale {
-		return rule.Found(job.Warning, sampler.At, "The sampler keeps its first weights",
-			"The policy has taken %s, and the %s that samples has not changed. The loss does not correct for that.\n"+
-				"Copy the weights into it before each rollout, or weigh each token by the policy's probability over the sampler's.",
-			words.Count(movedBefore(r, fresh[len(fresh)-1].Batch.Step), "step"), sampler.Module)
-	}
-	if !c.Differs {
-		return rule.Held
-	}
-	first := c.Differing[0]
-	what := fmt.Sprintf("In %d of %s, the sampler's logits differ from the policy's, by up to a relative %.2g.", len(c.Differing), words.Count(len(fresh), "row"), c.Distance)
-	v := rule.Found(job.Error, sampler.At, "The sampler computes other logits than the policy, with the same weights",
-		"%s\nLook at what only one of them does: the KV cache, the attention mask, or the position ids.", what)
-	isPadded := func(s objective.Scored) bool { return s.Start > 0 }
-	switch {
-	case sampler.DrawsNoise:
-		v = rule.Found(job.Warning, sampler.At, "The sampler runs with dropout", "%s\nSet the model to eval mode while it samples.", what)
-	case first.Batch.Policy.DrawsNoise:
-		v = rule.Found(job.Warning, first.Batch.Pass.CalledAt, "The policy runs with dropout, and its sampler without",
-			"%s The probabilities that are trained are not those that drew the answers.\nSet the policy's dropout to 0.", what)
-	case !sampler.IsPolicy():
-		v = rule.Found(job.Warning, sampler.At, "The sampler is another network than the policy",
-			"%s The loss does not correct for that.\nCopy all the weights into it before each rollout, or weigh each token by the policy's probability over the sampler's.", what)
-	case lists.Count(c.Differing, isPadded) == len(c.Differing) && len(c.Differing) < len(fresh):
-		v = v.Also("Only rows with left padding differ. Give both calls the mask, and position ids that count only real tokens.")
-	}
-	return v.During(first.Batch.Step, first.Batch.Rank)
-}
-
-// movedBefore counts the earlier steps that changed the weights.
-func movedBefore(r *facts.Run, s *facts.Step) int {
-	return lists.Count(r.Finite, func(each *facts.Step) bool {
-		return each.Primary && each.Number < s.Number && !each.IsAtRateZero() && each.Gradient.Norm() > 0
-	})
-}
-
-func judgeDraws(o *objective.Objective, sampler *objective.Network) rule.Verdict {
-	fresh, gap := sampler.Fresh(), o.Gap()
-	rollout := fresh[0].Sampled.Rollout
-	// The logits' scale also shows a division that the gradient does not, because it is made in place.
-	sampled, scored := rollout.Temperature.Or(1), sampler.Compare(fresh).Scale
-	_, isKnown := o.Temperature()
-	hasOtherTemperature := numeric.IsFinite(sampled) && !numeric.Near(sampled, scored, 0.05)
-	switch {
-	case gap.Nats < leastGap && (!hasOtherTemperature || !isKnown):
-		return rule.Held
-	case !isKnown:
-		return rule.Unchecked("the gradient does not show the temperature of the loss")
-	case hasOtherTemperature && o.Rounding > leastGap && gap.Nats < leastGap:
-		return rule.Unchecked("the logits are too flat for half precision to show the temperature of the loss")
-	case hasOtherTemperature:
-		// Online preference training samples only to get its pairs.
-		severity := map[bool]job.Severity{false: job.Error, true: job.Note}[o.GroupSize == 2]
-		return rule.Found(severity, fresh[0].Batch.Pass.CalledAt, "The sampler has another temperature than the loss",
-			"The answers are sampled at temperature %.2g, and scored at %.2g.\nDivide the logits by the sampler's temperature wherever the loss takes log-probabilities.", sampled, scored)
-	case *rollout.Choices < rollout.Vocabulary*9/10:
-		return rule.Found(job.Warning, rollout.At, "The sampler cuts off tokens that the loss counts",
-			"It draws among %d of %s, as top_k and top_p do. That makes its tokens %.2f times as likely as the loss takes them to be.\n"+
-				"Sample with top_k=0 and top_p=1. transformers' generate() takes both from the model's generation config if they are not given.",
-			*rollout.Choices, words.Count(rollout.Vocabulary, "token"), math.Exp(gap.Nats))
-	case gap.Nats < leastGap+o.Rounding:
-		return rule.Held
-	}
-	return rule.Found(job.Warning, rollout.At, "The sampler changes the probabilities, and the loss does not",
-		"Its tokens' log-probabilities differ from the policy's by %.2g on average.\nLook for a repetition penalty, or for tokens that are banned.", gap.Nats)
-}
-
-func judgeFit(o *objective.Objective) rule.Verdict {
-	gap := o.Gap()
-	scored, isKnown := o.Temperature()
-	switch {
-	case gap.Fitted == nil:
-		return rule.Unchecked("the sampler's probabilities are out of view, and the tokens' weights may correct for them")
-	case !isKnown:
-		return rule.Unchecked("the gradient does not show the temperature of the loss")
-	case gap.Tokens < leastTokens && !gap.IsSignificant:
-		return rule.Unchecked("the sampler's probabilities are out of view, and %s cannot show them; raise --steps", words.Count(gap.Tokens, "token"))
-	case !gap.IsSignificant || gap.Nats < leastGap:
-		return rule.Held
-	}
-	fit, advice := gap.Fitted, "Sample with top_k=0 and top_p=1, or weigh each token by the policy's probability over the sampler's."
-	how := fmt.Sprintf("sampled with top_p=%.2g, and scored without", fit.TopP)
-	switch {
-	case fit.TopK > 0:
-		how = fmt.Sprintf("sampled with top_k=%d, and scored without", fit.TopK)
-	case fit.Temperature > 0:
-		how = fmt.Sprintf("sampled at temperature %.2g, and scored at %.2g", fit.Temperature, scored)
-		if advice = "Divide the logits by the sampler's temperature."; float64(fit.Temperature) > scored {
-			advice += " A sampler with other weights, or with other prompts, looks the same."
-		}
-	}
-	return rule.Found(job.Warning, o.Answers[0].Batch.Pass.CalledAt, "The trained tokens were not sampled from the policy",
-		"They fit having been %s. That makes %s 10^%.0f times as likely.\n%s", how, words.Count(gap.Tokens, "token"), float64(fit.Evidence)/math.Ln10, advice)
 }

@@ -52,9 +52,9 @@ func init() {
 }
 
 func notInOptimizer(r *facts.Run) rule.Verdict {
-	if r.UpdatesNothing && !slices.ContainsFunc(r.Lead.Passes, func(pass *record.Pass) bool { return len(pass.Reached) > 0 }) {
-		return rule.Found(job.Error, r.Lead.Passes[0].At, "Every weight is frozen",
-			"The script makes %s, and none of the weights that they reach requires a gradient, so nothing is updated.\nUnfreeze those that should be trained. peft loads an adapter frozen, unless it is given is_trainable=True.",
+	if r.UpdatesNothing && !r.Lead.HasOptimizer {
+		return rule.Found(job.Error, r.Lead.Passes[0].At, "No optimiser holds a trainable weight",
+			"The script makes %s, and nothing is updated.\nUnfreeze the weights before the optimiser is made. peft loads an adapter frozen, unless it is given is_trainable=True.",
 			words.Count(len(r.Lead.Passes), "backward pass"))
 	} else if r.UpdatesNothing {
 		return rule.Found(job.Error, r.Lead.Passes[0].At, "Backward passes update nothing",

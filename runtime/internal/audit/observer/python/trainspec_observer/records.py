@@ -156,6 +156,7 @@ class Scores:
     logits: list[float]
     marks: list[int]
     steps_since: int
+    is_repeated: bool
 
 
 @dataclass
@@ -247,6 +248,7 @@ class Pass:
     cancels: bool | None = None  # for the collector "rollouts" to fill
     scored: list[ScoredRow] | None = None  # for the collector "preferences" to fill
     rewards: list[list[float]] | None = None  # for the collector "preferences" to fill
+    names_reference: bool | None = None  # for the collector "preferences" to fill
     tokens: list[Tokens] | None = None  # for the collector "tokens" to fill
     switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
     gradients: list[Contribution] | None = None  # for the collector "gradients" to fill

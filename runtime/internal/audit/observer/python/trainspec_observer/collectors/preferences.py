@@ -21,6 +21,7 @@ from ..tokens import packs
 
 _CHOSEN = re.compile(r"chosen|(?<!dis)preferred|winner|(?<!un)desirable")
 _REJECTED = re.compile(r"rejected|dispreferred|loser|undesirable")
+_REFERENCE = re.compile(r"(^|_)ref(erence)?(_|$)")
 _NO_TOKENS = re.compile(r"mask|label|type|pos|len|ind|idx")
 _MOST_ROWS, _MOST_REWARDS = 256, 4
 
@@ -47,6 +48,7 @@ class Preferences(Collector):
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
         record.scored, record.rewards, self._scored = self._scored, [], []
+        record.names_reference = False
         pushes_down = any(each.weight < 0 for each in record.scored)
         pushes_down |= any(bool((each.weights < 0).any()) for each in record.tokens or [])  # type: ignore[attr-defined,operator]
         self._pushes_down |= pushes_down
@@ -57,6 +59,8 @@ class Preferences(Collector):
                 if places.is_training_code(frame.f_code.co_filename)
             ]
             record.rewards = [each for scope in scopes for each in _rewards(scope)][:_MOST_REWARDS]
+            names = (name for scope in scopes for name, value in scope.items() if type(value) is Tensor)
+            record.names_reference = any(map(_REFERENCE.search, names))
         if pushes_down and len(self._in_batches) < 2 * _MOST_ROWS:
             # A batch's own fields count for more than the names of variables, which may be the very mistake.
             batches = [each for scope in scopes for each in scope.values() if issubclass(type(each), Mapping)]

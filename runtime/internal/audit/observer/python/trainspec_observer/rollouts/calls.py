@@ -13,7 +13,7 @@ from ..catalog import Catalog
 from ..forward import name_tensors
 from ..precision import is_half
 from ..tokens import packs
-from ..tokens.heads import is_near_vocabulary
+from ..tokens.heads import is_near_vocabulary, is_norm
 from ..versions import current_autocast
 
 _WEIGHTS_IN_DIGEST = 8
@@ -36,6 +36,14 @@ def is_vocabulary(width: int, module: nn.Module) -> bool:
     return any(is_near_vocabulary(width, rows) for rows in vocabularies(module))
 
 
+def _is_head(layer: nn.Linear, model: nn.Module) -> bool:
+    """A layer of another kind may be as wide as the vocabulary, but then it is not the only one."""
+    alike = (
+        each for each in model.modules() if isinstance(each, nn.Linear) and each.out_features == layer.out_features
+    )
+    return is_vocabulary(layer.out_features, model) and sum(1 for _ in alike) == 1
+
+
 def logits_in(output: Any, module: nn.Module, ids: Tensor) -> Tensor | None:
     """They may be only those of the last positions."""
     for each in tensors.within(output):
@@ -56,7 +64,10 @@ class Untrained:
         self.layout = packs.find(self.ids, named, [], lambda each: each.reshape(ids.shape))
         self.used: dict[nn.Module, None] = {}
         self.hidden: Tensor | None = None
+        # A wrapper, such as one with a value head, may not return them.
+        self._inner_logits: Tensor | None = None
         self.autocast = current_autocast()
+        self._normalised = 0
         self._states = rerun.random_states()
 
     def saw(self, module: nn.Module, output: Any) -> None:
@@ -64,6 +75,13 @@ class Untrained:
         for each in tensors.within(output, depth=1)[:1]:
             if each.dim() == 3 and each.shape[:2] == self.ids.shape and type(each) is Tensor:
                 self.hidden, self.autocast = each.detach(), self.autocast or current_autocast()
+                self._normalised = each.data_ptr() if is_norm(module) else self._normalised
+                if isinstance(module, nn.Linear) and _is_head(module, self.module):
+                    self._inner_logits = self.hidden
+
+    def logits(self, output: Any) -> Tensor | None:
+        returned, inner, self._inner_logits = logits_in(output, self.module, self.ids), self._inner_logits, None
+        return inner if returned is None or returned.data_ptr() == self._normalised else returned
 
     def end(self) -> None:
         self._draws_noise = self._states != rerun.random_states()

@@ -86,7 +86,7 @@ class Rollouts(Collector):
         call, self._call, self.script.on_inner_call = self._call, None, None
         if (ids := self._continued if call is None else call.ids) is None:
             return
-        logits = calls.logits_in(output, module, ids)
+        logits = calls.logits_in(output, module, ids) if call is None else call.logits(output)
         if call is not None:
             call.saw(module, None)
             call.end()

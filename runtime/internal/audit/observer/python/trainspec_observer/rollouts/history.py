@@ -54,8 +54,9 @@ class History:
     def scorers(self, keys: Tensor, steps: int, temperature: float) -> list[records.Scores]:
         by_network: dict[Any, _Merged] = collections.defaultdict(lambda: _Merged(keys))
         for scoring in reversed(self._scorings):
-            if len(scoring.table.find(keys)[0]):
+            if count := len(scoring.table.find(keys)[0]):
                 merged = by_network[scoring.call.identity(self._catalog)]
+                merged.is_repeated |= any(n == count and c.steps == scoring.call.steps for c, n in merged.calls.items())
                 places, entries = scoring.table.find(merged.open)
                 if len(places) and (columns := scoring.read(entries, self._catalog, temperature, steps)):
                     merged.add(scoring.call, places, columns)
@@ -73,6 +74,7 @@ class History:
             merged.logits,
             merged.marks,
             steps - min(each.steps for each in merged.calls),
+            merged.is_repeated,
         )
 
 
@@ -84,6 +86,7 @@ class _Merged:
         self.logits, self.log_probs = torch.full((2, len(keys)), torch.nan, dtype=torch.float32, device="cpu")
         self.marks = torch.full_like(keys, -1)
         self.calls: dict[Untrained, int] = {}
+        self.is_repeated = False
 
     def add(self, call: Untrained, places: Tensor, columns: tuple[Tensor, ...]) -> None:
         if len(places):

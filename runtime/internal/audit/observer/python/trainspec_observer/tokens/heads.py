@@ -31,8 +31,11 @@ class HeadFinder:
         self._call, self._forward = call, forward
         self._logits: list[tuple[Tensor, list[Lookup]]] = []
         self._hidden: list[tuple[Tensor, list[Lookup]]] = []
+        self._normalised: Tensor | None = None
 
     def saw(self, module: nn.Module, outputs: list[Tensor]) -> None:
+        if is_norm(module):
+            self._normalised = outputs[0]
         if (id(module), False) not in self._forward.lookups:
             self._consider(outputs, list(self._forward.lookups.values()))
 
@@ -42,7 +45,11 @@ class HeadFinder:
                 continue
             alike = [each for each in lookups if each.ids.numel() == output.shape[:-1].numel() > 1]
             of_vocabulary = [each for each in alike if _may_be_vocabulary(output.shape[-1], each)]
-            if of_vocabulary and not any(output is known for known, _ in self._logits):
+            if (
+                of_vocabulary
+                and output is not self._normalised
+                and not any(output is known for known, _ in self._logits)
+            ):
                 self._logits = [*self._logits[-1:], (output, of_vocabulary)]
             if alike and i == 0 and (not of_vocabulary or _is_as_wide_as_embedding(output, alike)):
                 self._hidden = [(output, alike)]
@@ -56,7 +63,7 @@ class HeadFinder:
         for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
             for values, lookups in candidates:
                 mark(values, Head(values.detach(), is_logits, lookups, call, next_order(), autocast))
-        self._logits, self._hidden = [], []
+        self._logits, self._hidden, self._normalised = [], [], None
 
 
 def heads_to_try(found: graph.Graph) -> list[tuple[graph.Node, int, Head]]:
@@ -75,6 +82,11 @@ def _may_be_vocabulary(width: int, lookup: Lookup) -> bool:
     if lookup.table is None:
         return width > int(lookup.ids.max())
     return is_near_vocabulary(width, lookup.table.num_embeddings)
+
+
+def is_norm(module: nn.Module) -> bool:
+    """Its output is a hidden state, even if that is as wide as the vocabulary."""
+    return type(module).__name__.endswith("Norm")
 
 
 def is_near_vocabulary(width: int, rows: int) -> bool:
