@@ -56,6 +56,8 @@ var rightObjectives = []script{
 	{name: "trl_grpo_ddp", file: "aligned.py", ranks: 2, holds: policyRules + "loss_scale", seen: "32 groups of 4 rows"},
 	{name: "trl_rloo", file: "aligned.py", edits: []string{"GRPOTrainer, trl.GRPOConfig", "RLOOTrainer, trl.RLOOConfig"}, holds: "rollout_mismatch wrong_advantage wrong_copy"},
 	{name: "trl_dpo_pairs", file: "aligned.py", edits: trainsDPO, holds: "wrong_preference wrong_copy", seen: "objective: preference, with a reference"},
+	{name: "trl_dpo_scored_beforehand", file: "aligned.py", edits: edits(trainsDPO, []string{"(**shared)", "(**shared, precompute_ref_log_probs=True)"}), holds: "wrong_preference"},
+	{name: "trl_grpo_on_unsure_tokens", file: "aligned.py", edits: []string{"**sampling", "**sampling, top_entropy_quantile=0.3"}, holds: "rollout_mismatch"},
 	{name: "trl_kto", file: "aligned.py", edits: trainsKTO, holds: "wrong_preference wrong_copy", seen: "objective: preference"},
 	{name: "trl_reward_model", file: "aligned.py", edits: trainsScorer, holds: "wrong_preference", seen: "objective: reward model"},
 	{name: "trl_distillation", file: "aligned.py", holds: "eos_unsupervised wrong_copy", seen: "objective: distillation", edits: []string{
@@ -106,6 +108,7 @@ var plantedInObjectives = []script{
 	{name: "teacher_with_dropout", file: "student.py", edits: []string{".eval()", ""}, want: "warning wrong_copy", says: "The teacher runs with dropout"},
 	{name: "student_never_ends", file: "student.py", edits: []string{"mask[:, 6:]", "mask[:, 6:] * (ids[:, 6:] != EOS)"}, want: "error eos_unsupervised"},
 	{name: "trl_top_k", file: "aligned.py", edits: []string{"**sampling", "**sampling, top_k=3"}, want: "warning rollout_mismatch", says: "among 3"},
+	{name: "trl_repetition_penalty", file: "aligned.py", edits: []string{"**sampling", "**sampling, repetition_penalty=1.3"}, want: "warning rollout_mismatch", says: "repetition penalty"},
 	{name: "trl_pairs_swapped", file: "aligned.py", edits: edits(trainsDPO, swapsIDs), want: "error wrong_preference"},
 	{name: "trl_scores_swapped", file: "aligned.py", edits: edits(trainsScorer, swapsIDs), want: "error wrong_preference"},
 	{name: "trl_reference_shared", file: "aligned.py", edits: edits(trainsDPO, []string{"    trainer.train()", "    trainer.ref_model = trainer.model\n    trainer.train()"}), want: "error wrong_copy"},

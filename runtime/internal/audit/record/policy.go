@@ -72,7 +72,9 @@ type Rollout struct {
 	// Temperature and Choices, the tokens that could be drawn, are medians. They are nil if no probabilities were seen.
 	Temperature *Number `json:"temperature"`
 	Choices     *int    `json:"choices"`
-	Vocabulary  int     `json:"vocabulary"`
+	// IsReshaped is set if no one temperature explains the probabilities, as under a repetition penalty.
+	IsReshaped bool `json:"is_reshaped"`
+	Vocabulary int  `json:"vocabulary"`
 	// HasMask is set if the model was given anything that may mark padding.
 	HasMask bool            `json:"has_mask"`
 	At      *job.SourceLine `json:"at"`

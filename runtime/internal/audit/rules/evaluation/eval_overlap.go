@@ -36,6 +36,7 @@ import (
 
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -52,6 +53,10 @@ const leastShared = 0.05
 func evalOverlap(r *facts.Run) rule.Verdict {
 	evaluations := r.Evaluations(r.Lead)
 	trained := trainedRows(r)
+	// A reference's scores may be computed once, on the training rows.
+	if kind := objective.Of(r).Kind; kind == objective.Preference && evaluations[0].Order < r.Lead.Passes[0].Order {
+		return rule.Unchecked("the rows that are scored before training may be the reference's")
+	}
 	if len(trained) == 0 {
 		return rule.Unchecked("%s", facts.NoRowsSeen)
 	}

@@ -58,7 +58,7 @@ func judgeDraws(o *objective.Objective, sampler *objective.Network) rule.Verdict
 	// The logits' scale also shows a division that the gradient does not, because it is made in place.
 	sampled, scored := rollout.Temperature.Or(1), sampler.Compare(fresh).Scale
 	_, isKnown := o.Temperature()
-	hasOtherTemperature := numeric.IsFinite(sampled) && !numeric.Near(sampled, scored, 0.05)
+	hasOtherTemperature := numeric.IsFinite(sampled) && !rollout.IsReshaped && !numeric.Near(sampled, scored, 0.05)
 	switch {
 	case gap.Nats < leastGap && (!hasOtherTemperature || !isKnown):
 		return rule.Held

@@ -79,9 +79,14 @@ func wrongAdvantage(r *facts.Run) rule.Verdict {
 		}
 	}
 	isUntrained := func(a *objective.Answer) bool { return a.Trained == nil }
+	hasGaps := func(a *objective.Answer) bool {
+		return a.IsFlat() && a.Trained[len(a.Trained)-1]-a.First > 2*len(a.Trained)
+	}
 	switch {
 	case steps == nil:
 		return rule.Unchecked("no step has several rows for each of its prompts")
+	case lopsided != nil && slices.ContainsFunc(o.Answers, hasGaps):
+		return rule.Unchecked("the loss trains only some of each answer's tokens")
 	case balanced == 0 || slices.ContainsFunc(lopsided, func(g objective.Group) bool { return !slices.ContainsFunc(g, isUntrained) }):
 		return rule.Unchecked("the baseline does not come from each prompt's rows alone")
 	case lopsided == nil:

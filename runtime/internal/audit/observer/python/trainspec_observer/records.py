@@ -501,6 +501,7 @@ class Rollout:
     rows: list[SampledRow]
     temperature: float | None
     choices: int | None
+    is_reshaped: bool
     vocabulary: int
     has_mask: bool
     at: SourceLine | None

@@ -79,9 +79,12 @@ class Sampling:
         self.table, self.length = keys.Table(found), tokens.shape[1]
         self.logits, self.log_probs = logits.flatten(), log_probs.flatten()
         self._columns, real = [], keys.real_in(self.call.ids, self.call.layout)
+        temperatures = torch.cat(self._temperatures).cpu() if self._temperatures else None
+        typical = None if temperatures is None else temperatures.nanquantile(temperatures.new_tensor([0.1, 0.5, 0.9]))
         return records.Rollout(
             rows=[records.SampledRow(ids[own], drawn) for ids, own, drawn in zip(self.call.ids, real, tokens)],
-            temperature=torch.cat(self._temperatures).nanmedian() if self._temperatures else None,
+            temperature=None if typical is None else typical[1],
+            is_reshaped=typical is not None and typical[2] > 1.08 * typical[0],
             choices=torch.cat(self._choices).median() if self._choices else None,
             vocabulary=self._vocabulary,
             has_mask=self.call.has_mask,

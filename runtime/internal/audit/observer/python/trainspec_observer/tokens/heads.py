@@ -36,6 +36,7 @@ class HeadFinder:
     def saw(self, module: nn.Module, outputs: list[Tensor]) -> None:
         if is_norm(module):
             self._normalised = outputs[0]
+            self._logits = [each for each in self._logits if each[0].shape != outputs[0].shape]
         if (id(module), False) not in self._forward.lookups:
             self._consider(outputs, list(self._forward.lookups.values()))
 
@@ -85,7 +86,7 @@ def _may_be_vocabulary(width: int, lookup: Lookup) -> bool:
 
 
 def is_norm(module: nn.Module) -> bool:
-    """Its output is a hidden state, even if that is as wide as the vocabulary."""
+    """Its output and what comes before are hidden states, even if they are as wide as the vocabulary."""
     return type(module).__name__.endswith("Norm")
 
 

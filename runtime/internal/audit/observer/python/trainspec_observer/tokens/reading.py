@@ -100,10 +100,12 @@ def find_projection(head: Head, catalog: Catalog, has_teacher: bool = False) -> 
             for table in tables:
                 shape = (table.num_embeddings, width)
                 matrices = [table] if tied else [each for each in reversed(modules) if isinstance(each, nn.Linear)]
-                found = next((each for each in matrices if each.weight.shape == shape), None)
+                fitting = [each for each in matrices if each.weight.shape == shape]
+                own = [each for each in fitting if catalog.root_of(each) is catalog.root_of(table)]
+                found = next(iter(own or fitting), None)
                 if found is not None and shape[0] <= _LARGEST_VOCABULARY and found.weight.is_floating_point():
                     bias = getattr(found, "bias", None)
-                    is_own = not tied and catalog.root_of(found) is catalog.root_of(table) and shape[0] != width
+                    is_own = bool(own) and not tied and shape[0] != width
                     bias = None if bias is None else _whole(bias)
                     return Projection(_whole(found.weight), bias, [lookup], has_teacher and is_own)
     return None
