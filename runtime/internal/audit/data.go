@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -53,7 +54,7 @@ func summariseData(r *facts.Run, result *job.Result) {
 	}{
 		{name: "dropped_rows"}, {name: "truncated_rows"}, {name: "eval_overlap_rows"},
 		{name: "unsupervised_eos_rows", measured: t.EOS != nil},
-		{"unsupervised_rows", countsTokens(r), &d.UnsupervisedRows, "found no supervised token in %s"},
+		{"unsupervised_rows", countsTokens(r) && objective.Of(r).Kind != objective.PolicyGradient, &d.UnsupervisedRows, "found no supervised token in %s"},
 		{"supervised_prompt_rows", t.Chat != nil, &d.SupervisedPromptRows, "found a user's turn supervised, beside masked text, in %s"},
 		{"doubled_bos_rows", t.BOS != nil, &d.DoubledBOSRows, "found a doubled BOS in %s"},
 	} {

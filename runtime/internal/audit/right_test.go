@@ -142,6 +142,9 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 	{name: "steps_compiled", file: "steps.py", edits: compiledStep, holds: stepRules + "wrong_target sees_future wrong_gradient"},
 	{name: "steps_autograd_grad", file: "steps.py", edits: edits(byAutogradGrad, noZeroing), holds: stepRules + "wrong_target sees_future loss_scale"},
 	{name: "steps_func_grad", file: "steps.py", edits: byFuncGrad, holds: stepRules + "wrong_target sees_future loss_scale"},
+	{name: "tied_table_with_padding_idx", file: "steps.py", holds: "wrong_gradient", edits: []string{
+		"optimizer =", "model.head.weight, model.tokens.padding_idx = model.tokens.weight, 5\nmodel.tokens.weight.data /= 4\noptimizer =", "    step(ids)", "    step(ids.index_fill(1, torch.tensor([0, 2, 4]).to(ids), 5))",
+	}},
 	{name: "steps_in_backward", file: "steps.py", edits: calledInBackward, holds: stepRules + "wrong_target sees_future"},
 	{name: "steps_by_hand", file: "steps.py", edits: byHand, holds: "wrong_target sees_future loss_scale wrong_accumulation wrong_update not_in_optimizer"},
 	{name: "steps_beside_unused_optimizer", file: "steps.py", edits: byHand[2:], holds: "wrong_accumulation wrong_update"},

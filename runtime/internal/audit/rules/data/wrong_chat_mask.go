@@ -44,6 +44,7 @@ import (
 
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/objective"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
@@ -62,6 +63,9 @@ func hasChatTemplate(r *facts.Run) string {
 }
 
 func wrongChatMask(r *facts.Run) rule.Verdict {
+	if objective.Of(r).Kind == objective.PolicyGradient {
+		return rule.DoesNotApply("the trained tokens are sampled, and a policy gradient may give any of them no weight")
+	}
 	t, worst, chats := r.Text(), rule.Held, 0
 	for _, s := range lists.FlatMap(facts.RowsOf(t.Batches), (*facts.Row).Samples) {
 		turns := turnsOf(t, s)

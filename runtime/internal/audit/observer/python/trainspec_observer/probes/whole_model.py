@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Protocol
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -170,7 +171,10 @@ def differentiable_in_fp32(model: nn.Module, weights: list[Weight]) -> Iterator[
         raise rerun.CannotProbe(f"it has over {MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
     if any(not each.is_floating_point() for each in model.parameters()):
         raise rerun.CannotProbe("its weights are quantised or complex")
-    with in_fp32(model), _away_from_zero(weights):
+    with in_fp32(model), _away_from_zero(weights), contextlib.ExitStack() as stack:
+        # The lookup of padding_idx is a stop-gradient, which shows where the head shares the table.
+        for table in (each for each in model.modules() if isinstance(each, nn.Embedding)):
+            stack.enter_context(mock.patch.object(table, "padding_idx", None))
         yield
 
 
