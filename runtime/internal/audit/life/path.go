@@ -53,9 +53,9 @@ func orItsFolder(path string) string {
 func newest(files job.FileChanges) (found string) {
 	var latest time.Time
 	for _, change := range lists.Filter(files, func(c job.FileChange) bool { return c.Content != "" }) {
-		_ = filepath.WalkDir(change.Content, func(path string, entry fs.DirEntry, err error) error {
+		_ = filepath.WalkDir(change.Content, func(path string, entry fs.DirEntry, _ error) error {
 			rest, _ := job.PathWithin(change.Content, path)
-			if err != nil || !ofTensors.MatchString(change.Path+rest) {
+			if entry == nil || !ofTensors.MatchString(change.Path+rest) {
 				return nil
 			}
 			if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && !info.ModTime().Before(latest) {

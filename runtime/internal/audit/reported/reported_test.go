@@ -9,13 +9,13 @@ import (
 
 func TestLossesOfEvaluationsAreFoundInText(t *testing.T) {
 	for text, want := range map[string][]Number{
-		"validation loss: 1.250":                               {{"validation loss", 1.25, 0.0005}},
-		"step 10: train loss 2.50, val loss 2.75":              {{"val loss", 2.75, 0.005}},
-		`{"eval_loss": 3.5e-2, "eval_runtime": 0.31}`:          {{"eval_loss", 0.035, 0.0005}},
-		"Test set: Average loss: 0.0412, Accuracy: 98.70":      {{"Test set: Average loss", 0.0412, 0.00005}},
+		"validation loss: 1.250":                                {{"validation loss", 1.25, 0.0005}},
+		"step 10: train loss 2.50, val loss 2.75":               {{"val loss", 2.75, 0.005}},
+		`{"eval_loss": 3.5e-2, "eval_runtime": 0.31}`:           {{"eval_loss", 0.035, 0.0005}},
+		"Test set: Average loss: 0.0412, Accuracy: 98.70":       {{"Test set: Average loss", 0.0412, 0.00005}},
 		"| end of epoch 1 | valid loss 5.5 | valid ppl 244.7\r": {{"valid loss", 5.5, 0.05}, {"valid ppl", 244.7, 0.05}},
-		"step 3 loss 2.25":                                     nil,
-		"val_acc 0.93":                                         nil,
+		"step 3 loss 2.25":                                      nil,
+		"val_acc 0.93":                                          nil,
 	} {
 		expect(t, text, InText(text), want)
 	}

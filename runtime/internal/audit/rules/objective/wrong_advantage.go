@@ -71,9 +71,10 @@ func wrongAdvantage(r *facts.Run) rule.Verdict {
 	for _, s := range steps {
 		balances, _ := s.Balances(o.Rounding)
 		for i, g := range s.Groups {
-			if balances[i] == objective.Unbalanced {
+			switch balances[i] {
+			case objective.Unbalanced:
 				lopsided = append(lopsided, g)
-			} else if balances[i] == objective.Balanced {
+			case objective.Balanced:
 				balanced++
 			}
 		}

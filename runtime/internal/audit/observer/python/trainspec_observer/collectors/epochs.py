@@ -134,20 +134,12 @@ def _shuffles_in_a_loop() -> bool:
             and any(map(_SHUFFLING.search, frame.f_code.co_names))
         ):
             try:
-                loops = [
-                    block[i]
-                    for block, i in source.path_to(frame.f_code, line)
-                    if isinstance(block[i], (ast.For, ast.While))
-                ]
+                around = [block[i] for block, i in source.path_to(frame.f_code, line)]
             except (LookupError, SyntaxError):
                 continue
-            calls = [
-                each.func
-                for loop in loops[:-1]
-                for part in loop.body
-                for each in ast.walk(part)
-                if isinstance(each, ast.Call)
-            ]  # type: ignore[attr-defined]
+            loops = [each for each in around if isinstance(each, (ast.For, ast.While))]
+            parts = [part for loop in loops[:-1] for part in loop.body]
+            calls = [each.func for part in parts for each in ast.walk(part) if isinstance(each, ast.Call)]
             if any(_SHUFFLING.search(getattr(each, "attr", getattr(each, "id", ""))) for each in calls):
                 return True
     return False

@@ -91,7 +91,7 @@ class Preferences(Collector):
         label = fields.get("label")
         labels = label.flatten().tolist() if isinstance(label, Tensor) else label if type(label) is list else [label]
         for name, value in named.items():
-            verdicts = (
+            verdicts: list[Any] = (
                 [bool(_CHOSEN.search(name))] * _MOST_ROWS if _CHOSEN.search(name) or _REJECTED.search(name) else []
             )
             # KTO's data has no pairs, but a completion and a label that is true or false.
