@@ -7,6 +7,7 @@ import (
 
 	"github.com/trainspec/trainspec/interp/internal/judge"
 	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/interp/internal/waiver"
 	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
 )
@@ -14,8 +15,8 @@ import (
 // Script is a command to audit without a spec.
 type Script struct {
 	Command []string
-	// Dir is the absolute directory that it runs in, and Name what reports call it.
-	Dir, Name string
+	// Dir is the absolute directory that it runs in.
+	Dir string
 	// Steps is 0 for no limit, which needs Epochs.
 	Steps int
 	// Dataset, if it is set, is what the script's samples are held against.
@@ -27,6 +28,8 @@ type Script struct {
 	// Require names the rules that must be checked.
 	Require []string
 	Timeout time.Duration
+	// These are as in job.Job.
+	Record, Against string
 	// These are as in job.Trainer.
 	Epochs      int
 	Resume      *[]string
@@ -38,9 +41,17 @@ type Script struct {
 	Environ   []string
 }
 
+func (s Script) name() string { return job.Trainer{Command: s.Command}.ScriptName() }
+
+// CheckProject finds what is wrong with the project's waivers, before any time is spent on the script.
+func (s Script) CheckProject() error {
+	_, err := waiver.OfProject(s.Dir, s.name())
+	return err
+}
+
 // Audit watches a script, and reports as Run would on one case.
 func Audit(ctx context.Context, script Script, runtime Runtime, options Options) *Report {
-	c := &spec.Case{Suite: "audit", Test: script.Name, Name: script.Name, Timeout: script.Timeout, Runs: []spec.Run{{Name: "script"}}}
+	c := &spec.Case{Suite: "audit", Test: script.name(), Name: script.name(), Timeout: script.Timeout, Runs: []spec.Run{{Name: "script"}}}
 	plan := spec.NewPlan(spec.Options{LookupEnv: script.LookupEnv, Environ: script.Environ}, script.Command, c)
 	in := newInvocation(plan, runtime, options)
 	defer in.close()
@@ -53,7 +64,7 @@ func (t *trial) auditScript(ctx context.Context, script Script) {
 			Name: job.Command, Command: script.Command, Dir: script.Dir, Observe: true,
 			Epochs: script.Epochs, Resume: script.Resume, KeepWrites: script.KeepWrites, HangTimeout: script.HangTimeout, PassStdin: script.PassStdin,
 		},
-		Observation: &job.Observation{Stop: true}, Dataset: script.Dataset,
+		Observation: &job.Observation{Stop: true}, Dataset: script.Dataset, Record: script.Record, Against: script.Against,
 	}
 	if script.Steps > 0 {
 		j.MaxSteps = &script.Steps
@@ -87,7 +98,17 @@ func (t *trial) audit(check spec.Audit, run judge.Outcome) []report.Finding {
 	if run.Job.Trainer.Resume != nil {
 		check.Require = append(slices.Clone(check.Require), "wrong_resume")
 	}
-	summary, findings := judge.Audit(check, run)
+	if run.Job.Against != "" {
+		check.Require = append(slices.Clone(check.Require), "differs_from_record")
+	}
+	if reason := run.Result.Audit.Unrecorded; reason != "" {
+		t.verdict.Add(report.Error, judge.Finding(check.Location, "The record was not written", "%s is left as it was, because %s.", run.Job.Record, reason))
+	}
+	ofProject, err := waiver.OfProject(run.Job.Trainer.Dir, run.Job.Trainer.ScriptName())
+	if err != nil {
+		t.verdict.Add(report.Error, judge.Finding(check.Location, "Cannot read the project's waivers", "%v", err))
+	}
+	summary, findings := judge.Audit(check, ofProject, run)
 	// An error that was found is a verdict, whatever else could not be seen.
 	if !slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Severity == spec.Error }) {
 		t.verdict.Add(report.Error, judge.Unmet(check, run.Result.Audit)...)

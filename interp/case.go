@@ -128,7 +128,9 @@ func (t *trial) obtain(ctx context.Context, run *finishedRun) (err error) {
 	if run.Job, err = decodeJob(run.training.settings); err != nil {
 		return err
 	}
-	run.Job.Shares = !t.alone
+	if run.Job.Shares = !t.alone; t.Update {
+		run.Job.Record, run.Job.Against = run.Job.Against, ""
+	}
 	run.Job.Follow(t.changes)
 	if t.fault == "" {
 		t.jobs[t.spec] = append(t.jobs[t.spec], run.Job)

@@ -51,3 +51,9 @@ func readRecording(j *job.Job) (*facts.Run, error) {
 	}
 	return facts.New(processes, j)
 }
+
+// CheckRecords says why a job could not read or write its records.
+func CheckRecords(j job.Job) error {
+	_, err := external.OpenRecords(&j)
+	return err
+}

@@ -10,17 +10,44 @@ type Observation struct {
 
 // Audit is what the rules made of a watched script.
 type Audit struct {
-	// Seen describes the model, the optimiser and the batches, a line for each.
-	Seen []string
+	// Seen describes the model, the optimiser and the batches, a line for each. After the first Brief lines come details.
+	Seen  []string
+	Brief int
 	// Blind says why the audit saw too little to pass, or is empty.
-	Blind    string
-	Findings []Finding
+	Blind string
+	// Unrecorded says why the record that was asked for was not written, or is empty.
+	Unrecorded string
+	Findings   []Finding
 	// Held names the rules that were checked and found nothing.
 	Held      []string
 	Unchecked []Unchecked
 	// Replay is nil unless the built-in trainer repeated one of the script's steps.
 	Replay   *TensorComparison
 	Timeline []ScriptPhase
+	// Batch is nil unless the script trains on tokens.
+	Batch *WeighedBatch
+}
+
+// WeighedBatch is the start of one micro-batch.
+type WeighedBatch struct {
+	Step int
+	Rows []WeighedRow
+	// IsCut is set if rows or tokens are left out.
+	IsCut bool
+}
+
+// WeighedRow keeps its text in one piece, so that a secret in it can be found.
+type WeighedRow struct {
+	Text   string
+	Tokens []WeighedToken
+}
+
+// WeighedToken is the next Bytes of its row's text.
+type WeighedToken struct {
+	Bytes int
+	// Weight is that of the loss on predicting it, and NaN for a token that is trained with a weight that does not show.
+	Weight    float64
+	IsPadding bool
 }
 
 // ScriptPhase is a stretch of a watched script in which it does one kind of thing.
@@ -52,6 +79,8 @@ type Finding struct {
 	Detail   string
 	// At is nil where no line of the script is known.
 	At *SourceLine
+	// Under, if it is set, is the script's line that starts a library's training loop, within which At lies.
+	Under *SourceLine
 	Subjects
 }
 

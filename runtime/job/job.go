@@ -69,6 +69,10 @@ type Job struct {
 	// Probes names the probes to put the trained model through.
 	Probes []string `json:"probes,omitempty"`
 
+	// Against is the file of a record to compare an observed run with, and Record one to write. Each may be empty.
+	Against string `json:"against,omitempty"`
+	Record  string `json:"record,omitempty"`
+
 	// OutputDir is the run's own, empty directory. It is no part of the job's identity.
 	OutputDir string `json:"output_dir"`
 	// Shares lets other jobs run beside this one. It changes no result but the speed, and is no part of the identity either.

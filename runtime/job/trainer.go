@@ -1,6 +1,12 @@
 package job
 
-import "time"
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
 
 // DefaultHangTimeout is the default of Trainer.HangTimeout.
 const DefaultHangTimeout = time.Minute
@@ -58,3 +64,29 @@ type MetricSource struct {
 	// "supervised_tokens" or "step", where that is not a standard one.
 	Keys map[string]string `json:"keys"`
 }
+
+// ScriptName is what the command runs, without the arguments, which may hold secrets.
+func (t Trainer) ScriptName() string {
+	name := ""
+	for i, word := range t.Command {
+		switch {
+		case strings.HasPrefix(word, "-"):
+		case filepath.Ext(word) == ".py" || filepath.Ext(word) == ".ipynb":
+			return filepath.Base(word)
+		case i > 0 && (t.Command[i-1] == "-m" || t.Command[i-1] == "--module") && moduleName.MatchString(word):
+			if name = word; !slices.Contains(launchers, word) {
+				return name
+			}
+		}
+	}
+	if name == "" && len(t.Command) > 0 {
+		return filepath.Base(t.Command[0])
+	}
+	return name
+}
+
+var (
+	moduleName = regexp.MustCompile(`^[A-Za-z_][\w.]*$`)
+	// launchers are modules that go on to run a script.
+	launchers = []string{"torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch", "deepspeed.launcher.runner", "jupyter", "nbconvert", "papermill", "IPython", "cProfile", "pdb"}
+)

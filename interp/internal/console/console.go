@@ -11,7 +11,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/fatih/color"
-	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/trainspec/trainspec/interp/internal/report"
 	"github.com/trainspec/trainspec/spec"
@@ -22,6 +21,8 @@ type Style struct {
 	// Width is the terminal's. It is 0 for anything else, which gets plain lines and no live progress.
 	Width int
 	Color bool
+	// Verbose adds the details of audits.
+	Verbose bool
 	// Dir is the working directory, which is left out of the paths in notes.
 	Dir string
 	// Workspace is the root of the repository under GitHub Actions, which then gets annotations. It is "" elsewhere.
@@ -47,10 +48,7 @@ func New(out io.Writer, style Style) *Console {
 	return &Console{out: out, style: style, noted: map[testNote]bool{}}
 }
 
-const (
-	indent     = "        "
-	auditWidth = 90
-)
+const indent = "        "
 
 var statusColors = []color.Attribute{report.Skip: color.FgYellow, report.Pass: color.FgGreen, report.Fail: color.FgRed, report.Error: color.FgRed}
 
@@ -80,12 +78,14 @@ func (c *Console) Verdict(verdict *report.Case) {
 		aside += ", " + english.Plural(n, "rule", "") + " not checked"
 	}
 	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
-	for _, line := range verdict.AuditLines() {
-		c.write(indent + strings.ReplaceAll(wordwrap.WrapString(spec.Printable(c.relative(line)), auditWidth), "\n", "\n"+indent+"  ") + "\n")
+	if len(verdict.Audits) == 0 {
+		c.context(verdict)
 	}
-	c.notes(verdict)
 	if len(verdict.Diagnostics) > 0 {
 		c.write("\n" + indented(Explain(verdict, c.style.Color), "    ") + "\n")
+	}
+	if len(verdict.Audits) > 0 {
+		c.context(verdict)
 	}
 	for _, finding := range verdict.Diagnostics {
 		c.annotate(finding.Diagnostic, verdict.Name+": "+finding.Summary)

@@ -2,14 +2,18 @@ package judge
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/trainspec/trainspec/docs/rules"
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/report"
+	"github.com/trainspec/trainspec/interp/internal/waiver"
 	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
 )
@@ -26,56 +30,72 @@ var explainedBy = map[string][]string{
 	spec.UnmovedWeights:     {"no_gradient", "not_in_optimizer", "wrong_accumulation", "wrong_update", "lost_updates", "wrong_schedule"},
 }
 
-// Audit gives a watched run's findings, errors first, without those of the rules that are allowed.
-func Audit(check spec.Audit, o Outcome) (report.Audit, []report.Finding) {
+// Audit gives a watched run's findings, errors first, without those that the check or the project allows.
+func Audit(check spec.Audit, ofProject []waiver.Waiver, o Outcome) (report.Audit, []report.Finding) {
 	found := o.Result.Audit
 	summary := report.Audit{
-		Run: o.Name, Seen: slices.Clone(found.Seen), Held: append([]string{}, found.Held...), Allowed: []string{},
-		Unchecked: append([]job.Unchecked{}, found.Unchecked...), Timeline: found.Timeline,
+		Run: o.Name, Seen: slices.Clone(found.Seen), Brief: found.Brief, Held: append([]string{}, found.Held...), Allowed: []string{},
+		Unchecked: append([]job.Unchecked{}, found.Unchecked...), Timeline: found.Timeline, Waivers: slices.Clone(ofProject),
+	}
+	if b := found.Batch; b != nil {
+		summary.Batch = &job.WeighedBatch{Step: b.Step, Rows: slices.Clone(b.Rows), IsCut: b.IsCut} // secrets are hidden in place
+	}
+	for _, text := range lists.Filter(check.Allow, func(text string) bool { return rules.Text(waiver.Waiver{Text: text}.Rule()) != "" }) {
+		summary.Waivers = append(summary.Waivers, waiver.Waiver{Text: text, Reason: check.Reasons[text], File: cmp.Or(check.Location, &spec.Location{}).File})
 	}
 	var findings []report.Finding
 	for _, severity := range []job.Severity{job.Error, job.Warning, job.Note} {
-		for _, f := range found.Findings {
-			switch isAllowed, rest := waive(f, check.Allow); {
-			case f.Severity != severity:
-			case isAllowed:
+		for _, f := range lists.Filter(found.Findings, func(f job.Finding) bool { return f.Severity == severity }) {
+			if isAllowed, rest := waiver.Apply(summary.Waivers, f); isAllowed {
 				summary.Allowed = append(summary.Allowed, f.Rule)
-			default:
-				if rest != nil {
-					f.Detail += "\nThese are not allowed: " + strings.Join(rest, ", ") + "."
-				}
-				findings = append(findings, report.Finding{Subjects: f.Subjects, Diagnostic: spec.Diagnostic{
-					Severity: severities[f.Severity], Rule: f.Rule, Summary: f.Summary, Detail: f.Detail, Location: cmp.Or(locate(f.At), check.Location),
-				}})
+			} else {
+				findings = append(findings, reported(f, rest, check, o.Job.Trainer.ScriptName()))
 			}
 		}
 	}
 	summary.Allowed = slices.Compact(summary.Allowed)
-	return summary, findings
+	return summary, append(findings, unmatched(summary, check)...)
 }
 
-// waive applies each of allowed, which is a rule or RULE:PATTERN. If patterns match only some of what a finding is about, it lists the rest.
-func waive(f job.Finding, allowed []string) (isAllowed bool, rest []string) {
-	names := f.Tensors
-	if names == nil {
-		names = f.Modules
+// reported is given the names that no waiver matches.
+func reported(f job.Finding, rest []string, check spec.Audit, script string) report.Finding {
+	if under := locate(f.Under, script); under != nil {
+		f.Detail += fmt.Sprintf("\nIt is a part of the training that %s:%d starts.", under.File, under.Line)
 	}
-	rest = names
-	for _, each := range allowed {
-		switch rule, pattern, hasPattern := strings.Cut(each, ":"); {
-		case rule != f.Rule:
-		case !hasPattern:
-			return true, nil
-		default:
-			// A module's name stands for all that is within it, and "gate.*" for a tensor named gate too.
-			expression := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(pattern, ".*")), `\*`, ".*")
-			rest = slices.DeleteFunc(slices.Clone(rest), regexp.MustCompile(`(?s)^`+strings.ToValidUTF8(expression, "")+`(\..*)?$`).MatchString)
+	if len(rest) < len(waiver.Names(f)) {
+		f.Detail += "\nThese are not allowed: " + strings.Join(rest, ", ") + "."
+	}
+	fitting := waiver.Fitting(f.Rule, rest)
+	if check.Location != nil {
+		f.Detail += fmt.Sprintf("\nIf it is meant, add to the audit's allow: %s", strings.Join(lists.Map(fitting, strconv.Quote), ", "))
+	} else {
+		f.Detail += "\nIf it is meant: --allow " + strings.Join(lists.Map(fitting, quoteForShell), " --allow ")
+	}
+	return report.Finding{Subjects: f.Subjects, Allow: fitting, Diagnostic: spec.Diagnostic{
+		Severity: severities[f.Severity], Rule: f.Rule, Summary: f.Summary, Detail: f.Detail, Location: cmp.Or(locate(f.At, script), check.Location),
+	}}
+}
+
+func quoteForShell(fitting string) string {
+	if strings.ContainsAny(fitting, "* ") {
+		return "'" + fitting + "'"
+	}
+	return fitting
+}
+
+// unmatched passes over the waivers of rules that were not checked, which may still be needed.
+func unmatched(summary report.Audit, check spec.Audit) (notes []report.Finding) {
+	for _, w := range summary.Waivers {
+		if w.Matched || slices.ContainsFunc(summary.Unchecked, func(u job.Unchecked) bool { return u.Rule == w.Rule() && !u.DoesNotApply }) {
+			continue
 		}
+		note := Finding(nil, "A waiver matches nothing", "%s, from %s, applies to no finding. Remove it, or it may hide a later bug.", w.Text, cmp.Or(relative(w.File), "--allow"))
+		if note.Severity = spec.Note; slices.Contains(check.Allow, w.Text) {
+			note.Location = check.Location
+		}
+		notes = append(notes, note)
 	}
-	if len(rest) == len(names) {
-		return false, nil
-	}
-	return len(rest) == 0, rest
+	return notes
 }
 
 // Unmet says why an audit cannot pass whatever it found: it saw too little, or could not check a rule that is required.
@@ -100,15 +120,22 @@ func IsExplained(guard report.Finding, audited []report.Finding) bool {
 	})
 }
 
-func locate(line *job.SourceLine) *spec.Location {
+func locate(line *job.SourceLine, script string) *spec.Location {
 	if line == nil {
 		return nil
 	}
-	at := &spec.Location{File: line.File, Line: line.Line, EndLine: line.Line, Snippet: []string{line.Text}, EndColumn: utf8.RuneCountInString(line.Text) + 1}
+	at := &spec.Location{File: relative(line.File), Line: line.Line, EndLine: line.Line, Snippet: []string{line.Text}, EndColumn: utf8.RuneCountInString(line.Text) + 1}
 	at.Column = at.EndColumn - utf8.RuneCountInString(strings.TrimLeft(line.Text, " \t"))
-	dir, _ := os.Getwd() // without it, the path stays absolute
-	if relative, err := filepath.Rel(dir, line.File); err == nil && filepath.IsLocal(relative) {
-		at.File = relative
+	if !filepath.IsAbs(line.File) && filepath.Ext(script) == ".ipynb" { // it is a cell
+		at.File = script + ":" + line.File
 	}
 	return at
+}
+
+func relative(path string) string {
+	dir, _ := os.Getwd() // without it, the path stays absolute
+	if within, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(within) {
+		return within
+	}
+	return path
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/interp/internal/console"
 	"github.com/trainspec/trainspec/interp/internal/report"
 )
@@ -86,8 +85,7 @@ func newSuite(cases []*report.Case) suite {
 
 func newCase(c *report.Case) testCase {
 	written := testCase{Name: c.Name, Class: c.Suite, Time: seconds(c.Seconds), Output: strings.Join(append(c.AuditLines(), c.Notes...), "\n")}
-	summaries := lists.Map(c.Diagnostics, func(f report.Finding) string { return f.Summary })
-	problem := &outcome{Message: strings.Join(summaries, "; "), Text: console.Explain(c, false)}
+	problem := &outcome{Message: c.Errors(), Text: console.Explain(c, false)}
 	switch c.Status {
 	case report.Skip:
 		written.Skipped = &outcome{Message: c.SkipReason}

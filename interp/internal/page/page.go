@@ -71,6 +71,7 @@ func Write(w io.Writer, r *report.Report) error {
 		"lineID":    func(name string, line int) string { return fmt.Sprintf("file-%d-%d", slices.Index(names, name), line) },
 		"next":      func(i int) int { return i + 1 },
 		"charts":    func(c *report.Case) []chart { return append(charts(c), differences(c)...) },
+		"audits":    audits,
 		"tensorMap": newTensorMap,
 		"words":     showWords,
 		"open":      func(status report.Status) bool { return status > report.Pass },

@@ -1,11 +1,13 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/interp/internal/waiver"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -18,18 +20,38 @@ type Audit struct {
 	Allowed   []string          `json:"allowed"`
 	Unchecked []job.Unchecked   `json:"unchecked"`
 	Timeline  []job.ScriptPhase `json:"timeline,omitempty"`
+	Waivers   []waiver.Waiver   `json:"waivers,omitempty"`
+
+	// Brief is as in job.Audit.
+	Brief int `json:"-"`
+	// Batch holds the user's data, so only the page shows it.
+	Batch *job.WeighedBatch `json:"-"`
 }
 
-// Lines puts the audit into words, with the rules that share a reason together.
-func (a Audit) Lines() []string {
-	lines := slices.Clone(a.Seen)
+// Header says what was trained.
+func (a Audit) Header() []string { return a.Seen[:cmp.Or(a.Brief, len(a.Seen))] }
+
+// Details gives the rest of what was seen, and each rule's outcome, with the rules that share a reason together.
+func (a Audit) Details() []string {
+	lines := slices.Clone(a.Seen[len(a.Header()):])
 	if len(a.Held) > 0 {
-		lines = append(lines, "held: "+strings.Join(a.Held, ", "))
-	}
-	if len(a.Allowed) > 0 {
-		lines = append(lines, "allowed: "+strings.Join(a.Allowed, ", "))
+		lines = append(lines, "checked, and nothing found: "+strings.Join(a.Held, ", "))
 	}
 	return slices.Concat(lines, a.reasons("not checked: ", false), a.reasons("does not apply: ", true))
+}
+
+// Waived has a line for each waiver that was needed.
+func (a Audit) Waived() (lines []string) {
+	for _, w := range lists.Filter(a.Waivers, func(w waiver.Waiver) bool { return w.Matched }) {
+		if w.Reason != "" {
+			w.Text += " (" + w.Reason + ")"
+		}
+		lines = append(lines, "allowed: "+w.Text)
+	}
+	if lines == nil && len(a.Allowed) > 0 {
+		return []string{"allowed: " + strings.Join(a.Allowed, ", ")}
+	}
+	return lines
 }
 
 func (a Audit) reasons(heading string, doesNotApply bool) []string {
@@ -58,14 +80,31 @@ func (c *Case) RulesNotChecked() (n int) {
 	return n
 }
 
-// AuditLines are those of all the case's audits, each under its run's name if there are several, and what was held back.
+// AuditLines are all that the case's audits say, each under its run's name if there are several.
 func (c *Case) AuditLines() (lines []string) {
 	for _, a := range c.Audits {
-		if len(c.Runs) > 1 {
-			lines = append(lines, "audit of run "+a.Run)
-		}
-		lines = append(lines, a.Lines()...)
+		lines = slices.Concat(lines, c.Heading(a), a.Header(), a.Waived(), a.Details())
 	}
+	return append(lines, c.HeldBack()...)
+}
+
+// FindingsOf tells one audit's findings from another's by their rules, each of which has one outcome in an audit.
+func (c *Case) FindingsOf(a Audit) []Finding {
+	return lists.Filter(c.Diagnostics, func(f Finding) bool {
+		return !slices.Contains(a.Held, f.Rule) && !slices.ContainsFunc(a.Unchecked, func(u job.Unchecked) bool { return u.Rule == f.Rule })
+	})
+}
+
+// Heading is empty unless the case has several runs.
+func (c *Case) Heading(a Audit) []string {
+	if len(c.Runs) > 1 {
+		return []string{"audit of run " + a.Run}
+	}
+	return nil
+}
+
+// HeldBack says what the case's scripts were kept from doing.
+func (c *Case) HeldBack() (lines []string) {
 	for _, run := range slices.Sorted(maps.Keys(c.Launches)) {
 		subject := "it"
 		if len(c.Launches) > 1 || len(c.Runs) > 1 {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/job"
 	"github.com/trainspec/trainspec/spec"
@@ -73,6 +74,8 @@ type Finding struct {
 	Plots []Plot `json:"plots,omitempty"`
 	// Subjects are set for an audit's finding.
 	job.Subjects
+	// Allow has the waivers that would fit an audit's finding.
+	Allow []string `json:"allow,omitempty"`
 }
 
 // Margin is the slack of an inequality over several seeds. It is negative where the inequality does not hold.
@@ -120,6 +123,12 @@ func (c *Case) FirstError() *Finding {
 	return nil
 }
 
+// Errors sums up why a case did not pass.
+func (c *Case) Errors() string {
+	errors := lists.Filter(c.Diagnostics, func(f Finding) bool { return f.Severity == spec.Error })
+	return strings.Join(lists.Map(errors, func(f Finding) string { return f.Summary }), "; ")
+}
+
 // Count is the number of cases with a status.
 func (r *Report) Count(status Status) int {
 	return lists.Count(r.Cases, func(c *Case) bool { return c.Status == status })
@@ -142,6 +151,9 @@ func (r *Report) Summary() string {
 		if count := r.Count(status); count > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", count, verbs[status]))
 		}
+	}
+	if n := lists.Count(lists.FlatMap(r.Cases, func(c *Case) []Finding { return c.Diagnostics }), func(f Finding) bool { return f.Severity == spec.Warning }); n > 0 {
+		parts = append(parts, english.Plural(n, "warning", ""))
 	}
 	summary := fmt.Sprintf("%s in %.1fs", strings.Join(parts, ", "), r.Seconds)
 	if r.Device != nil {

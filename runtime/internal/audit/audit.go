@@ -5,6 +5,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/checkpoint"
+	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/comparison"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/data"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/distributed"
 	_ "github.com/trainspec/trainspec/runtime/internal/audit/rules/evaluation"
@@ -21,7 +22,9 @@ import (
 // Audit applies every rule.
 func Audit(r *facts.Run) *job.Audit {
 	audit := rule.Judge(rule.All(), r)
-	audit.Seen, audit.Timeline, audit.Replay = describe(r), describeTimeline(r), r.Replay.Decisive
+	audit.Seen = describe(r)
+	audit.Brief, audit.Seen = len(audit.Seen), append(audit.Seen, describeMethod(r)...)
+	audit.Timeline, audit.Replay, audit.Batch = describeTimeline(r), r.Replay.Decisive, weighBatch(r, audit.Findings)
 	if audit.Blind = facts.SeenPasses(r); audit.Blind == "" && len(r.Finite) == 0 {
 		audit.Blind = "no step was taken with finite numbers. Where fp16's loss scaling skips the first steps, the script must run until it takes one"
 	}

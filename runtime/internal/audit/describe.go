@@ -24,10 +24,28 @@ func describe(r *facts.Run) []string {
 			lines = append(lines, line)
 		}
 	}
-	if lines = append(append(lines, describeBatches(r)), describeObjective(r)...); r.Replay.Step != nil {
-		lines = append(lines, describeReplay(r)...)
+	return slices.Concat(lines, []string{describeBatches(r)}, describeObjective(r), describeUncompiled(r), describeLife(r), describeComparison(r))
+}
+
+func describeComparison(r *facts.Run) (lines []string) {
+	if a := r.Against; a != nil && a.Departure == nil {
+		lines = append(lines, fmt.Sprintf("compared: %d of the record's %s are the same in this run", a.Agreeing, words.Count(a.Recorded, "step")))
+		if a.Packages != nil {
+			lines = append(lines, "packages that have changed: "+strings.Join(a.Packages, ", "))
+		}
 	}
-	return slices.Concat(lines, describeCompiler(r), describeExperiments(r), describeLife(r))
+	if o := r.Lead.Outputs; o != nil && o.SeededByUs {
+		lines = append(lines, "seed: the script sets none for PyTorch, so trainspec did")
+	}
+	return lines
+}
+
+// describeMethod says what trainspec did beside watching.
+func describeMethod(r *facts.Run) (lines []string) {
+	if r.Replay.Step != nil {
+		lines = describeReplay(r)
+	}
+	return slices.Concat(lines, describeCompiler(r), describeExperiments(r))
 }
 
 func describeExperiments(r *facts.Run) (lines []string) {
@@ -50,10 +68,14 @@ func describeExperiments(r *facts.Run) (lines []string) {
 	return slices.Compact(lines)
 }
 
-func describeCompiler(r *facts.Run) (lines []string) {
+func describeUncompiled(r *facts.Run) (lines []string) {
 	if first := lists.Find(r.Steps, func(s *facts.Step) bool { return len(s.Lead().Passes) > 0 && s.LastPass().Uncompiled }); first != nil {
 		lines = append(lines, fmt.Sprintf("torch.compile hides the model, so the steps from %d on ran without it", first.Number))
 	}
+	return lines
+}
+
+func describeCompiler(r *facts.Run) (lines []string) {
 	reason, worst := r.Lead.Gaps[record.OfCompiler], record.Number(0)
 	for _, call := range r.Lead.Compiled {
 		_, whyUnknown := r.JudgeCompiled(call)

@@ -58,11 +58,11 @@ func compareWithFile(t *testing.T, path, want string) {
 }
 
 func TestTheManualHasEachRulesPage(t *testing.T) {
-	index := "# Audit rules\n\nAn [audit](../audit.md) applies all of these. `trainspec explain RULE` prints a rule's page.\n\n| area | rule | finds that |\n|---|---|---|\n"
+	index := "# Audit rules\n\nAn [audit](../audit.md) applies all of these. `trainspec explain RULE` prints a rule's page.\n\n| area | rule | finds that | in the report's table |\n|---|---|---|---|\n"
 	for _, r := range rule.All() {
 		p := pageOf(t, r)
 		compareWithFile(t, filepath.Join(manual, r.Name+".md"), p.text+generated)
-		index += fmt.Sprintf("| %s | [`%s`](%[2]s.md) | %s |\n", r.Area, r.Name, p.summary)
+		index += fmt.Sprintf("| %s | [`%s`](%[2]s.md) | %s | %s |\n", r.Area, r.Name, p.summary, r.Topic)
 	}
 	compareWithFile(t, filepath.Join(manual, "README.md"), index+generated)
 	if pages, _ := filepath.Glob(filepath.Join(manual, "*.md")); len(pages) != len(rule.All())+1 {
@@ -77,11 +77,11 @@ func TestEachPagesExample(t *testing.T) {
 			t.Parallel()
 			p, fixture := pageOf(t, r), filepath.Join("rules", string(r.Area), "testdata", r.Name)
 			right := read(t, fixture+".py")
-			found := auditFixture(t, right)
+			found := auditFixture(t, right, right)
 			if !slices.Contains(found.Held, r.Name) || slices.ContainsFunc(found.Findings, func(f job.Finding) bool { return f.Severity != job.Note }) {
 				t.Errorf("with the fix, the rule is %s, and the audit says:\n%s", outcomes(found)[r.Name], messages(found))
 			}
-			found = auditFixture(t, swap(t, right, p.fix, p.wrong))
+			found = auditFixture(t, swap(t, right, p.fix, p.wrong), right)
 			if outcome := outcomes(found)[r.Name]; outcome != "error" && outcome != "warning" {
 				t.Fatalf("with the wrong example, the rule is %s", outcome)
 			}
@@ -104,10 +104,10 @@ func swap(t *testing.T, script, lines, others string) string {
 	return ""
 }
 
-// auditFixture reads the comments "# ranks: N", "# dataset: NAME" and "# resume: yes".
-func auditFixture(t *testing.T, text string) *job.Audit {
+// auditFixture reads the comments "# ranks: N", "# dataset: NAME", "# resume: yes", and "# against: yes", which compares it with right.
+func auditFixture(t *testing.T, text, right string) *job.Audit {
 	settings := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m)^# (ranks|dataset|resume): (\w+)$`).FindAllStringSubmatch(text, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^# (ranks|dataset|resume|against): (\w+)$`).FindAllStringSubmatch(text, -1) {
 		settings[match[1]] = match[2]
 	}
 	if strings.Contains(text, "import tiny") {
@@ -121,6 +121,11 @@ func auditFixture(t *testing.T, text string) *job.Audit {
 	}
 	if settings["resume"] != "" {
 		return audit.Audit(wholeLife{write, ranks, []string{"train.py"}, []string{life.Placeholder}}.run(t))
+	}
+	if settings["against"] != "" {
+		later := write()
+		text = right
+		return audit.Audit(compared(t, takeRecord(t, write(), "train.py", ranks), later, "train.py", ranks))
 	}
 	j := observedJob(4)
 	j.OutputDir = fork(t, write(), ranks, observer.Request{StopAfter: 4, ReplayFamilies: model.Families()}, "train.py")

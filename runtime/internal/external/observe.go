@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
@@ -15,11 +16,18 @@ import (
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
+// hashSeed decides the order of a set of strings, and so often that of a vocabulary.
+const hashSeed = "PYTHONHASHSEED"
+
 // Observe carries out a job whose trainer is watched. replay is needed only if the request names families to replay.
 func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replay facts.Replayer, progress func(job.Event)) (*job.Result, error) {
 	r := newRun(j, device, progress)
 	request.SaveTokenizer = j.Dataset != nil
-	request.Epochs = j.Trainer.Epochs
+	request.Epochs, request.Compares = j.Trainer.Epochs, j.Record != "" || j.Against != ""
+	old, err := OpenRecords(j)
+	if err != nil {
+		return nil, err
+	}
 	r, watched, log, err := r.observeFitting(ctx, &request)
 	if err != nil {
 		return nil, err
@@ -35,11 +43,14 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 		j.Follow(slices.Concat(j.Earlier, r.heldBack.Files)) // the script may have made its data
 		watched.Dataset = r.readDataset(ctx, watched)
 	}
+	unrecorded := r.useRecords(ctx, watched, old, request)
 	if watched.AddReplay(replay); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	result := r.combine(audit.Result(watched), log)
-	result.Launch = r.describeLaunch()
+	if result.Launch = r.describeLaunch(); unrecorded != nil {
+		result.Audit.Unrecorded = unrecorded.Error()
+	}
 	return result, nil
 }
 
@@ -70,6 +81,9 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*facts.Run
 	}
 	if l.insist, err = observer.Install(r.inputPath("observer"), observer.RecordingDir(r.job.OutputDir), request); err != nil {
 		return nil, metrics.Log{}, err
+	}
+	if _, isSet := l.Env[hashSeed]; request.Compares && !isSet && os.Getenv(hashSeed) == "" {
+		l.Env[hashSeed] = "0"
 	}
 	_, logs, err := r.start(ctx, l)
 	if err != nil {

@@ -37,6 +37,7 @@ type Case struct {
 	point   point
 	allowed []string
 	probes  map[string][]string // by run
+	against map[string]string   // by run
 	// flawed cases had errors, so their jobs say nothing about what was meant.
 	flawed bool
 	// ctx is nil unless Until has set it.
@@ -90,6 +91,9 @@ func (c *Case) Job(run string, replica int, finished Results) (json.RawMessage, 
 	job := values.Encode()
 	delete(job, "repeat")
 	job["probes"] = c.probes[run]
+	if replica == 0 { // the others have other seeds
+		job["against"] = c.against[run]
+	}
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		s.diags.Errorf(values.Block.Header, "Cannot encode the job", "%v.", err)

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/trainspec/trainspec/spec/internal/diag"
@@ -53,13 +54,21 @@ type Audit struct {
 	Location       *diag.Location
 	Run            string
 	Allow, Require []string
+	// Reasons are for those of Allow that have one.
+	Reasons map[string]string
 }
 
 // Audits evaluates the enabled audit blocks.
 func (c *Case) Audits(finished Results) ([]Audit, diag.List) {
 	return evaluateChecks(c, schema.Audit, finished, func(s *scope, values *settings.Values) Audit {
 		r := values.Read()
-		return Audit{Location: s.diags.Sources.Locate(values.Block.Header), Run: runName(r, "run"), Allow: r.Texts("allow"), Require: r.Texts("require")}
+		check := Audit{Location: s.diags.Sources.Locate(values.Block.Header), Run: runName(r, "run"), Require: r.Texts("require")}
+		if check.Reasons, _ = r.Value("allow").(map[string]string); check.Reasons != nil {
+			check.Allow = slices.Sorted(maps.Keys(check.Reasons))
+		} else {
+			check.Allow = r.Texts("allow")
+		}
+		return check
 	})
 }
 

@@ -27,7 +27,8 @@ type Outline struct {
 func (t *test) newCase(p point) *Case {
 	c := &Case{
 		Suite: t.suiteName, Test: t.block.Name, Name: t.block.Name, Location: t.base.diags.Sources.Locate(t.block.Header),
-		Seeds: 1, test: t, point: p, probes: map[string][]string{}, Outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
+		Seeds: 1, test: t, point: p, probes: map[string][]string{}, against: map[string]string{},
+		Outline: Outline{Test: t.block, Runs: map[string]*settings.Values{}},
 	}
 	for _, coordinate := range p {
 		c.Axes = append(c.Axes, coordinate.Axis)
@@ -112,7 +113,7 @@ func (c *Case) planRunsAndChecks(diags *diag.Collector) {
 	}
 }
 
-// planCheck refuses a check that its runs cannot serve, and adds a probe to its run's job.
+// planCheck refuses a check that its runs cannot serve, and adds a probe or a record to its run's job.
 func (c *Case) planCheck(check *settings.Values, diags *diag.Collector) {
 	for _, attr := range []string{"run", "baseline", "candidate"} {
 		run, _ := check.Stated[attr].Value.(*syntax.Block)
@@ -122,6 +123,7 @@ func (c *Case) planCheck(check *settings.Values, diags *diag.Collector) {
 		switch values := c.Outline.Runs[run.Name]; check.Block.Schema {
 		case schema.Audit:
 			settings.CheckAudit(check, values, diags)
+			c.addRecord(check, run.Name, diags)
 		case schema.Equivalent:
 			settings.CheckTags(check, values, diags)
 			settings.CheckTensors(check, values, diags)
@@ -129,6 +131,18 @@ func (c *Case) planCheck(check *settings.Values, diags *diag.Collector) {
 			settings.CheckProbe(check, values, diags)
 			c.probes[run.Name] = lists.SortedSet(append(c.probes[run.Name], check.Block.Name))
 		}
+	}
+}
+
+// addRecord has a run compared with the record that its audit names.
+func (c *Case) addRecord(audit *settings.Values, run string, diags *diag.Collector) {
+	r := audit.Read()
+	switch path := r.Text("against"); {
+	case !r.Has("against"):
+	case audit.Block.Attr("against").MayReadResults(c.Outline.Runs[run].Block) || c.against[run] != "" && c.against[run] != path:
+		diags.Errorf(audit.Block.Header, "Invalid against", "A run can be compared with one record, whose path must be known before it starts.")
+	default:
+		c.against[run] = path
 	}
 }
 

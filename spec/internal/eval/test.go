@@ -125,7 +125,7 @@ func (c *Case) jobsDigest() (digest string, comparable bool) {
 		if !values.Whole() {
 			return "", false
 		}
-		digest += fmt.Sprintf("%x%v", values.Digest(), c.probes[name])
+		digest += fmt.Sprintf("%x%v%s", values.Digest(), c.probes[name], c.against[name])
 	}
 	return digest, digest != "" && !c.flawed
 }

@@ -67,6 +67,7 @@ const (
 	Arguments    Type = "a list of arguments"         // []string, in which a string may be empty
 	StringMap    Type = "a map of strings"            // map[string]string
 	StringOrList Type = "a string or list of strings" // string or []string
+	StringsOrMap Type = "a list or map of strings"    // []string or map[string]string
 	Duration     Type = "a duration"                  // time.Duration
 	Pattern      Type = "a regular expression"        // *regexp.Regexp
 	Rows         Type = "a list of objects"           // json.RawMessage

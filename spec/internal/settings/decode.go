@@ -50,6 +50,11 @@ func Decode(attr *syntax.Attr, value cty.Value) (any, *Refusal) {
 		return decodeStringMap(kind, value)
 	case schema.Strings, schema.Arguments:
 		return decodeStrings(kind, value)
+	case schema.StringsOrMap:
+		if IsMap(value) {
+			return decodeStringMap(kind, value)
+		}
+		return decodeStrings(kind, value)
 	case schema.StringOrList:
 		if value.CanIterateElements() {
 			return decodeStrings(kind, value)
@@ -93,10 +98,8 @@ func decodeString(kind *schema.Attr, value cty.Value) (string, *Refusal) {
 		return "", wrongType(kind)
 	}
 	text := converted.AsString()
-	switch name, qualifier, _ := strings.Cut(text, ":"); {
-	case kind.Qualified && qualifier != "" && slices.Contains(kind.Enum, name):
-		return text, nil
-	case kind.Enum != nil && !slices.Contains(kind.Enum, text):
+	switch {
+	case !isInEnum(kind, text):
 		refusal := &Refusal{Want: diag.Or(kind.Enum)}
 		if nearest := diag.Nearest(text, kind.Enum); nearest != "" {
 			refusal.Hint = fmt.Sprintf(" Did you mean %q?", nearest)
@@ -107,6 +110,11 @@ func decodeString(kind *schema.Attr, value cty.Value) (string, *Refusal) {
 	default:
 		return text, nil
 	}
+}
+
+func isInEnum(kind *schema.Attr, text string) bool {
+	name, qualifier, _ := strings.Cut(text, ":")
+	return kind.Enum == nil || slices.Contains(kind.Enum, text) || kind.Qualified && qualifier != "" && slices.Contains(kind.Enum, name)
 }
 
 func decodeStrings(kind *schema.Attr, value cty.Value) (any, *Refusal) {
@@ -135,7 +143,7 @@ func decodeStringMap(kind *schema.Attr, value cty.Value) (any, *Refusal) {
 	entries := map[string]string{}
 	for key, element := range converted.Elements() {
 		name := key.AsString()
-		if kind.Enum != nil && !slices.Contains(kind.Enum, name) {
+		if !isInEnum(kind, name) {
 			return nil, &Refusal{Want: fmt.Sprintf("a map without the key %q", name), Hint: diag.Suggest(name, kind.Enum)}
 		}
 		if !element.IsNull() {

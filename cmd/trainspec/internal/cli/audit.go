@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -46,7 +46,10 @@ func auditCommand(env Env) *cobra.Command {
 	cmd.Flags().DurationVar(&script.HangTimeout, "hang-timeout", job.DefaultHangTimeout, "give up on a script that, after its first step, neither computes nor writes for this `DURATION`")
 	cmd.Flags().StringArrayVar(&script.KeepWrites, "keep-writes", nil, "let the script really change this file or folder (`PATH`), as for a download; may be repeated")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(waivable, cobra.ShellCompDirectiveNoFileComp)))
+	cmd.Flags().StringVar(&script.Record, "record", "", "keep a small record of the run in `FILE`, for --against")
+	cmd.Flags().StringVar(&script.Against, "against", "", "fail if the run trains otherwise than the one that --record kept in `FILE`")
 	dataset := addDatasetFlags(cmd)
+	addVerbose(cmd, &env)
 	reports, out, device := addReportFiles(cmd), addOut(cmd), addDevice(cmd)
 	cmd.Flags().Lookup("device").Usage = "cpu hides the GPUs from the script, and cuda insists that it uses one"
 
@@ -69,6 +72,10 @@ func auditCommand(env Env) *cobra.Command {
 			return errors.New("--hang-timeout must be above 0")
 		case slices.Contains(script.KeepWrites, ""):
 			return errors.New("--keep-writes needs a path")
+		case script.Record == "" && cmd.Flags().Changed("record"), script.Against == "" && cmd.Flags().Changed("against"):
+			return errors.New("--record and --against need a file")
+		case script.Record != "" && job.ResolvePath(script.Record) == job.ResolvePath(script.Against):
+			return errors.New("--record would replace the record that --against compares with; give it another file")
 		case unrequirable >= 0:
 			return fmt.Errorf("there is no rule %q; --require takes %s", script.Require[unrequirable], strings.Join(rules.Names(), ", "))
 		case unknown >= 0:
@@ -84,14 +91,14 @@ func auditCommand(env Env) *cobra.Command {
 			}
 			script.Resume = new(append([]string{}, words...))
 		}
-		script.Command, script.Name = args, scriptName(args)
+		script.Command = args
 		// A prompt would go unseen, so a terminal is not passed on.
 		stdin, isFile := env.Stdin.(*os.File)
 		script.PassStdin = isFile && !term.IsTerminal(int(stdin.Fd()))
 		if script.Dir, err = os.Getwd(); err != nil {
 			return err
 		}
-		if err := dataset.apply(&script); err != nil {
+		if err := cmp.Or(dataset.apply(&script), script.CheckProject(), runtime.CheckRecords(job.Job{Record: script.Record, Against: script.Against})); err != nil {
 			return err
 		}
 		if err := reports.clear(); err != nil {
@@ -104,12 +111,4 @@ func auditCommand(env Env) *cobra.Command {
 		return reports.conclude(env, report)
 	}
 	return cmd
-}
-
-// scriptName leaves out the arguments, which may hold secrets.
-func scriptName(command []string) string {
-	if i := slices.IndexFunc(command, func(word string) bool { return filepath.Ext(word) == ".py" }); i >= 0 {
-		return filepath.Base(command[i])
-	}
-	return filepath.Base(command[0])
 }

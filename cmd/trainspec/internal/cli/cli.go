@@ -24,6 +24,7 @@ type Env struct {
 	Stdout, Stderr io.Writer
 	LookupEnv      func(name string) (string, bool)
 	Environ        []string
+	verbose        bool
 }
 
 // exitCode is an error for an outcome that has been reported already.
@@ -80,7 +81,7 @@ func (env Env) getenv(name string) string {
 }
 
 func (env Env) console(out io.Writer) *interp.Console {
-	var style interp.Style
+	style := interp.Style{Verbose: env.verbose}
 	style.Dir, _ = os.Getwd() // without it, paths stay absolute
 	if file, ok := out.(*os.File); ok && env.getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd())) {
 		style.Color = env.getenv("NO_COLOR") == ""

@@ -104,6 +104,10 @@ func (n *jobs) Set(text string) error {
 	return nil
 }
 
+func addVerbose(cmd *cobra.Command, env *Env) {
+	cmd.Flags().BoolVarP(&env.verbose, "verbose", "v", false, "show an audit's details: each rule's outcome, and why it was not checked")
+}
+
 func addOut(cmd *cobra.Command) *string {
 	return cmd.Flags().String("out", ".trainspec", "keep the runs' logs, checkpoints and exports under `DIR`")
 }

@@ -29,9 +29,10 @@ func runCommand(env Env) *cobra.Command {
 		Example: "  trainspec run specs/\n  trainspec run specs/ --filter packing --var steps=4 --html report.html",
 	}
 	flags := &runFlags{suiteFlags: addSuiteFlags(cmd), reports: addReportFiles(cmd), out: addOut(cmd), jobs: addJobs(cmd)}
+	addVerbose(cmd, &env)
 	cmd.Flags().BoolVar(&flags.failFast, "fail-fast", false, "stop after the first case that fails")
 	cmd.Flags().BoolVar(&flags.watch, "watch", false, "run again whenever a spec or a local input changes")
-	cmd.Flags().BoolVar(&flags.update, "update", false, "record snapshots in place of comparing with them")
+	cmd.Flags().BoolVar(&flags.update, "update", false, "write snapshots and audits' records, in place of comparing with them")
 
 	cmd.RunE = flags.withRunner(func(ctx context.Context, paths []string, runner *runtime.Runner) error {
 		if err := flags.reports.clear(); err != nil {

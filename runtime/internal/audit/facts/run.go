@@ -27,6 +27,8 @@ type Run struct {
 	Reported func() []reported.Number
 	Dataset  Dataset
 	Replay   Replay
+	// Against is nil unless the run is compared with a record.
+	Against *Against
 
 	Job *job.Job
 	// launches holds the ranks of each training that the command started, one after another.

@@ -70,11 +70,20 @@ func shardsOf(w *record.Weight) int {
 
 // WeightsBefore joins the ranks' samples of the weights that a step finds.
 func (s *Step) WeightsBefore() numeric.Vector {
+	return s.joined(func(t *record.UpdatedTensor) record.Floats { return t.Before.Values })
+}
+
+// WeightsAfter does the same for those that it leaves.
+func (s *Step) WeightsAfter() numeric.Vector {
+	return s.joined(func(t *record.UpdatedTensor) record.Floats { return t.After.Values })
+}
+
+func (s *Step) joined(sample func(*record.UpdatedTensor) record.Floats) numeric.Vector {
 	values := numeric.Vector{}
 	for rank, own := range s.Ranks {
 		for _, t := range own.Tensors {
 			if rank < shardsOf(own.Process.Weights[t.Weight]) {
-				values.Add(t.Weight, t.Before.Values, 1)
+				values.Add(t.Weight, sample(t), 1)
 			}
 		}
 	}

@@ -191,3 +191,11 @@ func (t *Text) judgeFit() string {
 	}
 	return ""
 }
+
+// Weight is 0 for a position that is not trained, or that lies before the row.
+func (r *Row) Weight(position int) float64 {
+	if !r.Trains(position) {
+		return 0
+	}
+	return r.weights[position]
+}

@@ -32,7 +32,7 @@ type Launcher func(name string, request observer.Request, args []string, earlier
 
 // Resume starts a script again from the last of its checkpoints that has a step after it. request is that of its first run.
 func Resume(whole *Outcome, request observer.Request, args []string, launch Launcher) facts.Resume {
-	request = observer.Request{CutsEpochs: request.Epochs > 0, Window: request.Window, Fault: request.Fault, SkipProbes: true}
+	request = observer.Request{CutsEpochs: request.Epochs > 0, Window: request.Window, Fault: request.Fault, Compares: request.Compares, SkipProbes: true}
 	saves, next := lastCheckpoint(whole.Run)
 	if next == nil {
 		return facts.Resume{Unchecked: "the script saved no checkpoint that a watched step follows; raise --epochs or --steps"}

@@ -51,6 +51,11 @@ type Request struct {
 	Fault string `json:"fault"`
 	// ReplayFamilies has a model of one of these types written to ReplayDir, with a step for the built-in trainer to replay.
 	ReplayFamilies []string `json:"replay_families"`
+	// Compares seeds the script, and records its layers' outputs and its packages.
+	Compares bool `json:"compares"`
+	// Nudge and NudgeSeed are as in sketch.Request, for a run that Compares.
+	Nudge     float64 `json:"nudge"`
+	NudgeSeed int     `json:"nudge_seed"`
 	// Sketch may be nil. Its step counts the script's own, whatever it resumes from.
 	Sketch *sketch.Request `json:"sketch"`
 }

@@ -29,6 +29,8 @@ type Process struct {
 	Checkpoints *Checkpoints
 	Copies      *Copies
 	Epochs      *Epochs
+	Outputs     *Outputs
+	Origins     *Origins
 	Workers     []*Worker
 
 	// Sampled holds the rows of all rollouts.

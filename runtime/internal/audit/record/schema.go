@@ -34,6 +34,8 @@ const (
 	OfRandomness  Collector = "randomness"
 	OfEpochs      Collector = "epochs"
 	OfEvaluations Collector = "evaluations"
+	OfOrigins     Collector = "origins"
+	OfOutputs     Collector = "outputs"
 	OfRollouts    Collector = "rollouts"
 	OfPreferences Collector = "preferences"
 )
@@ -75,6 +77,8 @@ type line struct {
 
 	Checkpoints *Checkpoints `json:"checkpoints"`
 	Copies      *Copies      `json:"copies"`
+	Outputs     *Outputs     `json:"outputs"`
+	Origins     *Origins     `json:"origins"`
 	Worker      *Worker      `json:"worker"`
 	Epochs      *Epochs      `json:"epochs"`
 	Evaluation  *Evaluation  `json:"evaluation"`

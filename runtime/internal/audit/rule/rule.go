@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -23,14 +24,24 @@ const (
 	Distributed Area = "distributed"
 	Evaluation  Area = "evaluation"
 	Checkpoint  Area = "checkpoint"
+	Comparison  Area = "comparison"
 )
 
-var areas = []Area{Data, Model, Loss, Objective, Gradient, Optimizer, Distributed, Evaluation, Checkpoint}
+var areas = []Area{Data, Model, Loss, Objective, Gradient, Optimizer, Distributed, Evaluation, Checkpoint, Comparison}
+
+var origins = map[Area]record.Origin{
+	Data: record.CollatorOrigin, Model: record.CallOrigin, Loss: record.LossOrigin, Objective: record.LossOrigin, Gradient: record.CallOrigin,
+	Optimizer: record.OptimizerOrigin, Distributed: record.CallOrigin, Evaluation: record.EvaluationOrigin, Checkpoint: record.SaveOrigin,
+}
 
 // Rule is a check under the name that users know it by. The comment at the top of its file is its page in the manual.
 type Rule struct {
 	Name string
 	Area Area
+	// Topic says in a few plain words what is right if the rule holds. It is read after the area's name.
+	Topic string
+	// Origin is where its findings point if a library runs the training loop. It is empty for that of its area.
+	Origin record.Origin
 	// AppliesTo lists what a script must have for the rule to be about it.
 	AppliesTo []facts.Need
 	// Requires lists the evidence without which the rule is not checked.
@@ -89,6 +100,9 @@ func Judge(rules []Rule, run *facts.Run) *job.Audit {
 		verdicts[r.Name] = v
 		for _, f := range v.Findings {
 			f.Rule = r.Name
+			if at := run.OriginOf(f.At, cmp.Or(f.origin, r.Origin, origins[r.Area])); at != nil {
+				f.At, f.Under = at, f.At
+			}
 			audit.Findings = append(audit.Findings, f.Finding)
 		}
 		if v.Holds() {

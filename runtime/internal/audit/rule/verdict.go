@@ -21,6 +21,7 @@ type Verdict struct {
 type Finding struct {
 	job.Finding
 	explainedBy []string
+	origin      record.Origin
 }
 
 // Held is the verdict of a rule that has examined its evidence, and found nothing.
@@ -79,6 +80,11 @@ func (v Verdict) Of(subjects job.Subjects) Verdict {
 // Also adds a line to the detail.
 func (v Verdict) Also(line string) Verdict {
 	return v.each(func(f *Finding) { f.Detail += "\n" + line })
+}
+
+// From sets the origin, in the place of the rule's.
+func (v Verdict) From(origin record.Origin) Verdict {
+	return v.each(func(f *Finding) { f.origin = origin })
 }
 
 // ExplainedBy names rules that look for the cause of this finding. It gives way to any of theirs that is as grave.

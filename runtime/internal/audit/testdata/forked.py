@@ -8,11 +8,13 @@ import os
 import runpy
 import sys
 
-from trainspec_observer import hooks, recording, request
+from trainspec_observer import hooks, recording, request, seeding
 
 os.environ["TRAINSPEC_OBSERVER"], *sys.argv = sys.argv[1:]
 importlib.reload(request)
 recording.start_anew()
 hooks.start_anew()
+if request.COMPARES:
+    seeding.seed(sys.modules["torch"])
 sys.path[0] = os.getcwd()
 runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")

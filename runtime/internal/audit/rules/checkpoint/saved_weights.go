@@ -78,7 +78,10 @@ const (
 var wrappers = []string{"module", "_orig_mod", "base_model", "model", "default", "modules_to_save", "base_layer", "_checkpoint_wrapped_module"}
 
 func init() {
-	rule.Register(rule.Rule{Name: "saved_weights", Area: rule.Checkpoint, Requires: []facts.Need{facts.Recorded(record.OfCheckpoints, record.OfUpdates)}, Check: savedWeights})
+	rule.Register(rule.Rule{
+		Name: "saved_weights", Area: rule.Checkpoint, Topic: "saved weights",
+		Requires: []facts.Need{facts.Recorded(record.OfCheckpoints, record.OfUpdates)}, Check: savedWeights,
+	})
 }
 
 func savedWeights(r *facts.Run) rule.Verdict {

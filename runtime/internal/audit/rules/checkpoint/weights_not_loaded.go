@@ -47,7 +47,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "weights_not_loaded", Area: rule.Checkpoint, Requires: []facts.Need{facts.Recorded(record.OfLoading), facts.BackwardPasses}, Check: weightsNotLoaded})
+	rule.Register(rule.Rule{
+		Name: "weights_not_loaded", Area: rule.Checkpoint, Topic: "loaded weights",
+		Requires: []facts.Need{facts.Recorded(record.OfLoading), facts.BackwardPasses}, Check: weightsNotLoaded,
+	})
 }
 
 func weightsNotLoaded(r *facts.Run) (worst rule.Verdict) {

@@ -51,7 +51,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_resume", Area: rule.Checkpoint, Check: wrongResume})
+	rule.Register(rule.Rule{
+		Name: "wrong_resume", Area: rule.Checkpoint, Topic: "resuming",
+		Check: wrongResume,
+	})
 }
 
 func wrongResume(r *facts.Run) rule.Verdict {

@@ -86,7 +86,10 @@ type departure struct {
 }
 
 func init() {
-	rule.Register(rule.Rule{Name: "differs_from_dataset", Area: rule.Data, Check: differsFromDataset})
+	rule.Register(rule.Rule{
+		Name: "differs_from_dataset", Area: rule.Data, Topic: "match with the dataset",
+		Check: differsFromDataset,
+	})
 }
 
 func differsFromDataset(r *facts.Run) rule.Verdict {

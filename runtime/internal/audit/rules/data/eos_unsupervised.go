@@ -44,7 +44,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "eos_unsupervised", Area: rule.Data, AppliesTo: []facts.Need{unlessDistilled(facts.LanguageModel)}, Requires: []facts.Need{unlessDistilled(facts.NextTokens), facts.Recorded(record.OfVocabulary)}, Check: eosUnsupervised})
+	rule.Register(rule.Rule{
+		Name: "eos_unsupervised", Area: rule.Data, Topic: "trained end token",
+		AppliesTo: []facts.Need{unlessDistilled(facts.LanguageModel)}, Requires: []facts.Need{unlessDistilled(facts.NextTokens), facts.Recorded(record.OfVocabulary)}, Check: eosUnsupervised,
+	})
 }
 
 // unlessDistilled spares a student, whose gradient shows which positions are trained, but no targets.

@@ -50,7 +50,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "input_ignored", Area: rule.Data, Check: inputIgnored})
+	rule.Register(rule.Rule{
+		Name: "input_ignored", Area: rule.Data, Topic: "use of every input",
+		Check: inputIgnored,
+	})
 }
 
 // bookkeeping matches the arguments that only describe others, and that a model may well not need.

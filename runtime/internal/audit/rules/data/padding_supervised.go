@@ -40,7 +40,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "padding_supervised", Area: rule.Data, AppliesTo: []facts.Need{facts.PredictsTokens}, Requires: []facts.Need{facts.SupervisedTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised})
+	rule.Register(rule.Rule{
+		Name: "padding_supervised", Area: rule.Data, Topic: "no loss on padding",
+		AppliesTo: []facts.Need{facts.PredictsTokens}, Requires: []facts.Need{facts.SupervisedTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised,
+	})
 }
 
 func paddingSupervised(r *facts.Run) rule.Verdict {

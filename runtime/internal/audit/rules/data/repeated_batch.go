@@ -44,7 +44,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "repeated_batch", Area: rule.Data, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: repeatedBatch})
+	rule.Register(rule.Rule{
+		Name: "repeated_batch", Area: rule.Data, Topic: "new rows at each step", Origin: record.LoaderOrigin,
+		Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: repeatedBatch,
+	})
 }
 
 func repeatedBatch(r *facts.Run) rule.Verdict {

@@ -51,7 +51,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "repeated_order", Area: rule.Data, Requires: []facts.Need{facts.Recorded(record.OfEpochs, record.OfCalls)}, Check: repeatedOrder})
+	rule.Register(rule.Rule{
+		Name: "repeated_order", Area: rule.Data, Topic: "new order in each epoch", Origin: record.LoaderOrigin,
+		Requires: []facts.Need{facts.Recorded(record.OfEpochs, record.OfCalls)}, Check: repeatedOrder,
+	})
 }
 
 // fewestIndices can be alike by chance less than once in 40,000 times.

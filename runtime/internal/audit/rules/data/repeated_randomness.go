@@ -46,7 +46,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "repeated_randomness", Area: rule.Data, Requires: []facts.Need{facts.Recorded(record.OfRandomness)}, Check: repeatedRandomness})
+	rule.Register(rule.Rule{
+		Name: "repeated_randomness", Area: rule.Data, Topic: "fresh randomness", Origin: record.LoaderOrigin,
+		Requires: []facts.Need{facts.Recorded(record.OfRandomness)}, Check: repeatedRandomness,
+	})
 }
 
 func repeatedRandomness(r *facts.Run) rule.Verdict {

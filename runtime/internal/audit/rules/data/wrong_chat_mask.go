@@ -52,7 +52,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_chat_mask", Area: rule.Data, AppliesTo: []facts.Need{facts.LanguageModel, hasChatTemplate}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: wrongChatMask})
+	rule.Register(rule.Rule{
+		Name: "wrong_chat_mask", Area: rule.Data, Topic: "chat mask",
+		AppliesTo: []facts.Need{facts.LanguageModel, hasChatTemplate}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: wrongChatMask,
+	})
 }
 
 func hasChatTemplate(r *facts.Run) string {

@@ -49,7 +49,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_target", Area: rule.Data, Check: wrongTarget})
+	rule.Register(rule.Rule{
+		Name: "wrong_target", Area: rule.Data, Topic: "targets",
+		Check: wrongTarget,
+	})
 }
 
 func wrongTarget(r *facts.Run) rule.Verdict {

@@ -55,7 +55,10 @@ func differentGradients(s *facts.Step) []facts.Replica {
 }
 
 func init() {
-	rule.Register(rule.Rule{Name: "ranks_diverge", Area: rule.Distributed, AppliesTo: []facts.Need{facts.SeveralRanks}, Requires: []facts.Need{facts.FollowedGradients}, Check: ranksDiverge})
+	rule.Register(rule.Rule{
+		Name: "ranks_diverge", Area: rule.Distributed, Topic: "same weights",
+		AppliesTo: []facts.Need{facts.SeveralRanks}, Requires: []facts.Need{facts.FollowedGradients}, Check: ranksDiverge,
+	})
 }
 
 func ranksDiverge(r *facts.Run) rule.Verdict {

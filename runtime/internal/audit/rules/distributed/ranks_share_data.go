@@ -43,7 +43,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "ranks_share_data", Area: rule.Distributed, AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: ranksShareData})
+	rule.Register(rule.Rule{
+		Name: "ranks_share_data", Area: rule.Distributed, Topic: "different rows", Origin: record.LoaderOrigin,
+		AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: ranksShareData,
+	})
 }
 
 func ranksShareData(r *facts.Run) rule.Verdict {

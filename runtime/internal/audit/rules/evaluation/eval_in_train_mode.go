@@ -46,7 +46,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "eval_in_train_mode", Area: rule.Evaluation, Check: evalInTrainMode})
+	rule.Register(rule.Rule{
+		Name: "eval_in_train_mode", Area: rule.Evaluation, Topic: "eval mode",
+		Check: evalInTrainMode,
+	})
 }
 
 func evalInTrainMode(r *facts.Run) rule.Verdict {

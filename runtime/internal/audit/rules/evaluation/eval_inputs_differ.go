@@ -42,7 +42,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "eval_inputs_differ", Area: rule.Evaluation, AppliesTo: []facts.Need{facts.MayEvaluate, takesRealNumbers}, Requires: []facts.Need{facts.Evaluated}, Check: evalInputsDiffer})
+	rule.Register(rule.Rule{
+		Name: "eval_inputs_differ", Area: rule.Evaluation, Topic: "inputs as in training",
+		AppliesTo: []facts.Need{facts.MayEvaluate, takesRealNumbers}, Requires: []facts.Need{facts.Evaluated}, Check: evalInputsDiffer,
+	})
 }
 
 // Augmentation, such as mixup or erasing, changes a batch by less than these.

@@ -44,7 +44,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "eval_overlap", Area: rule.Evaluation, AppliesTo: []facts.Need{facts.MayEvaluate}, Requires: []facts.Need{facts.Evaluated, facts.Recorded(record.OfEpochs)}, Check: evalOverlap})
+	rule.Register(rule.Rule{
+		Name: "eval_overlap", Area: rule.Evaluation, Topic: "held-out rows",
+		AppliesTo: []facts.Need{facts.MayEvaluate}, Requires: []facts.Need{facts.Evaluated, facts.Recorded(record.OfEpochs)}, Check: evalOverlap,
+	})
 }
 
 // Real data has a few rows that are alike by chance.

@@ -52,7 +52,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_eval_loss", Area: rule.Evaluation, AppliesTo: []facts.Need{facts.MayEvaluate}, Requires: []facts.Need{facts.Evaluated}, Check: wrongEvalLoss})
+	rule.Register(rule.Rule{
+		Name: "wrong_eval_loss", Area: rule.Evaluation, Topic: "reported loss",
+		AppliesTo: []facts.Need{facts.MayEvaluate}, Requires: []facts.Need{facts.Evaluated}, Check: wrongEvalLoss,
+	})
 }
 
 // formula is one way to sum an evaluation up. The right ones have no severity.

@@ -45,7 +45,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "no_gradient", Area: rule.Gradient, Requires: []facts.Need{facts.ReachedWeights, facts.Recorded(record.OfUpdates, record.OfInfluence)}, Check: noGradient})
+	rule.Register(rule.Rule{
+		Name: "no_gradient", Area: rule.Gradient, Topic: "reaches every tensor",
+		Requires: []facts.Need{facts.ReachedWeights, facts.Recorded(record.OfUpdates, record.OfInfluence)}, Check: noGradient,
+	})
 }
 
 func noGradient(r *facts.Run) rule.Verdict {

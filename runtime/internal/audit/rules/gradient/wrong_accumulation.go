@@ -41,13 +41,17 @@ import (
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/rule"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_accumulation", Area: rule.Gradient, Requires: []facts.Need{facts.FollowedGradients}, Check: wrongAccumulation})
+	rule.Register(rule.Rule{
+		Name: "wrong_accumulation", Area: rule.Gradient, Topic: "accumulation", Origin: record.StepOrigin,
+		Requires: []facts.Need{facts.FollowedGradients}, Check: wrongAccumulation,
+	})
 }
 
 func wrongAccumulation(r *facts.Run) rule.Verdict {

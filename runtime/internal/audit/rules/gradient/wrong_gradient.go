@@ -87,7 +87,10 @@ func judgeTrial(t record.Trial) (outcome trialOutcome, estimate float64) {
 }
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_gradient", Area: rule.Gradient, Check: wrongGradient})
+	rule.Register(rule.Rule{
+		Name: "wrong_gradient", Area: rule.Gradient, Topic: "slope of the loss",
+		Check: wrongGradient,
+	})
 }
 
 func wrongGradient(r *facts.Run) rule.Verdict {

@@ -39,7 +39,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "loss_broadcast", Area: rule.Loss, Check: lossBroadcast})
+	rule.Register(rule.Rule{
+		Name: "loss_broadcast", Area: rule.Loss, Topic: "shapes",
+		Check: lossBroadcast,
+	})
 }
 
 func lossBroadcast(r *facts.Run) rule.Verdict {

@@ -65,7 +65,10 @@ type totalWeight struct {
 }
 
 func init() {
-	rule.Register(rule.Rule{Name: "loss_scale", Area: rule.Loss, Requires: []facts.Need{facts.FollowedGradients, facts.Recorded(record.OfTokens)}, Check: lossScale})
+	rule.Register(rule.Rule{
+		Name: "loss_scale", Area: rule.Loss, Topic: "scale",
+		Requires: []facts.Need{facts.FollowedGradients, facts.Recorded(record.OfTokens)}, Check: lossScale,
+	})
 }
 
 func lossScale(r *facts.Run) rule.Verdict {

@@ -41,7 +41,10 @@ import (
 const mostSkippedSteps = 17
 
 func init() {
-	rule.Register(rule.Rule{Name: "nonfinite", Area: rule.Loss, Check: nonfinite, JudgesAnyRun: true})
+	rule.Register(rule.Rule{
+		Name: "nonfinite", Area: rule.Loss, Topic: "finite numbers",
+		Check: nonfinite, JudgesAnyRun: true,
+	})
 }
 
 func nonfinite(r *facts.Run) rule.Verdict {

@@ -51,7 +51,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "uneven_token_weights", Area: rule.Loss, Check: unevenTokenWeights})
+	rule.Register(rule.Rule{
+		Name: "uneven_token_weights", Area: rule.Loss, Topic: "even weights",
+		Check: unevenTokenWeights,
+	})
 }
 
 func unevenTokenWeights(r *facts.Run) rule.Verdict {

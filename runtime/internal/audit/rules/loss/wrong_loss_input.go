@@ -51,7 +51,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_loss_input", Area: rule.Loss, Check: wrongLossInput})
+	rule.Register(rule.Rule{
+		Name: "wrong_loss_input", Area: rule.Loss, Topic: "inputs",
+		Check: wrongLossInput,
+	})
 }
 
 // layers are the nodes of a graph that give raw scores.

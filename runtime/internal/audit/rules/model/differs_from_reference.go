@@ -46,7 +46,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "differs_from_reference", Area: rule.Model, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.Replayed}, Check: differsFromReference})
+	rule.Register(rule.Rule{
+		Name: "differs_from_reference", Area: rule.Model, Topic: "match with a reference",
+		AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.Replayed}, Check: differsFromReference,
+	})
 }
 
 func differsFromReference(r *facts.Run) rule.Verdict {

@@ -47,7 +47,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "eval_mode", Area: rule.Model, Requires: []facts.Need{facts.Recorded(record.OfModes)}, Check: evalMode})
+	rule.Register(rule.Rule{
+		Name: "eval_mode", Area: rule.Model, Topic: "training mode",
+		Requires: []facts.Need{facts.Recorded(record.OfModes)}, Check: evalMode,
+	})
 }
 
 func evalMode(r *facts.Run) rule.Verdict {

@@ -41,7 +41,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "packs_attend", Area: rule.Model, AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: packsAttend})
+	rule.Register(rule.Rule{
+		Name: "packs_attend", Area: rule.Model, Topic: "packed samples kept apart",
+		AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.NextTokens, facts.Recorded(record.OfVocabulary)}, Check: packsAttend,
+	})
 }
 
 func packsAttend(r *facts.Run) rule.Verdict {

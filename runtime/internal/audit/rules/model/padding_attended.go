@@ -47,7 +47,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "padding_attended", Area: rule.Model, Requires: []facts.Need{facts.Recorded(record.OfVocabulary)}, Check: paddingAttended})
+	rule.Register(rule.Rule{
+		Name: "padding_attended", Area: rule.Model, Topic: "no attention to padding",
+		Requires: []facts.Need{facts.Recorded(record.OfVocabulary)}, Check: paddingAttended,
+	})
 }
 
 // leastShare is far above what a mask of -10000 lets through. A router's balancing loss may count padding, and gives more.

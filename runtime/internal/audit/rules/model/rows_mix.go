@@ -47,7 +47,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "rows_mix", Area: rule.Model, Requires: []facts.Need{facts.Recorded(record.OfMixing)}, Check: rowsMix})
+	rule.Register(rule.Rule{
+		Name: "rows_mix", Area: rule.Model, Topic: "independent rows",
+		Requires: []facts.Need{facts.Recorded(record.OfMixing)}, Check: rowsMix,
+	})
 }
 
 // These are PyTorch's names for the operations that are hardly ever meant to cross rows.

@@ -43,7 +43,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "sees_future", Area: rule.Model, Check: seesFuture})
+	rule.Register(rule.Rule{
+		Name: "sees_future", Area: rule.Model, Topic: "no look ahead",
+		Check: seesFuture,
+	})
 }
 
 func seesFuture(r *facts.Run) rule.Verdict {

@@ -53,7 +53,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_copy", Area: rule.Model, Requires: []facts.Need{facts.Recorded(record.OfCopies)}, Check: wrongCopy})
+	rule.Register(rule.Rule{
+		Name: "wrong_copy", Area: rule.Model, Topic: "averages and fixed copies",
+		Requires: []facts.Need{facts.Recorded(record.OfCopies)}, Check: wrongCopy,
+	})
 }
 
 var averages = []string{"ema", "avg", "average", "averaged"}

@@ -55,7 +55,8 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "rollout_mismatch", Area: rule.Objective, AppliesTo: []facts.Need{learnsFromSamples}, Requires: []facts.Need{objective.Seen}, Check: rolloutMismatch,
+		Name: "rollout_mismatch", Area: rule.Objective, Topic: "sampling",
+		AppliesTo: []facts.Need{learnsFromSamples}, Requires: []facts.Need{objective.Seen}, Check: rolloutMismatch,
 	})
 }
 

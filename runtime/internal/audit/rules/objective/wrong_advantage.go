@@ -52,7 +52,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_advantage", Area: rule.Objective, AppliesTo: []facts.Need{isPolicyGradient}, Requires: []facts.Need{objective.Seen}, Check: wrongAdvantage})
+	rule.Register(rule.Rule{
+		Name: "wrong_advantage", Area: rule.Objective, Topic: "advantages",
+		AppliesTo: []facts.Need{isPolicyGradient}, Requires: []facts.Need{objective.Seen}, Check: wrongAdvantage,
+	})
 }
 
 func wrongAdvantage(r *facts.Run) rule.Verdict {

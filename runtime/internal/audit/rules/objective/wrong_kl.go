@@ -48,7 +48,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_kl", Area: rule.Objective, AppliesTo: []facts.Need{isPolicyGradient}, Requires: []facts.Need{objective.Seen}, Check: wrongKL})
+	rule.Register(rule.Rule{
+		Name: "wrong_kl", Area: rule.Objective, Topic: "KL penalty",
+		AppliesTo: []facts.Need{isPolicyGradient}, Requires: []facts.Need{objective.Seen}, Check: wrongKL,
+	})
 }
 
 // A row of so many tokens has such a correlation by a chance of 1 in 250, and several rows must have it.

@@ -48,7 +48,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_preference", Area: rule.Objective, AppliesTo: []facts.Need{hasPreferences}, Requires: []facts.Need{objective.Seen}, Check: wrongPreference})
+	rule.Register(rule.Rule{
+		Name: "wrong_preference", Area: rule.Objective, Topic: "chosen over rejected",
+		AppliesTo: []facts.Need{hasPreferences}, Requires: []facts.Need{objective.Seen}, Check: wrongPreference,
+	})
 }
 
 func hasPreferences(r *facts.Run) string {

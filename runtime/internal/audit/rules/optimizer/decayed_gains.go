@@ -51,7 +51,10 @@ func isGainOrBias(w *record.Weight) bool {
 }
 
 func init() {
-	rule.Register(rule.Rule{Name: "decayed_gains", Area: rule.Optimizer, Requires: []facts.Need{facts.OptimizedWeights}, Check: decayedGains})
+	rule.Register(rule.Rule{
+		Name: "decayed_gains", Area: rule.Optimizer, Topic: "weight decay",
+		Requires: []facts.Need{facts.OptimizedWeights}, Check: decayedGains,
+	})
 }
 
 func decayedGains(r *facts.Run) rule.Verdict {

@@ -46,7 +46,10 @@ import (
 type losses struct{ due, lost int }
 
 func init() {
-	rule.Register(rule.Rule{Name: "lost_updates", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: lostUpdates})
+	rule.Register(rule.Rule{
+		Name: "lost_updates", Area: rule.Optimizer, Topic: "precision",
+		Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: lostUpdates,
+	})
 }
 
 func lostUpdates(r *facts.Run) rule.Verdict {

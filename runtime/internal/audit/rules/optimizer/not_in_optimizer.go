@@ -48,7 +48,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "not_in_optimizer", Area: rule.Optimizer, Requires: []facts.Need{facts.FollowedGradients, facts.BackwardPasses}, Check: notInOptimizer, JudgesAnyRun: true})
+	rule.Register(rule.Rule{
+		Name: "not_in_optimizer", Area: rule.Optimizer, Topic: "holds every tensor",
+		Requires: []facts.Need{facts.FollowedGradients, facts.BackwardPasses}, Check: notInOptimizer, JudgesAnyRun: true,
+	})
 }
 
 func notInOptimizer(r *facts.Run) rule.Verdict {

@@ -45,7 +45,10 @@ import (
 const restoreState = "Save optimizer.state_dict() with the weights, and load it into the optimiser that then trains."
 
 func init() {
-	rule.Register(rule.Rule{Name: "optimizer_state", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfCheckpoints)}, Check: optimizerState})
+	rule.Register(rule.Rule{
+		Name: "optimizer_state", Area: rule.Optimizer, Topic: "state",
+		Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfCheckpoints)}, Check: optimizerState,
+	})
 }
 
 func optimizerState(r *facts.Run) rule.Verdict {

@@ -63,7 +63,10 @@ import (
 var trainerSchedules = map[string]string{"linear": "linear", "cosine": "cosine", "constant": "constant", "constant_with_warmup": "constant"}
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_schedule", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfEpochs)}, Check: wrongSchedule})
+	rule.Register(rule.Rule{
+		Name: "wrong_schedule", Area: rule.Optimizer, Topic: "schedule", Origin: record.SchedulerOrigin,
+		Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfEpochs)}, Check: wrongSchedule,
+	})
 }
 
 func wrongSchedule(r *facts.Run) rule.Verdict {

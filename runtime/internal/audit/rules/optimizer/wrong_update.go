@@ -55,7 +55,10 @@ import (
 )
 
 func init() {
-	rule.Register(rule.Rule{Name: "wrong_update", Area: rule.Optimizer, Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: wrongUpdate})
+	rule.Register(rule.Rule{
+		Name: "wrong_update", Area: rule.Optimizer, Topic: "updates", Origin: record.StepOrigin,
+		Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: wrongUpdate,
+	})
 }
 
 func wrongUpdate(r *facts.Run) (worst rule.Verdict) {

@@ -18,7 +18,7 @@ import torch.func
 from torch import nn
 
 from . import functional, haste, request, stopping, versions
-from .collectors import randomness, schedule
+from .collectors import origins, randomness, schedule
 from .epochs import libraries
 from .script import Collector
 from .watcher import Watcher
@@ -44,6 +44,9 @@ def install() -> None:
             _wrap(home, name, functools.partial(_clip, name == "clip_grad_value_"))
     loading = torch.utils.data.dataloader._BaseDataLoaderIter
     _wrap(torch.utils.data.DataLoader, "__len__", _loader_length)
+    _wrap(torch.utils.data.DataLoader, "__init__", functools.partial(origins.making, "loader"))
+    _wrap(torch.optim.Optimizer, "__init__", functools.partial(origins.making, "optimizer"))
+    _wrap(torch.optim.lr_scheduler.LRScheduler, "__init__", functools.partial(origins.making, "scheduler"))
     _wrap(loading, "__next__", _next_batch)
     _wrap(loading, "_next_index", _next_indices)
     _wrap(torch.utils.data._utils.fetch._MapDatasetFetcher, "fetch", randomness.fetch)

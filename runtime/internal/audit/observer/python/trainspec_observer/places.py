@@ -31,7 +31,11 @@ def is_library(file: str) -> bool:
 
 def is_training_code(file: str) -> bool:
     """Whether it is the user's own, or of a library that trains for them."""
-    return file.endswith(".py") and not is_ours(file) and (is_library(file) or not is_installed(file))
+    return _is_source(file) and not is_ours(file) and (is_library(file) or not is_installed(file))
+
+
+def _is_source(file: str) -> bool:
+    return file.endswith(".py") or file.startswith("<ipython-input-")
 
 
 def is_ours(file: str) -> bool:
@@ -58,7 +62,7 @@ def innermost_own(frames: Iterable[tuple[FrameType, int]]) -> Place:
     in_library = None
     for frame, line in frames:
         file = frame.f_code.co_filename
-        if file.endswith(".py") and not is_ours(file):
+        if _is_source(file) and not is_ours(file):
             if not is_installed(file):
                 return file, line
             if is_library(file):
@@ -85,4 +89,13 @@ def describe(place: Place) -> SourceLine | None:
     if place is None:
         return None
     file, line = place
-    return SourceLine(os.path.abspath(file), line, linecache.getline(file, line).rstrip()[:240])
+    return SourceLine(_cell(file) or os.path.abspath(file), line, linecache.getline(file, line).rstrip()[:240])
+
+
+def _cell(file: str) -> str:
+    """A notebook's cells have made-up file names. IPython knows in which order it ran them."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    counts = getattr(getattr(shell, "compile", None), "_filename_map", {})
+    if file not in counts:
+        return ""
+    return f"cell {counts[file] if hasattr(shell, 'kernel') else list(counts).index(file) + 1}"

@@ -424,6 +424,28 @@ class Copies:
 
 
 @dataclass
+class LayerOutput:
+    name: str
+    values: list[float]
+
+
+@dataclass
+class Outputs:
+    inputs: list[list[float]]
+    layers: list[LayerOutput]
+    packages: dict[str, str]
+    generators: dict[str, int]
+    seeded_by_us: bool
+    uses_tf32: bool
+
+
+@dataclass
+class Origins:
+    loop: SourceLine
+    lines: dict[str, SourceLine]
+
+
+@dataclass
 class Worker:
     parent: int
     dataset: str
@@ -818,6 +840,8 @@ KINDS: dict[type, str] = {
     Load: "load",
     Checkpoints: "checkpoints",
     Copies: "copies",
+    Outputs: "outputs",
+    Origins: "origins",
     Worker: "worker",
     Epochs: "epochs",
     Evaluation: "evaluation",

@@ -27,3 +27,6 @@ FAULT: str = _request["fault"]
 REPLAY_FAMILIES: list[str] = _request["replay_families"] or []
 REPLAY_DIRECTORY: str = os.path.join(DIRECTORY, "replay")
 SKETCH: dict[str, Any] | None = _request["sketch"]
+COMPARES: bool = _request["compares"]
+NUDGE: float = _request["nudge"]
+NUDGE_SEED: int = _request["nudge_seed"]

@@ -22,14 +22,26 @@ def uses_tf32(device: torch.device) -> bool:
     return bool(matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32)
 
 
+class Nudger:
+    """Moves each weight once, by up to a share of itself, as rounding might."""
+
+    def __init__(self, share: float, seed: int) -> None:
+        self._share, self._generator = share, torch.Generator().manual_seed(seed)
+        self._nudged: dict[int, Tensor] = {}
+
+    def nudge(self, weight: Tensor) -> None:
+        if self._share and weight.is_floating_point() and id(weight) not in self._nudged:
+            self._nudged[id(weight)], own = weight, _local(weight.data)
+            shares = torch.rand(own.shape, generator=self._generator, device="cpu") * 2 - 1
+            own.copy_(own + own * shares.to(own.device) * self._share)
+
+
 class Sketcher:
     """Every rank must make the same calls. Go's sketch.Request says what the request's fields mean."""
 
     def __init__(self, request: Mapping[str, Any]) -> None:
         self.step: int = request["step"]
-        self._path, self._nudge = request["path"], request["nudge"]
-        self._generator = torch.Generator().manual_seed(request["seed"])
-        self._nudged: dict[int, Tensor] = {}
+        self._path, self._nudger = request["path"], Nudger(request["nudge"], request["seed"])
         self._woken: dict[int, Tensor] = {}
         self._arithmetic: dict[str, Any] = {"precision": "fp32", "routes": False, "vocabulary": 0}
         self._sketches: dict[str, Tensor] = {}
@@ -42,10 +54,7 @@ class Sketcher:
                 self._arithmetic["vocabulary"] = max(self._arithmetic["vocabulary"], weight.shape[0])
             if not weight.is_floating_point():
                 continue
-            if self._nudge and id(weight) not in self._nudged:
-                self._nudged[id(weight)], own = weight, _local(weight.data)
-                shares = torch.rand(own.shape, generator=self._generator, device="cpu") * 2 - 1
-                own.copy_(own + own * shares.to(own.device) * self._nudge)
+            self._nudger.nudge(weight)
             if step == self.step and weight.requires_grad and weight.dim() > 1 and id(weight) not in self._woken:
                 self._woken[id(weight)] = weight
                 _wake(weight)

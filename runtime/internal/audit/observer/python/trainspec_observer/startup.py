@@ -22,7 +22,7 @@ _mark: mmap.mmap | None = None
 def begin() -> None:
     if "TRAINSPEC_OBSERVER" not in os.environ:
         return
-    from . import haste, recording, request
+    from . import haste, recording, request, seeding
     from .protection import trackers, uploads
 
     _mark_as_watched()
@@ -45,6 +45,8 @@ def begin() -> None:
         "torch.distributed.checkpoint.state_dict_saver", lambda module: _hooks().install_in_sharded_saver(module)
     )
     after_import("timm.scheduler.scheduler", lambda module: _hooks().install_in_timm(module))
+    if request.COMPARES:
+        after_import("numpy.random", seeding.seed_numpy)
     trackers.install()
     uploads.install()
 
@@ -57,12 +59,14 @@ def _mark_as_watched() -> None:
 
 
 def _watch(torch: ModuleType) -> None:
-    from . import recording, stopping
+    from . import recording, request, seeding, stopping
 
     recording.write(records.Milestone("imported_torch"))
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < (2, 2):
         stopping.halt(records.Refusal(f"it uses PyTorch {torch.__version__}, and trainspec needs 2.2 or later"))
     _hooks().install()
+    if request.COMPARES:
+        seeding.seed(torch)
 
 
 def _await_tensor_files(module: Any) -> None:

@@ -21,6 +21,8 @@ from .collectors import (
     gradients,
     loading,
     modes,
+    origins,
+    outputs,
     preferences,
     randomness,
     schedule,
@@ -53,11 +55,12 @@ def _collectors() -> list[type[Collector]]:
     following = [calls.Calls, vocabulary.Vocabulary, tokens.TokenReader, gradients.Gradients, modes.Modes]
     following += [updates.Updates, schedule.Schedule, checkpoints.Checkpoints]
     following += [loading.Loading, copies.Copies, randomness.Randomness, epochs.Epochs, evaluations.Evaluations]
-    following += [Rollouts, preferences.Preferences]
+    following += [Rollouts, preferences.Preferences, origins.Origins]
     probes = [leaks.Future, leaks.Neighbours, leaks.OwnToken, finite_differences.FiniteDifferences]
     probes += [influence.Influence, compiler.Compiler, rates.Rates, mixing.Mixing, arguments.Arguments]
     probes += [eval_dropout.EvalDropout]
     return [
+        *([outputs.Outputs] if request.COMPARES else []),
         *following,
         *(probes if request.PROBES else []),
         *([replay.Replay] if request.REPLAY_FAMILIES else []),
