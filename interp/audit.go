@@ -122,10 +122,14 @@ func (t *trial) audit(check spec.Audit, run judge.Outcome) []report.Finding {
 
 func (t *trial) recordAudited(findings []report.Finding) {
 	for _, finding := range findings {
-		if finding.Severity == spec.Error {
-			t.verdict.Add(report.Fail, finding)
-		} else {
-			t.verdict.Add(report.Pass, finding)
-		}
+		t.verdict.Add(statusOf(finding), finding)
 	}
+}
+
+// statusOf fails a case only for an error.
+func statusOf(f report.Finding) report.Status {
+	if f.Severity == spec.Error {
+		return report.Fail
+	}
+	return report.Pass
 }

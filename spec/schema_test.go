@@ -15,7 +15,7 @@ import (
 
 func TestSchemaAndJobHaveTheSameNames(t *testing.T) {
 	// The language resolves the first of these away, and the rest are filled in from elsewhere.
-	oneSided := []string{"extends", "enabled", "repeat", "probes", "output_dir", "name", "dir", "observation", "given_max_steps", "dropout_unstated", "concurrent", "others", "weight", "-"}
+	oneSided := []string{"extends", "enabled", "repeat", "probes", "against", "record", "output_dir", "name", "dir", "observation", "given_max_steps", "dropout_unstated", "concurrent", "others", "weight", "-"}
 	for _, c := range []struct {
 		names  []string
 		fields any

@@ -1,8 +1,9 @@
-"""An ordinary training script on random weights and rows, for audit_cost.py to time."""
+"""An ordinary training script on random weights and rows, for audit_cost.py and watch_cost.py to time."""
 
 import atexit
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,21 @@ def make_model(device: str) -> Any:
     return peft.get_peft_model(model, peft.LoraConfig(target_modules="all-linear"))
 
 
+def make_clock() -> Any:
+    """Writes the time at which each step begins."""
+    import transformers
+
+    class Clock(transformers.TrainerCallback):
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            times.append(time.monotonic())
+
+        def on_train_end(self, *_: Any, **__: Any) -> None:
+            Path(request["directory"], "times").write_text(json.dumps([*times, time.monotonic()]))
+
+    times: list[float] = []
+    return Clock()
+
+
 def main() -> None:
     import torch
     import transformers
@@ -46,9 +62,13 @@ def main() -> None:
     batches = torch.randint(3, request["config"]["vocab_size"], shape)
     if request["loop"] == "trainer":
         options = {"per_device_train_batch_size": request["rows"], "max_steps": request["steps"], "save_strategy": "no"}
+        options |= request.get("arguments", {})
         arguments = transformers.TrainingArguments(request["directory"], bf16=half, use_cpu=not half, **options)
         rows = [{"input_ids": ids, "labels": ids} for ids in batches.flatten(0, 1)]
-        transformers.Trainer(model, arguments, train_dataset=rows).train()
+        held_out = [{"input_ids": ids.flip(0), "labels": ids.flip(0)} for ids in batches[0]]
+        trainer = transformers.Trainer(model, arguments, train_dataset=rows, eval_dataset=held_out)
+        trainer.add_callback(make_clock())
+        trainer.train()
         return
     optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 5e-5, fused=True)
     for ids in batches.to(device):

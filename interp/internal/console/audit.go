@@ -16,6 +16,22 @@ const auditWidth, areaWidth = 90, 13
 
 var severityColors = map[spec.Severity]color.Attribute{spec.Error: color.FgRed, spec.Warning: color.FgYellow, spec.Note: color.FgCyan}
 
+// Found shows one finding in the midst of a run's own output.
+func (c *Console) Found(f report.Finding) {
+	heading := "trainspec watch"
+	if f.Steps != nil {
+		heading += fmt.Sprintf(", at step %d", f.Steps[0])
+	}
+	c.write("\n" + c.paint(heading+":", color.Bold) + "\n" + indented(f.Text(c.style.Color), "    ") + "\n")
+	c.annotate(f.Diagnostic, f.Summary)
+}
+
+// Closing shows a case whose findings have been shown already.
+func (c *Console) Closing(verdict *report.Case) {
+	c.heading(verdict)
+	c.context(verdict)
+}
+
 // context shows all of a case but its findings.
 func (c *Console) context(verdict *report.Case) {
 	for _, a := range verdict.Audits {

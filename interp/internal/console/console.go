@@ -70,14 +70,7 @@ func (c *Console) Begin(suite string) {
 
 // Verdict shows a finished case.
 func (c *Console) Verdict(verdict *report.Case) {
-	c.Begin(verdict.Suite)
-	aside := fmt.Sprintf("%.1fs", verdict.Seconds)
-	if verdict.Status == report.Skip {
-		aside = verdict.SkipReason
-	} else if n := verdict.RulesNotChecked(); n > 0 {
-		aside += ", " + english.Plural(n, "rule", "") + " not checked"
-	}
-	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
+	c.heading(verdict)
 	if len(verdict.Audits) == 0 {
 		c.context(verdict)
 	}
@@ -90,6 +83,17 @@ func (c *Console) Verdict(verdict *report.Case) {
 	for _, finding := range verdict.Diagnostics {
 		c.annotate(finding.Diagnostic, verdict.Name+": "+finding.Summary)
 	}
+}
+
+func (c *Console) heading(verdict *report.Case) {
+	c.Begin(verdict.Suite)
+	aside := fmt.Sprintf("%.1fs", verdict.Seconds)
+	if verdict.Status == report.Skip {
+		aside = verdict.SkipReason
+	} else if n := verdict.RulesNotChecked(); n > 0 {
+		aside += ", " + english.Plural(n, "rule", "") + " not checked"
+	}
+	c.write(fmt.Sprintf("  %s %s %s\n", c.label(verdict.Status), spec.Printable(verdict.Name), c.paint("("+spec.Printable(aside)+")", color.Faint)))
 }
 
 func (c *Console) notes(verdict *report.Case) {

@@ -69,7 +69,7 @@ func reported(f job.Finding, rest []string, check spec.Audit, script string) rep
 	if check.Location != nil {
 		f.Detail += fmt.Sprintf("\nIf it is meant, add to the audit's allow: %s", strings.Join(lists.Map(fitting, strconv.Quote), ", "))
 	} else {
-		f.Detail += "\nIf it is meant: --allow " + strings.Join(lists.Map(fitting, quoteForShell), " --allow ")
+		f.Detail += "\nIf it is meant: --allow=" + quoteForShell(strings.Join(fitting, ","))
 	}
 	return report.Finding{Subjects: f.Subjects, Allow: fitting, Diagnostic: spec.Diagnostic{
 		Severity: severities[f.Severity], Rule: f.Rule, Summary: f.Summary, Detail: f.Detail, Location: cmp.Or(locate(f.At, script), check.Location),

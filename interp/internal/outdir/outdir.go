@@ -37,7 +37,7 @@ func Open(path string, inputs []string) (*Root, error) {
 		}
 	}
 	for n := 2; ; n++ {
-		if err := createIgnored(root.path); err != nil {
+		if err := CreateIgnored(root.path); err != nil {
 			return nil, err
 		}
 		root.lock = flock.New(filepath.Join(root.path, ".trainspec.lock"))
@@ -48,8 +48,8 @@ func Open(path string, inputs []string) (*Root, error) {
 	}
 }
 
-// createIgnored makes a directory that git ignores. One that exists already is the user's to ignore or not.
-func createIgnored(dir string) error {
+// CreateIgnored makes a directory that git ignores. One that exists already is the user's to ignore or not.
+func CreateIgnored(dir string) error {
 	if info, err := os.Stat(dir); err == nil && info.IsDir() {
 		return nil
 	}

@@ -25,6 +25,8 @@ type Report struct {
 	Shard       *Shard      `json:"shard,omitempty"`
 	Seconds     float64     `json:"seconds"`
 	Interrupted bool        `json:"interrupted,omitempty"`
+	// Running is set while a run that is being watched goes on.
+	Running bool `json:"running,omitempty"`
 	// Diagnostics are about the specs or the call, not about one case.
 	Diagnostics spec.Diagnostics `json:"diagnostics,omitempty"`
 	Cases       []*Case          `json:"cases"`
@@ -158,6 +160,9 @@ func (r *Report) Summary() string {
 	summary := fmt.Sprintf("%s in %.1fs", strings.Join(parts, ", "), r.Seconds)
 	if r.Device != nil {
 		summary += fmt.Sprintf(" on %s (%s)", r.Device.Kind, r.Device.Name)
+	}
+	if r.Running {
+		summary += ", still running"
 	}
 	if r.Interrupted {
 		summary += ", interrupted"

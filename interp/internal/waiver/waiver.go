@@ -29,7 +29,10 @@ func (w Waiver) Rule() string {
 
 // Names are what a pattern is matched against: a finding's tensors, or else its modules.
 func Names(f job.Finding) []string {
-	if f.Tensors == nil {
+	// A comparison ends at the first difference, so waiving a part of that would pass what lies behind it.
+	if f.Rule == "differs_from_record" {
+		return nil
+	} else if f.Tensors == nil {
 		return f.Modules
 	}
 	return f.Tensors

@@ -18,13 +18,17 @@ import (
 
 // describe says what was seen, so that a reader can tell whether it is what they meant to train.
 func describe(r *facts.Run) []string {
+	return slices.Concat(describeTraining(r), describeObjective(r), describeUncompiled(r), describeLife(r), describeComparison(r))
+}
+
+func describeTraining(r *facts.Run) []string {
 	lines := []string{describeModel(r)}
 	for _, s := range r.Steps {
 		if line := describeOptimizer(r, s); s.Previous == nil && !slices.Contains(lines, line) && len(lines) <= words.NamesListed {
 			lines = append(lines, line)
 		}
 	}
-	return slices.Concat(lines, []string{describeBatches(r)}, describeObjective(r), describeUncompiled(r), describeLife(r), describeComparison(r))
+	return append(lines, describeBatches(r))
 }
 
 func describeComparison(r *facts.Run) (lines []string) {
@@ -206,7 +210,7 @@ func describeTimeline(r *facts.Run) (phases []job.ScriptPhase) {
 	if facts.Recorded(record.OfCalls, record.OfCheckpoints)(r) != "" {
 		return nil
 	}
-	steps := 0
+	steps := r.Lead.StepsBefore
 	for _, phase := range r.Timeline() {
 		described := job.ScriptPhase{Kind: string(phase.Kind), AfterStep: steps, Steps: len(facts.PrimarySteps(phase.Steps)), Calls: map[string]int{}}
 		for _, call := range phase.Calls {

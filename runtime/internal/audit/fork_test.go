@@ -94,6 +94,9 @@ func fork(t testing.TB, dir string, ranks int, request observer.Request, args ..
 	started, err := pythons.Start(t.Context(), command, log)
 	must(t, err)
 	defer started.Stop()
+	if request.Every > 0 {
+		<-started.Exited() // a real run never waits to be killed
+	}
 	if err := awaitEnd(started, outputDir, max(1, ranks)); err != nil {
 		output, _ := process.Tail(log)
 		t.Fatalf("%s: %v\n%s", args, err, output)

@@ -15,7 +15,7 @@ var plantedBugs = slices.Concat(plantedWithAnyModel, plantedInObjectives, []scri
 	{name: "mask_spills", file: "trainer.py", dataset: "two_turns", want: "error differs_from_dataset, note wrong_chat_mask", says: "Prompt or user text is supervised", edits: edits(twoTurns, []string{
 		"arguments = ", "for row in rows:\n    start = next(i for i, label in enumerate(row['labels']) if label >= 0)\n    row['labels'][start:] = row['input_ids'][start:]\narguments = ",
 	})},
-	{name: "padding_as_target_in_trainer", file: "trainer.py", want: "error padding_supervised", says: "<pad>",
+	{name: "padding_as_target_in_trainer", file: "trainer.py", want: "error padding_supervised", says: "<pad>", line: "DataCollatorForSeq2Seq(",
 		edits: []string{"Seq2Seq(tokenizer)", "Seq2Seq(tokenizer, label_pad_token_id=tokenizer.pad_token_id)"}},
 	{name: "pad_masks_eos", file: "trainer.py", want: "error eos_unsupervised", says: "</s>", edits: []string{
 		tinyModel, tinyModel + "tokenizer.pad_token = tokenizer.eos_token\n",
@@ -54,6 +54,8 @@ var plantedBugs = slices.Concat(plantedWithAnyModel, plantedInObjectives, []scri
 	{name: "no_causal_mask_compiled", file: "gpt.py", edits: edits(noMask, compiled), want: "error sees_future", says: "block.attention.out"},
 	{name: "no_causal_mask_fsdp2", file: "gpt.py", ranks: 2, edits: edits(noMask, sharded), want: "error sees_future"},
 	{name: "no_causal_mask_lightning", file: "lit.py", edits: []string{", mask)", ")"}, want: "error sees_future", says: "output of layer"},
+	{name: "left_out_in_lightning", file: "lit.py", want: "error not_in_optimizer", line: "torch.optim.Adam(",
+		edits: []string{"Adam(self.parameters(),", "Adam([*self.head.parameters(), *self.layer.parameters()],"}},
 	{name: "packs_attend", file: "gpt.py", want: "error packs_attend", says: "position_ids",
 		edits: edits(packed, []string{" & (document_ids[:, :, None] == document_ids[:, None])", ""})},
 	{name: "packs_attend_in_trainer", file: "trainer.py", want: "error packs_attend", says: "self_attn.o_proj", edits: edits(flattened, []string{

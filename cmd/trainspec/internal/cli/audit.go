@@ -39,13 +39,12 @@ func auditCommand(env Env) *cobra.Command {
 	cmd.Flags().IntVar(&script.Steps, "steps", 4, "stop the script after `N` optimiser steps; with --epochs, only if this is given")
 	cmd.Flags().IntVar(&script.Epochs, "epochs", 0, "carry the script through `N` epochs, each cut to a few batches, with its evaluations and saves")
 	resume := cmd.Flags().String("resume", "", "start the script again with these further `ARGS`, in which {checkpoint} is the one that it wrote; '' if it finds that itself")
-	cmd.Flags().StringSliceVar(&script.Allow, "allow", nil, "waive this `RULE` or default guard, or with RULE:PATTERN only for some tensors; may be repeated")
+	checkAllowed := addAllow(cmd, &script.Allow, waivable)
 	cmd.Flags().StringSliceVar(&script.Require, "require", nil, "exit with status 3 if this `RULE` is not checked; may be repeated")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("require", cobra.FixedCompletions(rules.Names(), cobra.ShellCompDirectiveNoFileComp)))
 	cmd.Flags().DurationVar(&script.Timeout, "timeout", 30*time.Minute, "give up after this `DURATION`, such as 90s; 0 never does")
 	cmd.Flags().DurationVar(&script.HangTimeout, "hang-timeout", job.DefaultHangTimeout, "give up on a script that, after its first step, neither computes nor writes for this `DURATION`")
 	cmd.Flags().StringArrayVar(&script.KeepWrites, "keep-writes", nil, "let the script really change this file or folder (`PATH`), as for a download; may be repeated")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(waivable, cobra.ShellCompDirectiveNoFileComp)))
 	cmd.Flags().StringVar(&script.Record, "record", "", "keep a small record of the run in `FILE`, for --against")
 	cmd.Flags().StringVar(&script.Against, "against", "", "fail if the run trains otherwise than the one that --record kept in `FILE`")
 	dataset := addDatasetFlags(cmd)
@@ -54,10 +53,6 @@ func auditCommand(env Env) *cobra.Command {
 	cmd.Flags().Lookup("device").Usage = "cpu hides the GPUs from the script, and cuda insists that it uses one"
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		unknown := slices.IndexFunc(script.Allow, func(text string) bool {
-			name, pattern, _ := strings.Cut(text, ":")
-			return !slices.Contains(waivable, text) && (pattern == "" || rules.Text(name) == "")
-		})
 		unrequirable := slices.IndexFunc(script.Require, func(name string) bool { return rules.Text(name) == "" })
 		switch {
 		case len(args) == 0 || args[0] == "":
@@ -78,8 +73,8 @@ func auditCommand(env Env) *cobra.Command {
 			return errors.New("--record would replace the record that --against compares with; give it another file")
 		case unrequirable >= 0:
 			return fmt.Errorf("there is no rule %q; --require takes %s", script.Require[unrequirable], strings.Join(rules.Names(), ", "))
-		case unknown >= 0:
-			return fmt.Errorf("there is no rule %q; --allow takes %s", script.Allow[unknown], strings.Join(waivable, ", "))
+		case checkAllowed() != nil:
+			return checkAllowed()
 		}
 		if script.Epochs > 0 && !cmd.Flags().Changed("steps") {
 			script.Steps = 0

@@ -53,7 +53,7 @@ func Main(ctx context.Context, env Env) int {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		auditCommand(env), explainCommand(env), runCommand(env), validateCommand(env), listCommand(env), fmtCommand(env), initCommand(env), lspCommand(env),
+		auditCommand(env), watchCommand(env), explainCommand(env), runCommand(env), validateCommand(env), listCommand(env), fmtCommand(env), initCommand(env), lspCommand(env),
 		mergeCommand(env), doctorCommand(env), versionCommand(env),
 		importCommand(env), inspectCommand(env), mutateCommand(env), serveCommand(env),
 	)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trainspec/trainspec/docs/rules"
 	"github.com/trainspec/trainspec/interp"
 )
 
@@ -102,6 +103,20 @@ func (n *jobs) Set(text string) error {
 	}
 	*n = jobs(count)
 	return nil
+}
+
+// addAllow gives the check of what the flag was given.
+func addAllow(cmd *cobra.Command, allowed *[]string, waivable []string) func() error {
+	cmd.Flags().StringSliceVar(allowed, "allow", nil, "waive this `RULE`, or with RULE:PATTERN only for some tensors or modules; may be repeated")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("allow", cobra.FixedCompletions(waivable, cobra.ShellCompDirectiveNoFileComp)))
+	return func() error {
+		for _, text := range *allowed {
+			if name, pattern, _ := strings.Cut(text, ":"); !slices.Contains(waivable, text) && (pattern == "" || rules.Text(name) == "") {
+				return fmt.Errorf("there is no rule %q; --allow takes %s", text, strings.Join(waivable, ", "))
+			}
+		}
+		return nil
+	}
 }
 
 func addVerbose(cmd *cobra.Command, env *Env) {

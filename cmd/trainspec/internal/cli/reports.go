@@ -2,11 +2,13 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
@@ -86,7 +88,13 @@ func (f reportFile[T]) save(content []byte) error {
 	}
 	err := os.MkdirAll(filepath.Dir(*f.path), 0o755)
 	// A link, a device such as /dev/stdout and a mounted file can only be written in place.
-	if err == nil && (!isReplaceable(*f.path) || renameio.WriteFile(*f.path, content, 0o644, renameio.WithTempDir(filepath.Dir(*f.path))) != nil) {
+	inPlace := !isReplaceable(*f.path)
+	if err == nil && !inPlace {
+		// On a full disk, the last whole report is better than half of this one.
+		err = renameio.WriteFile(*f.path, content, 0o644, renameio.WithTempDir(filepath.Dir(*f.path)))
+		inPlace = err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT)
+	}
+	if inPlace {
 		err = os.WriteFile(*f.path, content, 0o644)
 	}
 	if err != nil {

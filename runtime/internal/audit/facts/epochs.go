@@ -15,7 +15,7 @@ func (r *Run) Epochs() []record.Epoch {
 	if r.Lead.Epochs == nil {
 		return nil
 	}
-	return lists.Filter(r.Lead.Epochs.All, func(e record.Epoch) bool { return len(e.Passes) > 0 })
+	return lists.Filter(r.Lead.Epochs.All, func(e record.Epoch) bool { return len(e.Passes) > 0 || r.IsLater() })
 }
 
 // EpochOf is the index among Epochs of the one in which a step ends, or -1.

@@ -155,8 +155,10 @@ func (r *Run) findLaunches(processes []*record.Process) error {
 		}
 		r.launches[i][p.Rank] = p
 	}
-	for _, ranks := range r.launches {
-		if rank := slices.Index(ranks, nil); rank >= 0 {
+	for i, ranks := range r.launches {
+		if processes[0].IsWindow {
+			r.launches[i] = lists.Filter(ranks, func(p *record.Process) bool { return p != nil })
+		} else if rank := slices.Index(ranks, nil); rank >= 0 {
 			return fmt.Errorf("rank %d of %d took no step that was seen; all ranks must run on this machine", rank, len(ranks))
 		}
 	}

@@ -23,7 +23,10 @@ func (r *Run) under(hides func(record.Layout) bool) string {
 }
 
 // FollowedGradients needs to see each gradient from its backward passes to its update.
-func FollowedGradients(r *Run) string {
+func FollowedGradients(r *Run) string { return cmp.Or(WholeGradients(r), AllRanks(r)) }
+
+// WholeGradients needs to see the gradient that each rank's optimiser gets.
+func WholeGradients(r *Run) string {
 	return cmp.Or(r.under(func(l record.Layout) bool { return l.HidesGradients }), Recorded(record.OfGradients, record.OfUpdates)(r))
 }
 
@@ -38,7 +41,10 @@ func ReachedWeights(r *Run) string {
 }
 
 // SeveralRanks needs more than one.
-func SeveralRanks(r *Run) string { return unless(len(r.Steps[0].Ranks) > 1, "there is one rank") }
+func SeveralRanks(r *Run) string { return unless(r.Lead.WorldSize > 1, "there is one rank") }
+
+// SecondRank needs one to have been seen.
+func SecondRank(r *Run) string { return unless(len(r.Steps[0].Ranks) > 1, AllRanks(r)) }
 
 // OwnRows needs ranks that are meant to take different rows.
 func OwnRows(r *Run) string {

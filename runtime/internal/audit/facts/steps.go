@@ -41,7 +41,7 @@ func (r *Run) addSteps(ranks []*record.Process, latest map[string]*Step) {
 	}
 	shortest := slices.MinFunc(byRank, func(a, b []*RankStep) int { return cmp.Compare(len(a), len(b)) })
 	for i := range shortest {
-		s := &Step{Number: 1}
+		s := &Step{Number: ranks[0].StepsBefore + 1}
 		for _, steps := range byRank {
 			s.Ranks = append(s.Ranks, steps[i])
 		}
@@ -127,10 +127,10 @@ func Rates(steps []*Step) []float64 {
 
 // When names a step, and the rank if there are several.
 func (s *Step) When(rank int) string {
-	if len(s.Ranks) == 1 {
+	if s.Lead().Process.WorldSize == 1 {
 		return fmt.Sprintf("step %d", s.Number)
 	}
-	return fmt.Sprintf("step %d on rank %d", s.Number, rank)
+	return fmt.Sprintf("step %d on rank %d", s.Number, s.RankOf(rank))
 }
 
 // Members has the updated tensors by their weights.

@@ -9,6 +9,9 @@ import (
 // Process is all that one Python process has recorded.
 type Process struct {
 	PID int
+	// IsWindow is set for a few steps of a real run, which has taken StepsBefore by then.
+	IsWindow    bool
+	StepsBefore int
 	Setting
 	// Weights are in the order of their numbers, by which other records refer to them.
 	Weights []*Weight

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -31,6 +32,15 @@ func NewReader(files fs.FS) *Reader {
 
 // Open reads a recording that is complete.
 func Open(dir string) ([]*Process, error) { return NewReader(os.DirFS(dir)).Read() }
+
+// OpenFile reads one process's file, which is complete.
+func OpenFile(path string) (*Process, error) {
+	r, name := NewReader(os.DirFS(filepath.Dir(path))), filepath.Base(path)
+	if err := r.readFile(name, MaxBytes); err != nil || r.processes[name] == nil {
+		return nil, cmp.Or(err, io.ErrUnexpectedEOF)
+	}
+	return r.processes[name], nil
+}
 
 // Read takes in the whole lines that are new, and returns the processes in the order in which they started.
 func (r *Reader) Read() ([]*Process, error) {

@@ -59,6 +59,7 @@ const (
 // line has exactly one of its fields.
 type line struct {
 	Header     *Header     `json:"header"`
+	Window     *Window     `json:"window"`
 	Milestone  *Milestone  `json:"milestone"`
 	Gap        *Gap        `json:"gap"`
 	Crash      *Crash      `json:"crash"`
@@ -113,6 +114,23 @@ func (h *Header) addTo(p *Process) error {
 		return fmt.Errorf("its format version is %d, and this trainspec reads %d", h.FormatVersion, FormatVersion)
 	}
 	return nil
+}
+
+// Window follows the header, if the recording is of a few steps of a real run.
+type Window struct {
+	// After counts the steps before it.
+	After int `json:"after"`
+}
+
+// NeedsExperiment is the gap of each probe in a window.
+const NeedsExperiment = "it takes an experiment, which only an audit makes"
+
+func (w *Window) addTo(p *Process) error {
+	p.IsWindow, p.StepsBefore, p.Stopped = true, w.After, true
+	for _, probe := range []Collector{OfFuture, OfNeighbours, OfOwnToken, OfRates, OfFiniteDifferences, OfMixing, OfArguments, OfEvalDropout, OfExperiments, OfReplay} {
+		p.Gaps[probe] = NeedsExperiment
+	}
+	return require(w.After >= 0, "a window begins before the run")
 }
 
 // Milestone names one of the flags of Process.

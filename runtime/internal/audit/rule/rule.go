@@ -34,6 +34,18 @@ var origins = map[Area]record.Origin{
 	Optimizer: record.OptimizerOrigin, Distributed: record.CallOrigin, Evaluation: record.EvaluationOrigin, Checkpoint: record.SaveOrigin,
 }
 
+// Watched says in which windows of a real run a rule is applied.
+type Watched int
+
+const (
+	// AtStart is for a rule that takes the first steps for granted.
+	AtStart Watched = iota
+	// UntilJudged is for one that would be wrong now and then by chance, if it were asked a thousand times.
+	UntilJudged
+	// Throughout is for one that holds exactly, at any step.
+	Throughout
+)
+
 // Rule is a check under the name that users know it by. The comment at the top of its file is its page in the manual.
 type Rule struct {
 	Name string
@@ -41,7 +53,8 @@ type Rule struct {
 	// Topic says in a few plain words what is right if the rule holds. It is read after the area's name.
 	Topic string
 	// Origin is where its findings point if a library runs the training loop. It is empty for that of its area.
-	Origin record.Origin
+	Origin  record.Origin
+	Watched Watched
 	// AppliesTo lists what a script must have for the rule to be about it.
 	AppliesTo []facts.Need
 	// Requires lists the evidence without which the rule is not checked.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -61,8 +62,8 @@ func (v Verdict) each(change func(*Finding)) Verdict {
 // During adds a step, and the ranks at which it shows if there are several.
 func (v Verdict) During(s *facts.Step, ranks ...int) Verdict {
 	return v.each(func(f *Finding) {
-		if f.Steps = union(f.Steps, []int{s.Number}); len(s.Ranks) > 1 {
-			f.Ranks = union(f.Ranks, ranks)
+		if f.Steps = union(f.Steps, []int{s.Number}); s.Lead().Process.WorldSize > 1 {
+			f.Ranks = union(f.Ranks, lists.Map(ranks, s.RankOf))
 		}
 	})
 }

@@ -14,6 +14,8 @@ os.environ["TRAINSPEC_OBSERVER"], *sys.argv = sys.argv[1:]
 importlib.reload(request)
 recording.start_anew()
 hooks.start_anew()
+if request.EVERY:
+    hooks.install_in_real_run()
 if request.COMPARES:
     seeding.seed(sys.modules["torch"])
 sys.path[0] = os.getcwd()

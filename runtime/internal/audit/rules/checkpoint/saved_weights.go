@@ -68,6 +68,8 @@ const (
 	savedLive fate = iota
 	savedEarlier
 	savedOtherwise
+	// savedUnseen may be from any of the steps that a real run has taken out of view.
+	savedUnseen
 	notSaved
 	savedTied
 	savedInitial
@@ -79,8 +81,8 @@ var wrappers = []string{"module", "_orig_mod", "base_model", "model", "default",
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "saved_weights", Area: rule.Checkpoint, Topic: "saved weights",
-		Requires: []facts.Need{facts.Recorded(record.OfCheckpoints, record.OfUpdates)}, Check: savedWeights,
+		Name: "saved_weights", Area: rule.Checkpoint, Topic: "saved weights", Watched: rule.Throughout,
+		Requires: []facts.Need{facts.Recorded(record.OfCheckpoints, record.OfUpdates)}, Check: savedWeights, JudgesAnyRun: true,
 	})
 }
 
@@ -105,11 +107,13 @@ const nothingSaved = "the script saved no trained weights in these steps"
 
 func checkpoints(p *record.Process) (all []checkpoint) {
 	for _, save := range p.Saves {
-		earlier := facts.Between(p.Updates, 0, save.Order)
-		if len(earlier) == 0 {
-			continue
+		steps := p.StepsBefore
+		if earlier := facts.Between(p.Updates, 0, save.Order); len(earlier) > 0 {
+			steps += earlier[len(earlier)-1].Step
 		}
-		if steps := earlier[len(earlier)-1].Step; len(all) == 0 || all[len(all)-1].steps != steps {
+		if steps == 0 {
+			continue
+		} else if len(all) == 0 || all[len(all)-1].steps != steps {
 			all = append(all, checkpoint{process: p, steps: steps})
 		}
 		all[len(all)-1].saves = append(all[len(all)-1].saves, save)
@@ -152,6 +156,7 @@ func (c checkpoint) judge() rule.Verdict {
 		{savedTied, job.Error, "does not hold the trained %s: it is tied to the embedding again.\nSet tie_word_embeddings to False before merging or saving."},
 		{notSaved, job.Warning, "lacks %s, which training has moved.\nThat is right if they are saved in another form, or not needed."},
 		{savedOtherwise, job.Warning, "holds other values for %s than the model does.\nThat is right for an average of the weights."},
+		{savedUnseen, job.Note, "holds other values for %s than the model does.\nThat is right for an average of the weights, or for the best so far."},
 		{savedEarlier, job.Note, "holds %s as they were at an earlier step, as the best so far would be."},
 	} {
 		if weights := fates[outcome.fate]; len(weights) > 0 && !c.isMeant(outcome.fate, holder[outcome.fate]) {
@@ -159,7 +164,7 @@ func (c checkpoint) judge() rule.Verdict {
 			return rule.Found(outcome.severity, save.At, "A checkpoint does not hold the trained weights", "%s "+outcome.holds, c.name(save), facts.WeightNames(c.process, weights)).OfTensors(c.process, weights...)
 		}
 	}
-	if len(fates[savedLive])+len(fates[savedEarlier])+len(fates[savedOtherwise]) == 0 {
+	if len(fates[savedLive])+len(fates[savedEarlier])+len(fates[savedOtherwise])+len(fates[savedUnseen]) == 0 {
 		return rule.Unchecked(nothingSaved)
 	}
 	return rule.Held
@@ -251,6 +256,9 @@ func (c checkpoint) explain(e record.SavedEntry, weight int, save *record.Save) 
 		if slices.ContainsFunc(u.Tensors, func(t *record.UpdatedTensor) bool { return t.Weight == weight && holds(e, w, t.After.Values) }) {
 			return savedEarlier
 		}
+	}
+	if c.process.StepsBefore > 0 {
+		return savedUnseen
 	}
 	return savedOtherwise
 }

@@ -22,6 +22,10 @@ func (c checkpoint) lacksWeights(r *facts.Run) rule.Verdict {
 	if state == nil || len(c.trained()) == 0 {
 		return rule.Held
 	}
+	// The weights may be written by a rank that was not seen, or by a thread that gets to them some steps later.
+	if r.Lead.Rank != 0 || r.Lead.IsWindow && state.InBackground && !state.HasCounter {
+		return rule.Unchecked("only a part of the checkpoint was seen")
+	}
 	for _, other := range lists.FlatMap(r.Processes(), checkpoints) {
 		if other.steps == c.steps && slices.ContainsFunc(other.saves, func(save *record.Save) bool { return save.Elements > 0 }) {
 			return rule.Held
@@ -82,7 +86,7 @@ func (c checkpoint) isMeant(f fate, save *record.Save) bool {
 	if f == savedEarlier {
 		return save.InBackground || namedStep(save) == c.heldStep(save) && namedStep(save) >= 0
 	}
-	return f == savedOtherwise && c.process.Copies != nil && slices.ContainsFunc(c.process.Copies.Networks, func(each *record.Copy) bool {
+	return (f == savedOtherwise || f == savedUnseen) && c.process.Copies != nil && slices.ContainsFunc(c.process.Copies.Networks, func(each *record.Copy) bool {
 		return each.SavedAfter >= c.steps && each.Role != "" && !strings.HasPrefix(each.Role, "ref")
 	})
 }

@@ -41,7 +41,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "padding_supervised", Area: rule.Data, Topic: "no loss on padding",
+		Name: "padding_supervised", Area: rule.Data, Topic: "no loss on padding", Watched: rule.Throughout,
 		AppliesTo: []facts.Need{facts.PredictsTokens}, Requires: []facts.Need{facts.SupervisedTokens, facts.Recorded(record.OfVocabulary)}, Check: paddingSupervised,
 	})
 }

@@ -45,7 +45,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "repeated_batch", Area: rule.Data, Topic: "new rows at each step", Origin: record.LoaderOrigin,
+		Name: "repeated_batch", Area: rule.Data, Topic: "new rows at each step", Watched: rule.Throughout, Origin: record.LoaderOrigin,
 		Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: repeatedBatch,
 	})
 }
@@ -61,7 +61,8 @@ func repeatedBatch(r *facts.Run) rule.Verdict {
 		key := strings.Join(words.Sorted(keys), "")
 		earlier := latest[key]
 		latest[key], compared = s, compared+1
-		if earlier == nil {
+		// Over a long run, a few rows come twice by chance.
+		if earlier == nil || r.IsLater() && len(keys) < fewestIndices {
 			continue
 		}
 		at, rows := s.LastPass().CalledAt, words.Count(len(keys), "row")

@@ -52,7 +52,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "repeated_order", Area: rule.Data, Topic: "new order in each epoch", Origin: record.LoaderOrigin,
+		Name: "repeated_order", Area: rule.Data, Topic: "new order in each epoch", Watched: rule.Throughout, Origin: record.LoaderOrigin,
 		Requires: []facts.Need{facts.Recorded(record.OfEpochs, record.OfCalls)}, Check: repeatedOrder,
 	})
 }
@@ -83,7 +83,7 @@ func repeatedOrder(r *facts.Run) rule.Verdict {
 		fix = "Call sampler.set_epoch(epoch) before each epoch."
 	}
 	return rule.Found(job.Error, r.Lead.Passes[0].CalledAt, "Every epoch has the same order",
-		"%s shuffles, but the first two epochs both begin with the rows %s.\n%s", epochs[0].Sampler, words.Listed(lists.Map(b, strconv.Itoa)), fix)
+		"%s shuffles, but two epochs in a row begin with the rows %s.\n%s", epochs[0].Sampler, words.Listed(lists.Map(b, strconv.Itoa)), fix)
 }
 
 func noSecondEpoch(r *facts.Run) rule.Verdict {

@@ -50,7 +50,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "wrong_target", Area: rule.Data, Topic: "targets",
+		Name: "wrong_target", Area: rule.Data, Topic: "targets", Watched: rule.Throughout,
 		Check: wrongTarget,
 	})
 }
@@ -67,6 +67,8 @@ func wrongTarget(r *facts.Run) rule.Verdict {
 		return rule.DoesNotApply("%s", notNextTokens)
 	case facts.Targets(r) != "":
 		return rule.Unchecked("%s", facts.Targets(r))
+	case r.Text().Ahead == 0 && r.Lead.IsWindow: // that is right for an autoencoder
+		return rule.Unchecked(record.NeedsExperiment)
 	}
 	return wrongShift(r)
 }

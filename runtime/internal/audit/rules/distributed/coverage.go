@@ -14,6 +14,9 @@ import (
 func unevenEpoch(r *facts.Run) rule.Verdict {
 	var covered []byte
 	var rows, drawn, batches int
+	if reason := facts.AllRanks(r); reason != "" {
+		return rule.Unchecked("%s", reason)
+	}
 	ranks := r.Finite[0].Ranks
 	for _, own := range ranks {
 		if own.Process.Epochs == nil || len(own.Process.Epochs.All) == 0 {

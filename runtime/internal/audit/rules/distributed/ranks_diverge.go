@@ -56,8 +56,8 @@ func differentGradients(s *facts.Step) []facts.Replica {
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "ranks_diverge", Area: rule.Distributed, Topic: "same weights",
-		AppliesTo: []facts.Need{facts.SeveralRanks}, Requires: []facts.Need{facts.FollowedGradients}, Check: ranksDiverge,
+		Name: "ranks_diverge", Area: rule.Distributed, Topic: "same weights", Watched: rule.Throughout,
+		AppliesTo: []facts.Need{facts.SeveralRanks}, Requires: []facts.Need{facts.SecondRank, facts.WholeGradients}, Check: ranksDiverge,
 	})
 }
 
@@ -66,9 +66,14 @@ func ranksDiverge(r *facts.Run) rule.Verdict {
 	if facts.Replicas(first) == nil {
 		return rule.DoesNotApply("each rank holds other weights, or other shards of them")
 	}
-	if atStart := facts.DifferentAtStart(first); len(atStart) > 0 {
-		// Ranks that share neither weights nor gradients may hold different parts of one model.
-		return rule.Found(rule.ErrorIf(r.DeclaresDataParallel() || len(differentGradients(first)) == 0), first.Lead().At, "Ranks start from different weights",
+	// Ranks that share neither weights nor gradients may hold different parts of one model.
+	atStart, isOneModel := facts.DifferentAtStart(first), r.DeclaresDataParallel() || len(differentGradients(first)) == 0
+	if len(atStart) > 0 && r.IsLater() {
+		return rule.Found(rule.ErrorIf(isOneModel), first.Lead().At, "Ranks have drifted apart",
+			"Before step %d, %s\nLook for something that only some ranks do to the weights or the optimiser, such as loading a checkpoint, skipping a step or lowering the rate.",
+			first.Number, describeTwins(first, atStart)).Of(subjectsOf(first, atStart))
+	} else if len(atStart) > 0 {
+		return rule.Found(rule.ErrorIf(isOneModel), first.Lead().At, "Ranks start from different weights",
 			"Before the first step, %s\nSeed every rank alike, or broadcast rank 0's weights, and change none after wrapping the model in DDP.", describeTwins(first, atStart)).Of(subjectsOf(first, atStart))
 	}
 	for i, s := range r.Finite {
@@ -87,9 +92,9 @@ func ranksDiverge(r *facts.Run) rule.Verdict {
 		case len(gradients) > 0:
 			t := gradients[0]
 			return rule.Found(job.Error, callLine(s), "Ranks hold different gradients",
-				"At step %d, %s The first has a norm of %.4g on rank 0, and %.4g on rank %d. Each rank trains a model of its own.\n"+
+				"At step %d, %s The first has a norm of %.4g on rank %d, and %.4g on rank %d. Each rank trains a model of its own.\n"+
 					"Call the DDP wrapper and not its module, and leave no_sync before the last micro-batch.",
-				s.Number, describeTwins(s, gradients), t.First.GradientNorm.Or(0), t.Other.GradientNorm.Or(0), t.Rank).Of(subjectsOf(s, gradients))
+				s.Number, describeTwins(s, gradients), t.First.GradientNorm.Or(0), s.RankOf(0), t.Other.GradientNorm.Or(0), s.RankOf(t.Rank)).Of(subjectsOf(s, gradients))
 		case len(facts.Differing(s, updatesDiffer)) > 0:
 			return rule.Found(job.Error, s.Lead().At, "Ranks hold different weights",
 				"After step %d, %s Their gradients agree.\nGive every rank the same rate, schedule and optimiser state.", s.Number, describeTwins(s, weights)).Of(subjectsOf(s, weights))
@@ -122,13 +127,13 @@ func describeTwins(s *facts.Step, all []facts.Replica) string {
 			weights = append(weights, t.First.Weight)
 		}
 	}
-	return fmt.Sprintf("ranks 0 and %d differ in %s.", all[0].Rank, facts.WeightNames(s.Lead().Process, weights))
+	return fmt.Sprintf("ranks %d and %d differ in %s.", s.RankOf(0), s.RankOf(all[0].Rank), facts.WeightNames(s.Lead().Process, weights))
 }
 
 func subjectsOf(s *facts.Step, all []facts.Replica) job.Subjects {
-	subjects := job.Subjects{Steps: []int{s.Number}, Ranks: []int{0}}
+	subjects := job.Subjects{Steps: []int{s.Number}, Ranks: []int{s.RankOf(0)}}
 	for _, t := range all {
-		subjects.Tensors, subjects.Ranks = append(subjects.Tensors, facts.WeightName(s.Lead().Process, t.First.Weight)), append(subjects.Ranks, t.Rank)
+		subjects.Tensors, subjects.Ranks = append(subjects.Tensors, facts.WeightName(s.Lead().Process, t.First.Weight)), append(subjects.Ranks, s.RankOf(t.Rank))
 	}
 	return subjects
 }

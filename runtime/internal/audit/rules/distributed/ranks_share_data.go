@@ -44,8 +44,8 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "ranks_share_data", Area: rule.Distributed, Topic: "different rows", Origin: record.LoaderOrigin,
-		AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: ranksShareData,
+		Name: "ranks_share_data", Area: rule.Distributed, Topic: "different rows", Watched: rule.Throughout, Origin: record.LoaderOrigin,
+		AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.SecondRank, facts.Recorded(record.OfCalls)}, Check: ranksShareData,
 	})
 }
 
@@ -89,5 +89,5 @@ func describeSharing(r *facts.Run, a, b int) rule.Verdict {
 	return rule.Found(rule.ErrorIf(isDataParallel && sameTargets), s.LastPass().CalledAt, "Ranks get the same rows",
 		"Ranks %d and %d take the same %s at step %d, and at every other, so the second adds nothing.%s\n"+
 			"Give the loader a DistributedSampler, or seed the sampling with the rank.",
-		a, b, words.Count(len(r.Text().RowKeys(s.Ranks[a])), "row"), s.Number, r.Text().FirstRow(s.Ranks[a])).During(s, a, b)
+		s.RankOf(a), s.RankOf(b), words.Count(len(r.Text().RowKeys(s.Ranks[a])), "row"), s.Number, r.Text().FirstRow(s.Ranks[a])).During(s, a, b)
 }

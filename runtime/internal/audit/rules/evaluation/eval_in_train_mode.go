@@ -47,7 +47,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "eval_in_train_mode", Area: rule.Evaluation, Topic: "eval mode",
+		Name: "eval_in_train_mode", Area: rule.Evaluation, Topic: "eval mode", Watched: rule.Throughout,
 		Check: evalInTrainMode,
 	})
 }
@@ -75,7 +75,9 @@ func evalInTrainMode(r *facts.Run) rule.Verdict {
 
 func dropoutStaysOn(r *facts.Run) rule.Verdict {
 	probe := r.Lead.EvalDropout
-	if probe == nil {
+	if r.Lead.IsWindow { // a real run is judged by its evaluations alone
+		return rule.Held
+	} else if probe == nil {
 		return rule.Unchecked("%s", cmp.Or(r.Lead.Gaps[record.OfEvalDropout], facts.NotProbed))
 	} else if len(probe.StaysOn) == 0 {
 		return rule.Held

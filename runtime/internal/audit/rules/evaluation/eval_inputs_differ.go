@@ -43,7 +43,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "eval_inputs_differ", Area: rule.Evaluation, Topic: "inputs as in training",
+		Name: "eval_inputs_differ", Area: rule.Evaluation, Topic: "inputs as in training", Watched: rule.UntilJudged,
 		AppliesTo: []facts.Need{facts.MayEvaluate, takesRealNumbers}, Requires: []facts.Need{facts.Evaluated}, Check: evalInputsDiffer,
 	})
 }

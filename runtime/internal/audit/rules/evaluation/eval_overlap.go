@@ -45,7 +45,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "eval_overlap", Area: rule.Evaluation, Topic: "held-out rows",
+		Name: "eval_overlap", Area: rule.Evaluation, Topic: "held-out rows", Watched: rule.UntilJudged,
 		AppliesTo: []facts.Need{facts.MayEvaluate}, Requires: []facts.Need{facts.Evaluated, facts.Recorded(record.OfEpochs)}, Check: evalOverlap,
 	})
 }

@@ -53,7 +53,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "wrong_eval_loss", Area: rule.Evaluation, Topic: "reported loss",
+		Name: "wrong_eval_loss", Area: rule.Evaluation, Topic: "reported loss", Watched: rule.UntilJudged,
 		AppliesTo: []facts.Need{facts.MayEvaluate}, Requires: []facts.Need{facts.Evaluated}, Check: wrongEvalLoss,
 	})
 }
@@ -66,6 +66,9 @@ type formula struct {
 }
 
 func wrongEvalLoss(r *facts.Run) rule.Verdict {
+	if r.Lead.IsWindow {
+		return rule.Unchecked("a real run's output is not read")
+	}
 	var numbers []reported.Number
 	if r.Reported != nil {
 		numbers = r.Reported()

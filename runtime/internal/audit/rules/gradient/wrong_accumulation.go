@@ -49,7 +49,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "wrong_accumulation", Area: rule.Gradient, Topic: "accumulation", Origin: record.StepOrigin,
+		Name: "wrong_accumulation", Area: rule.Gradient, Topic: "accumulation", Watched: rule.Throughout, Origin: record.StepOrigin,
 		Requires: []facts.Need{facts.FollowedGradients}, Check: wrongAccumulation,
 	})
 }

@@ -66,7 +66,7 @@ type totalWeight struct {
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "loss_scale", Area: rule.Loss, Topic: "scale",
+		Name: "loss_scale", Area: rule.Loss, Topic: "scale", Watched: rule.Throughout,
 		Requires: []facts.Need{facts.FollowedGradients, facts.Recorded(record.OfTokens)}, Check: lossScale,
 	})
 }

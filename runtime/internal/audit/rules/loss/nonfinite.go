@@ -42,7 +42,7 @@ const mostSkippedSteps = 17
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "nonfinite", Area: rule.Loss, Topic: "finite numbers",
+		Name: "nonfinite", Area: rule.Loss, Topic: "finite numbers", Watched: rule.Throughout,
 		Check: nonfinite, JudgesAnyRun: true,
 	})
 }
@@ -57,11 +57,11 @@ func nonfinite(r *facts.Run) rule.Verdict {
 		return rule.Unchecked("%s", facts.FiniteStep(r))
 	}
 	if last := r.Steps[len(r.Steps)-1]; len(r.Finite) == 0 {
-		if last.Number < mostSkippedSteps {
+		if last.Number-r.Lead.StepsBefore < mostSkippedSteps {
 			return rule.Unchecked("fp16's loss scaling skipped every step")
 		}
 		return rule.Found(job.Error, last.Lead().At, "The gradient is never finite",
-			"fp16's loss scaling skipped all %d steps, however low its scale fell.\nTry the same steps in fp32 or bf16, under torch.autograd.detect_anomaly().", last.Number).During(last)
+			"fp16's loss scaling skipped all %d steps, however low its scale fell.\nTry the same steps in fp32 or bf16, under torch.autograd.detect_anomaly().", last.Number-r.Lead.StepsBefore).During(last)
 	}
 	// The losses alone can show such a number, but cannot show that there is none.
 	return rule.Verdict{Reason: facts.Recorded(record.OfUpdates)(r)}

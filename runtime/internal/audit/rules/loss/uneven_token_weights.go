@@ -52,7 +52,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "uneven_token_weights", Area: rule.Loss, Topic: "even weights",
+		Name: "uneven_token_weights", Area: rule.Loss, Topic: "even weights", Watched: rule.Throughout,
 		Check: unevenTokenWeights,
 	})
 }

@@ -48,7 +48,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "eval_mode", Area: rule.Model, Topic: "training mode",
+		Name: "eval_mode", Area: rule.Model, Topic: "training mode", Watched: rule.Throughout,
 		Requires: []facts.Need{facts.Recorded(record.OfModes)}, Check: evalMode,
 	})
 }

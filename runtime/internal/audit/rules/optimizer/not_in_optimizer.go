@@ -49,7 +49,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "not_in_optimizer", Area: rule.Optimizer, Topic: "holds every tensor",
+		Name: "not_in_optimizer", Area: rule.Optimizer, Topic: "holds every tensor", Watched: rule.Throughout,
 		Requires: []facts.Need{facts.FollowedGradients, facts.BackwardPasses}, Check: notInOptimizer, JudgesAnyRun: true,
 	})
 }

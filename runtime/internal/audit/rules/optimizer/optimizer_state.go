@@ -46,7 +46,7 @@ const restoreState = "Save optimizer.state_dict() with the weights, and load it 
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "optimizer_state", Area: rule.Optimizer, Topic: "state",
+		Name: "optimizer_state", Area: rule.Optimizer, Topic: "state", Watched: rule.Throughout,
 		Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfCheckpoints)}, Check: optimizerState,
 	})
 }
@@ -146,6 +146,9 @@ func resumedWithoutState(r *facts.Run, s *facts.Step) rule.Verdict {
 	var sign string
 	severity := job.Error
 	switch skipped := s.Number - 1; {
+	case r.IsLater():
+		return rule.Found(job.Warning, own.At, "The optimiser's moments restart",
+			"Step %d starts from no moments.\nUnless a new phase of training begins there, make the optimiser once. To resume: %s", s.Number, restoreState).During(s)
 	case steps > 1:
 		sign = fmt.Sprintf("The optimiser has counted %g steps", steps)
 	case given > 1:

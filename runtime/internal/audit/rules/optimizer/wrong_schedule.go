@@ -64,7 +64,7 @@ var trainerSchedules = map[string]string{"linear": "linear", "cosine": "cosine",
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "wrong_schedule", Area: rule.Optimizer, Topic: "schedule", Origin: record.SchedulerOrigin,
+		Name: "wrong_schedule", Area: rule.Optimizer, Topic: "schedule", Watched: rule.Throughout, Origin: record.SchedulerOrigin,
 		Requires: []facts.Need{facts.Recorded(record.OfUpdates, record.OfSchedule, record.OfEpochs)}, Check: wrongSchedule,
 	})
 }
@@ -90,7 +90,7 @@ func primarySchedule(r *facts.Run) rule.Verdict {
 	}) {
 		return rule.Unchecked("the learning rate is set inside the optimiser's step")
 	}
-	if first := steps[0].Lead(); first.Trainer != nil && resumedAfter(steps[0]) > 0 && first.StartsWithoutMoments() {
+	if first := steps[0].Lead(); first.Trainer != nil && !r.IsLater() && resumedAfter(steps[0]) > 0 && first.StartsWithoutMoments() {
 		return rule.Unchecked("the Trainer resumes without its optimiser's and scheduler's state")
 	}
 	declared, byTrainer, byScheduler := declaredSchedule(r, steps), trainerSchedule(steps), schedulerInStep(steps)
@@ -222,6 +222,9 @@ func trainerSchedule(steps []*facts.Step) rule.Verdict {
 	}
 	// The Trainer's scheduler waits at the steps that fp16 skips, those before a resume too.
 	before := resumedAfter(steps[0])
+	if first.Process.StepsBefore > 0 {
+		before = t.Done
+	}
 	if first.Scheduler != nil && len(first.Passes) > 0 && first.Passes[0].LossScale != nil {
 		before = min(before, int(first.Scheduler.Position))
 	}

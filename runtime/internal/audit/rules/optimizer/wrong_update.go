@@ -56,7 +56,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "wrong_update", Area: rule.Optimizer, Topic: "updates", Origin: record.StepOrigin,
+		Name: "wrong_update", Area: rule.Optimizer, Topic: "updates", Watched: rule.Throughout, Origin: record.StepOrigin,
 		Requires: []facts.Need{facts.Recorded(record.OfUpdates)}, Check: wrongUpdate,
 	})
 }
@@ -77,6 +77,8 @@ func wrongUpdate(r *facts.Run) (worst rule.Verdict) {
 		}
 		if moving := lists.Filter(steps, isMeantToMove); moving == nil {
 			worst = rule.Join(worst, rule.Unchecked("no step has both a gradient and a learning rate above 0"))
+		} else if !followsFormula && r.IsLater() { // late in a run, an update may go against one batch's gradient
+			worst = rule.Join(worst, rule.Unchecked("the optimiser's formula is not known"))
 		} else if !followsFormula && (worst.Findings == nil || worst.Findings[0].Severity != job.Error) {
 			worst = rule.Join(worst, judgeWithoutFormula(r, steps, moving))
 		}

@@ -71,6 +71,7 @@ class Pass:
         take = functools.partial(take, *args)
 
         def hook(gradients: tuple[Tensor | None, ...]) -> tuple[Tensor | None, ...] | None:
+            replacement = None
             with stopping.our_own_work(), torch.no_grad():
                 replacement = None if gradients[slot] is None else take(gradients[slot])
             return None if replacement is None else (*gradients[:slot], replacement, *gradients[slot + 1 :])

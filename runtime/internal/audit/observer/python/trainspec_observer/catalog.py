@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from . import adapters, heap, recording, records, tensors
+from .memory import Memory
 
 _SOUGHT = ("Module", "Optimizer", "LRScheduler", "Scheduler", "AcceleratedScheduler", "Trainer", "DataLoader")
 
@@ -31,12 +32,13 @@ class Weight:
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, memory: Memory | None = None) -> None:
+        self._memory = memory or Memory()
         self.weights: list[Weight] = []
         self.parents: dict[int, nn.Module] = {}
         self.models: list[nn.Module] = []
         self.adapter = adapters.PLAIN
-        self.rank, self.is_distributed = 0, False
+        self.rank, self.ranks, self.is_distributed = 0, 1, False
         self._by_id: dict[int, Weight] = {}
         self._names: dict[int, str] = {}
         self._found: list[Any] = []
@@ -97,8 +99,14 @@ class Catalog:
         recording.write(records.Catalog(self._setting(), added, sorted(self.held)))
 
     def _search(self, known: list[Any]) -> None:
-        found = heap.instances(lambda kind: heap.derives_from(kind, *_SOUGHT, *adapters.SOUGHT) or _is_tokenizer(kind))
+        # A search of the heap takes as long as a step, so a window begins with what the last one found.
+        found = None if self._found else self._memory.recall(known)
+        if found is None:
+            found = heap.instances(
+                lambda kind: heap.derives_from(kind, *_SOUGHT, *adapters.SOUGHT) or _is_tokenizer(kind)
+            )
         self._found = list({id(each): each for each in found + known}.values())
+        self._memory.keep(self._found)
         self._sharded = adapters.sharded_twins(self.found)
 
     def _models_holding(self, wanted: set[int]) -> list[nn.Module]:
@@ -135,6 +143,7 @@ class Catalog:
         weight = Weight(len(self.weights), tensor, name, owner, f"{look} {self._alike[look]}")
         self.weights.append(weight)
         self._by_id[id(tensor)] = weight
+        initial, digest = self._memory.first_sight(tensor)
         return records.Weight(
             name=name,
             model=model,
@@ -144,13 +153,14 @@ class Catalog:
             dtype=tensors.dtype_name(tensor.dtype),
             trainable=tensor.requires_grad,
             shard=tensors.describe_shard(tensor),
-            initial=weight.sample(tensor),
-            digest=tensors.digest(tensor),
+            initial=initial,
+            digest=digest,
         )
 
     def _setting(self) -> records.Setting:
         distributed = adapters.has_other_ranks()
         self.is_distributed |= distributed and torch.distributed.get_world_size() > 1
+        self.ranks = torch.distributed.get_world_size() if distributed else self.ranks
         self.rank = torch.distributed.get_rank() if distributed else self.rank
         return records.Setting(
             torch=str(torch.__version__),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import gc
 import importlib
 import inspect
 import multiprocessing.util
@@ -20,17 +21,19 @@ from torch import nn
 from . import functional, haste, request, stopping, versions
 from .collectors import origins, randomness, schedule
 from .epochs import libraries
-from .script import Collector
+from .script import Collector, Script
 from .watcher import Watcher
+from .windows import guard
+from .windows.lookout import Lookout, ignored_calls
 
 Function = Callable[..., Any]
 
-_watcher = Watcher()
+_watcher = Lookout() if request.EVERY else Watcher(Script(), request.STOP_AFTER)
 _eval_frame = torch._C._dynamo.eval_frame
 
 
 def install() -> None:
-    _wrap(nn.Module, "__call__", _call)
+    _wrap(nn.Module, "__call__", _call, ignored_calls)
     _wrap(torch.autograd, "backward", _backward)
     _wrap(torch.autograd, "grad", _grad)
     _wrap(nn.Module, "eval", _eval)
@@ -55,6 +58,8 @@ def install() -> None:
     _wrap(torch.optim.Optimizer, "load_state_dict", _load_state)
     _wrap(nn.Module, "load_state_dict", _load_state)
     _wrap(torch.distributed, "destroy_process_group", _destroy_process_group)
+    if request.EVERY:
+        install_in_real_run()
     optimizers = importlib.import_module("torch.optim.optimizer")
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)
@@ -64,6 +69,12 @@ def install() -> None:
     multiprocessing.util.register_after_fork(
         _finish, lambda finish: multiprocessing.util.Finalize(None, finish, (), {}, 0)
     )
+
+
+def install_in_real_run() -> None:
+    _wrap(gc, "collect", _free)
+    _wrap(torch.cuda, "empty_cache", _free)
+    _wrap(nn.Module, "register_parameter", _add_weight)
 
 
 def install_in_accelerate(module: ModuleType) -> None:
@@ -90,17 +101,17 @@ def install_in_timm(module: ModuleType) -> None:
     _wrap(module.Scheduler, "update_groups", schedule.timm_steps)
 
 
-def _wrap(owner: Any, name: str, wrapper: Function) -> None:
+def _wrap(owner: Any, name: str, wrapper: Function, ignored: Collection[bool] = ()) -> None:
     if hasattr(owner, name):
-        setattr(owner, name, _wrapped(getattr(owner, name), wrapper))
+        setattr(owner, name, _wrapped(getattr(owner, name), wrapper, ignored))
 
 
-def _wrapped(original: Function, wrapper: Function) -> Function:
-    """wrapper is given the original first. Under torch.compile and its like, only the original runs."""
+def _wrapped(original: Function, wrapper: Function, ignored: Collection[bool] = ()) -> Function:
+    """wrapper is given the original first. Under torch.compile, or in an ignored mode of autograd, only that runs."""
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        if versions.is_compiling():
+        if versions.is_compiling() or ignored and torch.is_grad_enabled() in ignored:
             return original(*args, **kwargs)
         return _outside_compiler(wrapper, original, args, kwargs)
 
@@ -114,9 +125,9 @@ def _outside_compiler(wrapper: Function, original: Function, args: Any, kwargs: 
     try:
         if torch._C._are_functorch_transforms_active() or torch._C._is_tracing() or _is_rehearsing():
             wrapper = _unwatched
-        if compiler is None:
-            return wrapper(original, *args, **kwargs)
-        return wrapper(functools.partial(_inside_compiler, compiler, original), *args, **kwargs)
+        if compiler is not None:
+            original = functools.partial(_inside_compiler, compiler, original)
+        return guard.call(wrapper, original, *args, **kwargs) if request.EVERY else wrapper(original, *args, **kwargs)
     finally:
         _eval_frame.set_eval_frame(compiler)
 
@@ -152,7 +163,8 @@ def _unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    haste.training_begins()
+    if not request.EVERY:
+        haste.training_begins()
     return _watcher.call(original, module, args, kwargs)
 
 
@@ -175,7 +187,7 @@ def _grad(original: Function, /, outputs: Any, inputs: Any, *args: Any, **kwargs
 
 def _func_grad(original: Function, /, func: Function, *args: Any, **kwargs: Any) -> Function:
     def in_view(transformed: Function, /, *call_args: Any, **call_kwargs: Any) -> Any:
-        if _watcher.script.forward.call is None:
+        if _watcher.script.forward.call is None and not request.EVERY:
             functional.differentiate_in_view(func, call_args, call_kwargs, _watcher.script.catalog)
         return transformed(*call_args, **call_kwargs)
 
@@ -208,7 +220,7 @@ def _eval(original: Function, module: nn.Module, /) -> Any:
 
 def _scale(original: Function, scaler: Any, /, *args: Any, **kwargs: Any) -> Any:
     scaled = original(scaler, *args, **kwargs)
-    if scaler.is_enabled():
+    if scaler.is_enabled() and _watcher.is_recording():
         _watcher.loss_scale = scaler.get_scale()
     return scaled
 
@@ -229,7 +241,8 @@ def _clip(by_value: bool, original: Function, /, *args: Any, **kwargs: Any) -> A
 def _clip_if_any(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Accelerate does not call PyTorch's clipping when it is given no gradient."""
     norm = original(*args, **kwargs)
-    return _watcher.clip(lambda: norm, by_value=False) if type(norm) is torch.Tensor and norm == 0 else norm
+    has_none = _watcher.is_recording() and type(norm) is torch.Tensor and norm == 0
+    return _watcher.clip(lambda: norm, by_value=False) if has_none else norm
 
 
 def _next_batch(original: Function, iterator: Any, /) -> Any:
@@ -254,7 +267,20 @@ def _train(prepare: Function, original: Function, trainer: Any, /, *args: Any, *
         _watcher.script.planned_epochs = libraries.planned_epochs(trainer)
         if request.CUTS_EPOCHS:
             prepare(trainer, _watcher.cutter)
-    return original(trainer, *args, **kwargs)
+    result = original(trainer, *args, **kwargs)
+    _watcher.release()
+    return result
+
+
+def _free(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _watcher.script_frees_memory()
+    return original(*args, **kwargs)
+
+
+def _add_weight(original: Function, module: nn.Module, /, name: str, param: Any) -> None:
+    if name not in vars(module).get("_parameters", ()):  # the script is building a model
+        _watcher.release()
+    original(module, name, param)
 
 
 def _save_shards(original: Function, /, state_dict: Any, storage_writer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -289,6 +315,7 @@ def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> 
     # A sharded model cannot be called once its ranks have parted.
     if (
         not any((*args, *kwargs.values()))
+        and not request.EVERY
         and _watcher.script.catalog.adapter.runs_together
         and sys.exc_info()[0] is None
     ):
@@ -299,22 +326,23 @@ def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> 
 @torch._disable_dynamo
 def _before_step(optimizer: Any, args: Any, kwargs: Any) -> Any:
     with stopping.our_own_work():
-        return None if _is_rehearsing() else _watcher.before_step(optimizer, args, kwargs)
+        if not _is_rehearsing() and not guard.has_given_up:
+            return _watcher.before_step(optimizer, args, kwargs)
 
 
 @torch._disable_dynamo
 def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     with stopping.our_own_work():
-        if not _is_rehearsing():
-            _watcher.after_step()
+        if not _is_rehearsing() and not guard.has_given_up:
+            _watcher.after_step(optimizer)
 
 
 def _finish() -> None:
-    if not hasattr(sys, "last_value") or _watcher.cutter.has_left_loop:
+    if request.EVERY or not hasattr(sys, "last_value") or _watcher.cutter.has_left_loop:
         with stopping.our_own_work():
             _watcher.finish()
 
 
 def start_anew() -> None:
     global _watcher
-    _watcher = Watcher()
+    _watcher = Lookout() if request.EVERY else Watcher(Script(), request.STOP_AFTER)

@@ -4,22 +4,75 @@ from __future__ import annotations
 
 import array
 import base64
+import contextlib
 import json
 import math
 import os
+import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from . import records, request
 
+# A window that grows beyond this is dropped.
+_MOST_BYTES_IN_MEMORY = 256 << 20
+
 _path = ""
+_in_memory: Lines | None = None
+_of_thread = threading.local()
+
+
+class Lines:
+    """A recording that is kept in memory, as a real run's windows are until they end."""
+
+    def __init__(self, window: records.Window) -> None:
+        self.all: list[str] = []
+        self._kinds: set[type] = set()
+        self._bytes = 0
+        self.add(records.Header(request.FORMAT_VERSION, os.getpid()))
+        self.add(window)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._bytes <= _MOST_BYTES_IN_MEMORY
+
+    def add(self, record: Any) -> None:
+        if self.is_whole:
+            self.all.append(line := _line(record))
+            self._bytes += len(line)
+            self._kinds.add(type(record))
+
+    def has(self, kind: type) -> bool:
+        return kind in self._kinds
 
 
 def write(record: Any) -> None:
     """Takes one of records.KINDS."""
-    line = json.dumps({records.KINDS[type(record)]: _plain(record)}, separators=(",", ":"))
-    with open(_path or begin(), "a", encoding="ascii") as file:
-        file.write(line + "\n")
+    if not request.EVERY:
+        with open(_path or begin(), "a", encoding="ascii") as file:
+            file.write(_line(record))
+    elif lines := getattr(_of_thread, "lines", None) or _in_memory:
+        lines.add(record)
+
+
+def keep_in_memory(lines: Lines | None) -> None:
+    global _in_memory
+    _in_memory = lines
+
+
+@contextlib.contextmanager
+def aside(lines: Lines) -> Iterator[None]:
+    """Takes what this thread writes meanwhile."""
+    _of_thread.lines = lines
+    try:
+        yield
+    finally:
+        _of_thread.lines = None
+
+
+def _line(record: Any) -> str:
+    return json.dumps({records.KINDS[type(record)]: _plain(record)}, separators=(",", ":")) + "\n"
 
 
 def begin() -> str:

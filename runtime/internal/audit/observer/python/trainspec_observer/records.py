@@ -13,6 +13,11 @@ class Header:
 
 
 @dataclass
+class Window:
+    after: int
+
+
+@dataclass
 class Milestone:
     name: str
 
@@ -824,6 +829,7 @@ class Offline:
 # The key under which each record is written.
 KINDS: dict[type, str] = {
     Header: "header",
+    Window: "window",
     Milestone: "milestone",
     Gap: "gap",
     Crash: "crash",

@@ -30,3 +30,5 @@ SKETCH: dict[str, Any] | None = _request["sketch"]
 COMPARES: bool = _request["compares"]
 NUDGE: float = _request["nudge"]
 NUDGE_SEED: int = _request["nudge_seed"]
+# Above 0, the run is a real one, of which a window is recorded after every so many steps.
+EVERY: int = _request["every"]

@@ -14,7 +14,9 @@ from . import faults, recording, records, request
 from .catalog import Catalog, Weight
 from .epochs.laps import Laps
 from .forward import Call, Forward
+from .memory import Memory
 from .tokens.temperature import Thermometer
+from .windows import guard
 
 if TYPE_CHECKING:
     from .backward import Pass
@@ -31,9 +33,14 @@ class StepReached(BaseException):
 
 
 class Script:
-    def __init__(self) -> None:
-        self.catalog, self.forward = Catalog(), Forward()
-        self.laps = Laps()
+    def __init__(self, memory: Memory | None = None, laps: Laps | None = None) -> None:
+        self.catalog, self.forward = Catalog(memory), Forward()
+        self.laps = laps or Laps()
+        # Whether it is seen from some later step on, and not from its first.
+        self.is_later = False
+        self.training_thread = 0
+        # This is false once a whole step has had no use for calls without gradients.
+        self.uses_untrained_calls = True
         # How many epochs a library has been told to train for.
         self.planned_epochs: int | None = None
         self.fault = faults.BY_NAME[request.FAULT]()
@@ -61,6 +68,11 @@ class Script:
         for collector in self.collectors:
             if (method := getattr(type(collector), event.__name__)) is not event:
                 collector.attempt(method, collector, *args)
+
+    def drop(self, name: str, reason: str) -> None:
+        """Tells a collector of no more events."""
+        self.collectors = [each for each in self.collectors if each.name != name]
+        recording.write(records.Gap(name, reason, ""))
 
     def listen(self, listener: Listener) -> contextlib.AbstractContextManager[None]:
         return self._with("listener", listener)
@@ -98,7 +110,7 @@ class Collector:
         try:
             return None if self._has_stopped else work(*args)
         except Exception as error:
-            if not self.name:
+            if not self.name or guard.is_from_signal(error):
                 raise
             self._has_stopped = True
             recording.write(records.Gap(self.name, self.explain(error), traceback.format_exc()))

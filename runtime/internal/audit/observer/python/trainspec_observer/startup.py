@@ -22,17 +22,10 @@ _mark: mmap.mmap | None = None
 def begin() -> None:
     if "TRAINSPEC_OBSERVER" not in os.environ:
         return
-    from . import haste, recording, request, seeding
-    from .protection import trackers, uploads
+    from . import request
 
-    _mark_as_watched()
-    haste.install()
-    _keep_bytecode_out_of_users_folders()
-    # Descriptor 2 is standard error, whatever the script does to sys.stderr.
-    faulthandler.register(request.STACK_SIGNAL, file=2, all_threads=False)
-    os.register_at_fork(after_in_child=recording.start_anew)
-    _record_crash()
-    recording.begin()
+    if not request.EVERY:
+        _begin_audit()
     after_import("torch", _watch)
     # These are awaited from the start, since any of them may be the one that imports torch.
     after_import("accelerate.accelerator", lambda module: _hooks().install_in_accelerate(module))
@@ -45,6 +38,21 @@ def begin() -> None:
         "torch.distributed.checkpoint.state_dict_saver", lambda module: _hooks().install_in_sharded_saver(module)
     )
     after_import("timm.scheduler.scheduler", lambda module: _hooks().install_in_timm(module))
+
+
+def _begin_audit() -> None:
+    """A real run gets none of this, since nothing about it may change."""
+    from . import haste, recording, request, seeding
+    from .protection import trackers, uploads
+
+    _mark_as_watched()
+    haste.install()
+    _keep_bytecode_out_of_users_folders()
+    # Descriptor 2 is standard error, whatever the script does to sys.stderr.
+    faulthandler.register(request.STACK_SIGNAL, file=2, all_threads=False)
+    os.register_at_fork(after_in_child=recording.start_anew)
+    _record_crash()
+    recording.begin()
     if request.COMPARES:
         after_import("numpy.random", seeding.seed_numpy)
     trackers.install()
@@ -60,10 +68,12 @@ def _mark_as_watched() -> None:
 
 def _watch(torch: ModuleType) -> None:
     from . import recording, request, seeding, stopping
+    from .windows import guard
 
     recording.write(records.Milestone("imported_torch"))
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < (2, 2):
-        stopping.halt(records.Refusal(f"it uses PyTorch {torch.__version__}, and trainspec needs 2.2 or later"))
+        reason = f"it uses PyTorch {torch.__version__}, and trainspec needs 2.2 or later"
+        return guard.give_up(reason) if request.EVERY else stopping.halt(records.Refusal(reason))
     _hooks().install()
     if request.COMPARES:
         seeding.seed(torch)

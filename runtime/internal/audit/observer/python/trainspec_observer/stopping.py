@@ -18,7 +18,8 @@ import zipfile
 from collections.abc import Iterator
 from typing import NoReturn
 
-from . import heap, recording, records
+from . import heap, recording, records, request
+from .windows import guard
 
 _LONGEST_WAIT_FOR_THREADS = 30
 
@@ -28,8 +29,12 @@ def our_own_work() -> Iterator[None]:
     """An exception here is trainspec's fault, and must not reach the script as its own."""
     try:
         yield
-    except Exception:
-        halt(records.Failure(traceback.format_exc()))
+    except Exception as error:
+        if not request.EVERY:
+            halt(records.Failure(traceback.format_exc()))
+        if guard.is_from_signal(error):
+            raise
+        guard.give_up(traceback.format_exc())
 
 
 def halt(record: records.Failure | records.Refusal | records.Milestone | records.Recut) -> NoReturn:

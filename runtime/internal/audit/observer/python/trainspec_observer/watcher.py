@@ -62,7 +62,7 @@ def _collectors() -> list[type[Collector]]:
     return [
         *([outputs.Outputs] if request.COMPARES else []),
         *following,
-        *(probes if request.PROBES else []),
+        *(probes if request.PROBES else [influence.Unreached] if request.EVERY else []),
         *([replay.Replay] if request.REPLAY_FAMILIES else []),
         *([sketch.Sketch] if request.SKETCH else []),
         # They come last, since the script's own code may change what they cannot put back.
@@ -71,13 +71,13 @@ def _collectors() -> list[type[Collector]]:
 
 
 class Watcher:
-    def __init__(self) -> None:
-        self.script = script = Script()
-        script.collectors = [kind(script) for kind in _collectors()]
+    def __init__(self, script: Script, steps: int, collects: bool = True) -> None:
+        self.script = script
+        script.collectors = [kind(script) for kind in _collectors()] if collects else []
         self.cutter = Cutter(script)
         self.loss_scale: float | None = None
         self.steps_seen = 0
-        self._finished = False
+        self._finished = not collects
         # The thread of the outermost call with gradients, and those that are inside one without.
         self._thread = 0
         self._threads_without_gradients: set[int] = set()
@@ -91,9 +91,18 @@ class Watcher:
         self._first_weights: ByHand | None = None
         self._reached: set[int] = set()
         self._stepped: set[int] = set()
-        self._steps_wanted, self._is_hidden = request.STOP_AFTER, False
+        self._steps_wanted, self._is_hidden = steps, False
         self._closure_calls = 0
         self._inside_pass: list[records.Update] = []
+
+    def is_recording(self) -> bool:
+        """Asking a GPU for a number makes the script wait, so that is done only while this holds."""
+        return not self._finished
+
+    def script_frees_memory(self) -> None: ...
+
+    def release(self) -> None:
+        """Comes when the script may be done with its model. An audit still has a use for that."""
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
         if not self._finished:
@@ -217,7 +226,7 @@ class Watcher:
         self._inside_pass.clear()
         self.script.forward.embedded.clear()
         self._reached.update(record.reached)
-        self._is_hidden |= not current.calls and rerun.has_compiled()
+        self._is_hidden |= not request.EVERY and not current.calls and rerun.has_compiled()
         self._expect_step_by_hand()
         return result
 
@@ -300,12 +309,15 @@ class Watcher:
             self._use_gradients()
             self.script.fault.before_step(optimizer)
             step = Step(optimizer, self.script, skipped)
+            self.script.training_thread = threading.get_ident()
             # Checkpointing code takes an empty step to make an optimiser create its state.
-            if step.groups and (self._passes or self._pass is not None or step.has_gradient()):
+            if step.groups and (
+                self._passes or self._pass is not None or not self.script.is_later and step.has_gradient()
+            ):
                 self._step = step
                 self.tell(Collector.step_begins, step)
 
-    def after_step(self) -> None:
+    def after_step(self, optimizer: Optimizer) -> None:
         if not self._finished and self._stepping:
             self._stepping.pop()
             if not self._stepping:
@@ -370,8 +382,8 @@ class Watcher:
         return batch
 
     def indices_drawn(self, iterator: Any, indices: Any) -> None:
-        if not iterator._dataset_kind and not self._finished:
-            self.script.laps.of(iterator).indices.append(indices)
+        if not iterator._dataset_kind and (request.EVERY or not self._finished):
+            self.script.laps.drew(iterator, indices)
         self.tell(Collector.indices_drawn, iterator, indices)
 
     def stop(self) -> None:

@@ -12,7 +12,6 @@ from torch.optim import Optimizer
 
 from .. import places, recording, records, tensors
 from ..script import Collector
-from ..step import Step
 
 _DEEPEST = 4
 _NAMES_OF_STEP = ("global_step", "step", "iter_num", "iteration")
@@ -20,7 +19,6 @@ _NAMES_OF_STEP = ("global_step", "step", "iter_num", "iteration")
 
 class Checkpoints(Collector):
     name = "checkpoints"
-    _training_thread = 0
 
     def saving(self, content: Any, destination: Any) -> None:
         if not isinstance(content, (Mapping, nn.Module, list, tuple)):
@@ -57,13 +55,10 @@ class Checkpoints(Collector):
                 named_step=parts[step_name]
                 if step_name == "global_step" or step_name and "epoch" not in parts
                 else None,
-                in_background=threading.get_ident() != self._training_thread,
+                in_background=threading.get_ident() != self.script.training_thread,
                 shares_weights=any(tensors.address(each) in addresses for _, each in floats),
             )
             recording.write(record)
-
-    def step_begins(self, step: Step) -> None:
-        self._training_thread = threading.get_ident()
 
     def loading(self, content: Any, into: Any) -> None:
         steps = _steps_in(content)

@@ -41,12 +41,16 @@ class Copies(Collector):
         self._copies: list[_Copy] | None = None
         self._first_step, self._steps = "", 0
 
-    def step_begins(self, step: Step) -> None:
+    def _found(self) -> list[_Copy]:
         if self._copies is None:
-            self._copies, self._first_step = self._find() if self.catalog.adapter.whole else [], step.key
+            self._copies = self._find() if self.catalog.adapter.whole else []
+        return self._copies
+
+    def step_begins(self, step: Step) -> None:
+        self._first_step = self._first_step or step.key
         if step.key == self._first_step and step.number > self._steps:
             self._steps = step.number
-            for each in self._copies:
+            for each in self._found():
                 own, trained = (
                     torch.cat([tensors.sample(weight).cpu() for weight in side]) for side in zip(*each.pairs)
                 )
@@ -62,12 +66,18 @@ class Copies(Collector):
                 )
 
     def saving(self, content: Any, destination: Any) -> None:
-        saved = [tensors.address(each) for _, each in named_tensors(content)] if self._copies else []
+        saved = [tensors.address(each) for _, each in named_tensors(content)] if self._found() else []
         for each in self._copies or []:
             # One that shares its weights is saved if they are there twice, and not only as a tied weight.
             own = [saved.count(tensors.address(weight)) for weight, _ in each.pairs]
             if min(own) > each.record.shares_weights:
-                each.record.saved_after, each.record.at = self._steps, places.describe(places.caller())
+                each.record.saved_after, each.record.at = (
+                    max(self.script.steps.values()),
+                    places.describe(places.caller()),
+                )
+
+    def saw_one_saved(self) -> bool:
+        return any(each.record.saved_after for each in self._copies or [])
 
     def finish(self) -> None:
         models = [each for model in self.catalog.models for each in model.modules() if each.training]

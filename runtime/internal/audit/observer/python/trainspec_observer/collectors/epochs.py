@@ -35,7 +35,7 @@ class Epochs(Collector):
 
     def before_pass(self, current: Pass) -> None:
         if self._shuffles_by_hand is None:
-            self._shuffles_by_hand = _shuffles_in_a_loop()
+            self._shuffles_by_hand = not self.script.is_later and _shuffles_in_a_loop()
         if epochs := self.script.laps.epochs:
             self._passes[epochs[-1]].append(current.number)
 
@@ -60,7 +60,12 @@ class Epochs(Collector):
     def _describe(self, lap: Lap) -> records.Epoch:
         samplers = _samplers(lap.sampler)
         rows = length_of(lap.dataset) if lap.length is not None else None
-        is_whole = lap.has_ended and not lap.skipped and self.catalog.is_distributed and 0 < (rows or 0) <= _MOST_ROWS
+        is_whole = (
+            lap.has_ended
+            and not (lap.skipped or lap.lacks_indices)
+            and self.catalog.is_distributed
+            and 0 < (rows or 0) <= _MOST_ROWS
+        )
         return records.Epoch(
             batches=lap.length,
             given=lap.given,

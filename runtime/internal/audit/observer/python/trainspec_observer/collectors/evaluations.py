@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 from torch import Tensor, nn
 
-from .. import places, recording, records, stopping, tensors, versions
+from .. import places, recording, records, request, rerun, stopping, tensors, versions
 from ..backward import Pass
 from ..dropout import rates_in_use
 from ..epochs.laps import Lap
@@ -81,7 +81,9 @@ class Evaluations(Collector):
             self._latest.inputs.append(described)
         if lap is not None:
             self._evaluated = {lap: lap.given}
-        if self._watching_losses is None and self.script.steps:
+        # In a real run, a compiled model must not be compiled again for our sake.
+        may_watch = (self.script.steps or self.script.is_later) and not (request.EVERY and rerun.has_compiled())
+        if self._watching_losses is None and may_watch:
             self._watching_losses = contextlib.ExitStack()
             for (home, name), places_of in _LOSSES.items():
                 watched = functools.partial(self._loss, getattr(home, name), name, *places_of)

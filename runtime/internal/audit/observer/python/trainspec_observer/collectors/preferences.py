@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import graph, places, recording, records, tensors
+from .. import graph, places, recording, records, request, tensors
 from ..backward import Pass
 from ..forward import Output, ids_among_arguments
 from ..script import Collector, Script
@@ -69,7 +69,8 @@ class Preferences(Collector):
 
     def finish(self) -> None:
         answers: list[records.Preference] = []
-        for lap in self.script.laps.epochs[:1] if self._pushes_down else []:
+        # Loading a row may draw random numbers, which would change a real run.
+        for lap in self.script.laps.epochs[:1] if self._pushes_down and not request.EVERY else []:
             batches = (each if isinstance(each, list) else [each] for each in lap.indices[: lap.given])
             with contextlib.suppress(Exception):  # the batches' fields are left
                 # A Trainer hides from its loader the columns that its model does not take, such as the texts.

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import graph, recording, records, rerun, tensors
+from .. import graph, recording, records, request, rerun, tensors
 from ..backward import Pass
 from ..forward import Call, Forward, Output, ids_among_arguments
 from ..precision import measuring
@@ -51,7 +51,12 @@ class TokenReader(Collector):
             if head.is_logits or projection:
                 current.on_gradient(node, slot, self.attempt, self._read, head, projection)
         for node, slot, output in found.marked(Output):
-            if len(output.shape) <= 2 and output.shape.numel() <= 1 << 20 and _may_hide_tokens(output.call):
+            if (
+                not request.EVERY
+                and len(output.shape) <= 2
+                and output.shape.numel() <= 1 << 20
+                and _may_hide_tokens(output.call)
+            ):
                 current.on_gradient(node, slot, self.attempt, self._keep_upstream, output)
 
     def _read(self, head: Head, projection: reading.Projection | None, gradient: Tensor) -> Tensor | None:

@@ -9,6 +9,8 @@ from typing import Any
 from . import loops
 
 _MOST_LAPS = 256
+# Of a real run, only so much is kept.
+_LATEST_LAPS, _FIRST_INDICES = 3, 1 << 17
 
 
 @dataclass(eq=False)
@@ -20,6 +22,8 @@ class Lap:
     skipped: int
     # What the sampler has given: for each batch, a list of indices. It stays empty for an iterable dataset.
     indices: list[Any] = field(default_factory=list)
+    indices_drawn: int = 0
+    lacks_indices: bool = False
     given: int = 0
     is_cut: bool = False
     has_ended: bool = False
@@ -33,8 +37,9 @@ class Lap:
 
 
 class Laps:
-    def __init__(self) -> None:
-        self.all: collections.deque[Lap] = collections.deque(maxlen=_MOST_LAPS)
+    def __init__(self, keeps_all: bool = True) -> None:
+        self._keeps_all = keeps_all
+        self.all: collections.deque[Lap] = collections.deque(maxlen=_MOST_LAPS if keeps_all else _LATEST_LAPS)
         # The one that last gave a batch.
         self.latest: Lap | None = None
         self._training: list[Lap] = []
@@ -50,11 +55,19 @@ class Laps:
             iterator._trainspec_lap = iterator._sampler_iter, lap
         return lap
 
+    def drew(self, iterator: Any, indices: Any) -> None:
+        lap = self.of(iterator)
+        lap.indices_drawn += len(indices) if type(indices) is list else 1
+        lap.lacks_indices = not self._keeps_all and lap.indices_drawn > _FIRST_INDICES
+        if not lap.lacks_indices:
+            lap.indices.append(indices)
+
     def asked(self, lap: Lap) -> None:
         if lap.given == 0:
             self.all.append(lap)
-            lap.may_be_cut = loops.expects_an_end()
-            lap.loop, lap.follows_an_end = loops.around_loader(), all(each.has_ended for each in self._training)
+            lap.follows_an_end = all(each.has_ended for each in self._training)
+            if self._keeps_all or not self._training:
+                lap.may_be_cut, lap.loop = loops.expects_an_end(), loops.around_loader()
         lap.evaluates |= lap.awaits_gradients and not lap.trains
 
     def gave(self, lap: Lap) -> None:
@@ -66,6 +79,8 @@ class Laps:
             if with_gradients and not lap.trains:
                 lap.trains = True
                 self._training.append(lap)
+                if not self._keeps_all:
+                    self._training = (self.epochs or self._training)[-2:]
 
     @property
     def epochs(self) -> list[Lap]:

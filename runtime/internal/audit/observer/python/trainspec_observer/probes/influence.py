@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -11,12 +11,14 @@ from torch import Tensor
 from .. import recording, records, rerun, tensors
 from ..catalog import Weight
 from ..forward import Call
-from ..script import Script
+from ..script import Collector, Script
 from .probe import Probe
 from .whole_model import by_kind
 
 
-class Influence(Probe):
+class Unreached(Collector):
+    """Only lists them, which needs no further call of the model."""
+
     name = "influence"
 
     def __init__(self, script: Script) -> None:
@@ -26,14 +28,21 @@ class Influence(Probe):
     def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
         self._reached.add(weight)
 
-    def examine(self) -> None:
+    def finish(self) -> None:
+        self._write(lambda _: {})
+
+    def _write(self, try_out: Callable[[list[Weight]], dict[Weight, bool]]) -> None:
         starved = [each for each in self.catalog.weights if each.tensor.requires_grad and each not in self._reached]
         called = {each: id(each.owner) in self.script.forward.called for each in starved}
         # Inside torch.compile, no module is seen to be called.
-        tried = [each for each in starved if called[each] or rerun.has_compiled()]
-        matters = _influence(tried, list(self.calls.values())) if self.catalog.adapter.whole else {}
+        matters = try_out([each for each in starved if called[each] or rerun.has_compiled()])
         found = [records.Starved(each.number, called[each], matters.get(each)) for each in starved]
         recording.write(records.Influence(found))
+
+
+class Influence(Probe, Unreached):
+    def examine(self) -> None:
+        self._write(lambda tried: _influence(tried, list(self.calls.values())) if self.catalog.adapter.whole else {})
 
 
 def _influence(starved: list[Weight], calls: list[Call]) -> dict[Weight, bool]:

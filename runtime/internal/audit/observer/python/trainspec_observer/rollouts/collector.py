@@ -16,6 +16,7 @@ from ..backward import Pass
 from ..forward import Call
 from ..precision import measuring
 from ..script import Collector, Script
+from ..step import Step
 from ..tokens.reading import Tokens
 from . import alternatives, calls, keys, scoring
 from .history import History
@@ -61,9 +62,7 @@ class Rollouts(Collector):
     def _begin(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         self._watching_draws.close()
         self._call = self._continued = None
-        # If a whole step has had no use for such calls, they are an evaluation's.
-        is_idle = self._steps and self._passes_with_tokens and not self._has_matched
-        if is_idle or (ids := calls.ids_of(module, args, kwargs)) is None:
+        if not self.script.uses_untrained_calls or (ids := calls.ids_of(module, args, kwargs)) is None:
             return
         if self._sampling is not None and self._sampling.goes_on_with(module, ids):
             self._continued = ids
@@ -164,6 +163,11 @@ class Rollouts(Collector):
         self._passes_with_tokens += bool(self._read)
         record.cancels, self._policies, self._read = self._cancels, {}, []
         self._tokens_scored, self._draws_noise = 0, False
+
+    def step_ended(self, step: Step, record: records.Update) -> None:
+        # If a whole step has had no use for such calls, they are an evaluation's.
+        if self._passes_with_tokens and not self._has_matched and not step.skipped and not self.script.is_later:
+            self.script.uses_untrained_calls = False
 
     def finish(self) -> None:
         self._end_sampling()

@@ -1,0 +1,24 @@
+package facts
+
+import (
+	"slices"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+// IsLater is true for a window of a real run that does not begin at its first step.
+func (r *Run) IsLater() bool { return r.Lead.StepsBefore > 0 }
+
+// AllRanks needs every rank, of which a window may have only those of one host, or those that evaluate.
+func AllRanks(r *Run) string {
+	return unless(len(r.launches[0]) == r.Lead.WorldSize, "only some of the ranks were seen")
+}
+
+// OfSaves gathers a window that holds saves and no step. It has only its processes.
+func OfSaves(ranks []*record.Process, j *job.Job) *Run {
+	return &Run{Job: j, launches: [][]*record.Process{slices.Clone(ranks)}, Lead: ranks[0]}
+}
+
+// RankOf turns a place in a step's Ranks into the rank's own number.
+func (s *Step) RankOf(place int) int { return s.Ranks[place].Process.Rank }
