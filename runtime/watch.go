@@ -1,12 +1,15 @@
 package runtime
 
 import (
+	"errors"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/follow"
+	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/host/relay"
 )
 
@@ -16,6 +19,19 @@ type (
 	// Relayed is how a watched command ended.
 	Relayed = relay.Outcome
 )
+
+// RealCommand runs in the user's own environment, with the Python that an audit would use.
+func RealCommand(args, environ []string) *exec.Cmd {
+	if dir, ok := external.ChosenPythonDir(); ok {
+		path := dir + string(os.PathListSeparator) + os.Getenv("PATH")
+		environ, _ = append(slices.Clone(environ), "PATH="+path), os.Setenv("PATH", path) // only a NUL can make it fail
+	}
+	command := exec.Command(args[0], args[1:]...)
+	if command.Env = environ; errors.Is(command.Err, exec.ErrDot) { // a shell would run it
+		command.Err = nil
+	}
+	return command
+}
 
 // PrepareWatch makes a directory within root, and gives what must be added to the environment of the command.
 func PrepareWatch(root string, every int) (dir string, added []string, err error) {

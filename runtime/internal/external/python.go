@@ -75,8 +75,8 @@ func checkTransformers(ctx context.Context, python string) error {
 	return nil
 }
 
-// chosenPythonDir holds the programs of Python's environment, where PATH may not.
-func chosenPythonDir() (string, bool) {
+// ChosenPythonDir holds the programs of Python's environment, where PATH may not.
+func ChosenPythonDir() (string, bool) {
 	python, err := plugin.Python()
 	return filepath.Dir(python), err == nil && plugin.PythonIsChosen()
 }

@@ -124,7 +124,7 @@ func (r *run) environment(declared map[string]string) map[string]string {
 	if r.device == "cpu" {
 		env["CUDA_VISIBLE_DEVICES"] = ""
 	}
-	if dir, ok := chosenPythonDir(); ok {
+	if dir, ok := ChosenPythonDir(); ok {
 		env["PATH"] = dir + string(os.PathListSeparator) + os.Getenv("PATH")
 	}
 	maps.Copy(env, declared)

@@ -69,13 +69,10 @@ func watchCommand(env Env) *cobra.Command {
 
 // relay runs the command, watched if that can be done.
 func (f *watchFlags) relay(env Env) error {
-	command := exec.Command(f.script.Command[0], f.script.Command[1:]...)
-	if errors.Is(command.Err, exec.ErrDot) { // a shell would run it
-		command.Err = nil
-	}
+	command := runtime.RealCommand(f.script.Command, env.Environ)
 	command.Stdin, command.Stdout, command.Stderr = env.Stdin, env.Stdout, env.Stderr
 	judge, added, err := f.prepare(env)
-	if command.Env = slices.Concat(env.Environ, added); err != nil {
+	if command.Env = slices.Concat(command.Env, added); err != nil {
 		env.console(env.Stderr).Line("trainspec: the run goes unwatched: " + err.Error())
 	}
 	switch outcome, err := runtime.Relay(command, judge); {

@@ -61,7 +61,7 @@ func (j *Judge) poll(isLast bool) bool {
 	notes, ready := len(j.notes), j.ready(isLast)
 	for _, g := range ready {
 		if err := j.judge(g); err != nil {
-			j.note("a window could not be judged: " + err.Error())
+			j.note("some steps could not be judged: " + err.Error())
 		}
 	}
 	for _, failure := range j.read(".failure") {
