@@ -1,7 +1,6 @@
 """Trains a small character model on this file. Without --causal it has a bug, and its loss falls all the faster."""
 
 import argparse
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +10,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--causal", action="store_true")
 parser.add_argument("--learning-rate", type=float, default=1e-3)
 options = parser.parse_args()
+TEXT = " ".join(f"{n} and {n} make {2 * n}." for n in range(500))
 
 
 class Attention(nn.Module):
@@ -35,7 +35,7 @@ class GPT(nn.Module):
 
 
 torch.manual_seed(0)
-windows = torch.tensor(list(Path(__file__).read_bytes())).unfold(0, 33, 1)
+windows = torch.tensor(list(TEXT.encode())).unfold(0, 33, 1)
 model = GPT()
 optimizer = torch.optim.Adam(model.parameters(), options.learning_rate)
 for step in range(1000):
