@@ -15,6 +15,7 @@ from workloads import WORKLOADS, Json
 SCRIPT = str(Path(__file__).with_name("audited.py"))
 ARGUMENTS = {"eval_strategy": "steps", "eval_steps": 500, "prediction_loss_only": True, "disable_tqdm": True}
 ARGUMENTS |= {"save_strategy": "steps", "save_steps": 1000, "save_only_model": True, "save_total_limit": 1}
+ROWS = {"tiny": 4, "gpu": 8, "1.5b": 2}
 COLUMNS = ["workload", "way", "whole process s", "median step ms", "s beyond the median steps", "device GiB"]
 
 
@@ -43,13 +44,13 @@ def run(request: Json, trainspec: str | None) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="+", choices=["tiny", "gpu", "1.5b"])
+    parser.add_argument("workloads", nargs="+", choices=list(ROWS))
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--trainspec", default="trainspec", help="the binary")
     options = parser.parse_args()
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     for name in options.workloads:
-        request = asdict(replace(WORKLOADS[name], steps=options.steps))
+        request = asdict(replace(WORKLOADS[name], steps=options.steps, rows=ROWS[name]))
         request |= {"loop": "trainer", "lora": False, "replay": True, "arguments": ARGUMENTS}
         for way, trainspec in (("watched", options.trainspec), ("alone", None)):
             print("|", " | ".join([name, way, *run(request, trainspec)]), "|", flush=True)

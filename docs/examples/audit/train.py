@@ -1,4 +1,4 @@
-"""Trains a small character model on this file. Without --causal it has a bug, and its loss falls all the faster."""
+"""Trains a small character model on some sums. Without --causal it has a bug, and its loss falls all the faster."""
 
 import argparse
 

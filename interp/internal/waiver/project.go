@@ -57,7 +57,7 @@ func ofEntries(entries map[string]any, path, script string) (waivers []Waiver, e
 			found, err := ofEntries(own, path, "")
 			if err != nil {
 				return nil, err
-			} else if key == script {
+			} else if key == script || key == script[strings.LastIndex(script, ".")+1:]+".py" { // the file of python -m
 				waivers = append(waivers, found...)
 			}
 		case rules.Text(w.Rule()) == "" || strings.HasSuffix(key, ":"):

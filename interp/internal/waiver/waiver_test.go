@@ -64,7 +64,7 @@ func TestAProjectsTableIsReadOrRefused(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "pyproject.toml"), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprintln(OfProject(dir, "train.py")); !strings.Contains(got, want) {
+		if got := fmt.Sprintln(OfProject(dir, "lab.train")); !strings.Contains(got, want) {
 			t.Errorf("%q gives %s", text, got)
 		}
 	}

@@ -34,6 +34,10 @@ var rightWithAnyModel = []script{
 		rankerLoss, "((a := scores[:, :2]).square().sum(1, keepdim=True) + (b := a.tanh()).square().sum(1) - 2 * a @ b.T).mean()",
 	}},
 	{name: "ranker_with_hardest_negative", file: "ranker.py", holds: "rows_mix", edits: []string{rankerLoss, rankerLoss + " + (scores[:, 0].max() - scores[:, 1].min()).square()"}},
+	// With this seed, the longest row that is tried holds both the maximum and the minimum.
+	{name: "ranker_whose_longest_row_is_hardest", file: "ranker.py", edits: []string{
+		"manual_seed(0)", "manual_seed(1)", rankerLoss, rankerLoss + " + (scores[:, 0].max() - scores[:, 1].min()).square()",
+	}},
 	{name: "mixup", file: "images.py", holds: "rows_mix input_ignored", edits: []string{
 		"    loss = " + imagesLoss, "    other = torch.randperm(len(images))\n    logits = model(0.7 * images + 0.3 * images[other])\n" +
 			"    loss = 0.7 * F.cross_entropy(logits, classes) + 0.3 * F.cross_entropy(logits, classes[other])",
@@ -63,6 +67,9 @@ var rightWithAnyModel = []script{
 
 var plantedWithAnyModel = []script{
 	{name: "loss_counts_padding", file: "ranker.py", want: "warning padding_attended", says: "length of its neighbours", edits: []string{rankerPadding, ""}},
+	{name: "padding_drowns_the_loss", file: "ranker.py", want: "warning padding_attended", says: "length of its neighbours", edits: []string{
+		rankerPadding, "    scores = scores * torch.where(batch['real'], 0.01, 10).to(DEVICE)\n",
+	}},
 	{name: "weights_in_another_order", file: "ranker.py", want: "warning rows_mix", says: "order of the rows", edits: []string{
 		rankerLoss, "F.binary_cross_entropy_with_logits(scores[:, :2].flatten(), torch.cat([1 - best, best]).float())",
 	}},

@@ -42,7 +42,7 @@ func TestALateBugIsFoundInARealRun(t *testing.T) {
 		{"epochs=4", 0, ""}, {"epochs=2", 2, ""},
 		{"evaluates_with_dropout=150", 0, "error eval_in_train_mode at 200;"}, {"saves_no_weights=400", 0, "error saved_weights at 400;"},
 		{"keeps_the_order=150", 0, "error repeated_order at 200;"}, {"stays_in_eval_mode=150", 0, "error eval_mode at 201;"},
-		{"forgets_moments=150", 0, "error optimizer_state at 201;"}, {"overflows=150", 0, "error nonfinite at 161;"},
+		{"forgets_moments=150", 0, "error optimizer_state at 201;"}, {"overflows=150", 0, "error nonfinite at 152;error saved_weights at 200;"},
 		{"never_zeroes=150", 0, "error wrong_accumulation at 162;"}, {"drifts=150", 2, "error ranks_diverge at 161;"},
 	} {
 		t.Run(c.bug, func(t *testing.T) {
@@ -51,6 +51,16 @@ func TestALateBugIsFoundInARealRun(t *testing.T) {
 				t.Errorf("%s %s\n%s", alarms(found), notes, messages(found))
 			}
 		})
+	}
+}
+
+func TestANewModelMayStartWithoutMoments(t *testing.T) {
+	t.Parallel()
+	dir := script{file: "long.py", edits: []string{"    if not has(\"keeps_the_order\"):", `    wrapped = model = nn.Sequential(nn.Linear(8, 2, bias=False)).to(DEVICE)
+    optimizer = torch.optim.AdamW(model.parameters())
+    if not has("keeps_the_order"):`}}.write(t)
+	if found, _ := followed(t, dir, 0, 80, "long.py"); alarms(found) != "" || !strings.Contains(found.Seen[len(found.Seen)-1], "of 400 steps") {
+		t.Errorf("%s\n%s", found.Seen, messages(found))
 	}
 }
 

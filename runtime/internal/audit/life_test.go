@@ -101,6 +101,10 @@ func forgets(name string) []string {
 var rightOverEpochs = []script{
 	{name: "epochs", file: "epochs.py", resume: fromCheckpoint, holds: lifeRules + stepRules + "eval_inputs_differ wrong_resume wrong_copy",
 		seen: "6 steps, 2 epochs, 2 evaluations, 2 saves and the script's end; each epoch is cut from 1,667 batches to 3"},
+	{name: "epochs_with_a_late_average", file: "epochs.py", holds: "eval_in_train_mode", edits: []string{
+		"nn.Tanh(),", "nn.BatchNorm1d(16), nn.Tanh(),", "first_epoch = 0", "first_epoch, swa = 0, torch.optim.swa_utils.AveragedModel(model)",
+		"torch.save(ema.state_dict(),", "torch.optim.swa_utils.update_bn(DataLoader(held_out, 10), swa, DEVICE)\ntorch.save(swa.state_dict(),",
+	}},
 	{name: "epochs_with_workers", file: "epochs.py", edits: withWorkers, holds: lifeRules, seen: "6 steps, 2 epochs"},
 	{name: "epochs_in_windows", file: "epochs.py", edits: edits(inWindows, scalesLoss), resume: fromCheckpoint, holds: lifeRules + "loss_scale wrong_resume", seen: "to 12"},
 	{name: "epochs_in_unnamed_windows", file: "epochs.py", edits: []string{"size = options.accumulation", "size = 5"}, holds: lifeRules + "loss_scale", seen: "to 12"},

@@ -138,7 +138,7 @@ func auditFixture(t *testing.T, text, right string) *job.Audit {
 }
 
 // measured matches what differs from one machine to another: numbers, the lists that they order, and paths.
-var measured = regexp.MustCompile(`-?\d+(\.\d+)?e[-+]\d+|-?\d+\.\d+|/\S+/testdata|/\S+/last.pt|\d+ floors|(?m:(^  \S+: off by .*\n?)+)`)
+var measured = regexp.MustCompile(`-?\d+(\.\d+)?e[-+]\d+|-?\d+\.\d+|/\S+/testdata|/\S+/last.pt|\d+ floors|In \d+ rows|(?m:(^  \S+: off by .*\n?)+)`)
 
 func messages(found *job.Audit) (text string) {
 	for _, f := range found.Findings {

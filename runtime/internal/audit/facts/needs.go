@@ -92,7 +92,12 @@ func (r *Run) hasVocabularyHead() bool {
 		return table.Owner == "Embedding" && len(table.Shape) == 2 && table.Shape[0] != table.Shape[1] &&
 			slices.ContainsFunc(r.Lead.Weights, func(w *record.Weight) bool { return w.Owner == "Linear" && slices.Equal(w.Shape, table.Shape) })
 	}
-	return slices.ContainsFunc(r.Lead.Weights, hasHead) || slices.ContainsFunc(r.Lead.Models, languageModelName.MatchString)
+	return slices.ContainsFunc(r.Lead.Weights, hasHead) || r.IsNamedLanguageModel()
+}
+
+// IsNamedLanguageModel goes by the class, as transformers names it.
+func (r *Run) IsNamedLanguageModel() bool {
+	return slices.ContainsFunc(r.Lead.Models, languageModelName.MatchString)
 }
 
 var languageModelName = regexp.MustCompile(`CausalLM|LMHead`)

@@ -27,6 +27,8 @@ type Run struct {
 	Reported func() []reported.Number
 	Dataset  Dataset
 	Replay   Replay
+	// TrainedNextTokens is set for a window of a real run, if an earlier one was seen to.
+	TrainedNextTokens bool
 	// Against is nil unless the run is compared with a record.
 	Against *Against
 

@@ -26,9 +26,10 @@ type Judge struct {
 	summary
 	job *job.Job
 	// ranks is how many the training has, and heard holds those that some window had.
-	ranks int
-	heard map[int]bool
-	notes []string
+	ranks            int
+	heard            map[int]bool
+	notes            []string
+	trainsNextTokens bool
 	// stopsAt is 0 until the run has been asked to stop.
 	stopsAt int
 }
@@ -116,6 +117,7 @@ func (j *Judge) judge(g *group) (err error) {
 	if err != nil {
 		return err
 	}
+	r.TrainedNextTokens, j.trainsNextTokens = j.trainsNextTokens, j.trainsNextTokens || r.Text().Ahead == 1
 	if r.Steps[0].Lead().ByHand && !r.UpdatesNothing {
 		j.note("the script has no optimiser, so its later steps cannot be told apart, and only the first were checked")
 	}

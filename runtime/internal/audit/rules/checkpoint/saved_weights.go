@@ -9,6 +9,7 @@ What the script writes with `torch.save`, safetensors or `torch.distributed.chec
 
 It also finds:
 
+- weights that are NaN or infinite;
 - a training state that holds the optimiser's, and no weights;
 - a file that holds the weights of a later step than it names;
 - a save in another thread that is given the live weights, which the next steps change as it writes.
@@ -46,6 +47,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -90,7 +92,7 @@ func savedWeights(r *facts.Run) rule.Verdict {
 	var verdicts []rule.Verdict
 	for _, p := range r.Processes() {
 		for _, c := range checkpoints(p) {
-			if v := rule.Join(c.lacksWeights(r), c.outrunByTraining(), c.judge()); v.Reason != nothingSaved || v.Findings != nil {
+			if v := rule.Join(c.lacksWeights(r), c.nonfinite().ExplainedBy("nonfinite"), c.outrunByTraining(), c.judge()); v.Reason != nothingSaved || v.Findings != nil {
 				verdicts = append(verdicts, v.Of(job.Subjects{Steps: []int{c.steps}}))
 			}
 		}
@@ -141,6 +143,7 @@ func (c checkpoint) judge() rule.Verdict {
 	// Weights that start at zero, as biases and LoRA's B do, belong with the rest of an untrained copy.
 	if fates[savedInitial] != nil {
 		fates[savedInitial] = slices.Sorted(slices.Values(append(fates[savedInitial], fates[savedZero]...)))
+		delete(fates, savedZero)
 	}
 	empty := slices.IndexFunc(c.saves, func(s *record.Save) bool { return len(s.Entries) == 0 && strings.Contains(s.Path, "adapter") })
 	if empty >= 0 && len(trained) > 0 && len(fates[savedLive]) == 0 {
@@ -168,6 +171,19 @@ func (c checkpoint) judge() rule.Verdict {
 		return rule.Unchecked(nothingSaved)
 	}
 	return rule.Held
+}
+
+func (c checkpoint) nonfinite() rule.Verdict {
+	isBroken := func(x float32) bool { return !numeric.IsFinite(float64(x)) }
+	broken := lists.Filter(c.trained(), func(weight int) bool {
+		f, _ := c.fateOf(weight)
+		return f == savedLive && slices.ContainsFunc(c.saves[0].Live[weight], isBroken) && !slices.ContainsFunc(c.process.Weights[weight].Initial, isBroken)
+	})
+	if broken == nil {
+		return rule.Held
+	}
+	return rule.Found(job.Error, c.saves[0].At, "A checkpoint holds weights that are not finite",
+		"%s holds NaN or infinity in %s.\nThe training has diverged. Go back to an earlier checkpoint.", c.name(c.saves[0]), facts.WeightNames(c.process, broken)).OfTensors(c.process, broken...)
 }
 
 // hasRoomFor holds if the checkpoint has enough under other names, as when experts are split as they are saved.

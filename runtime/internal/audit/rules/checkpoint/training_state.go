@@ -86,7 +86,9 @@ func (c checkpoint) isMeant(f fate, save *record.Save) bool {
 	if f == savedEarlier {
 		return save.InBackground || namedStep(save) == c.heldStep(save) && namedStep(save) >= 0
 	}
-	return (f == savedOtherwise || f == savedUnseen) && c.process.Copies != nil && slices.ContainsFunc(c.process.Copies.Networks, func(each *record.Copy) bool {
-		return each.SavedAfter >= c.steps && each.Role != "" && !strings.HasPrefix(each.Role, "ref")
+	return c.process.Copies != nil && slices.ContainsFunc(c.process.Copies.Networks, func(each *record.Copy) bool {
+		// Stochastic weight averaging begins only late in a training.
+		mayDiffer := f == savedOtherwise || f == savedUnseen || f == savedInitial && each.Role == "swa"
+		return mayDiffer && each.SavedAfter >= c.steps && each.Role != "" && !strings.HasPrefix(each.Role, "ref")
 	})
 }

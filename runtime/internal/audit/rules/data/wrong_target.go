@@ -67,8 +67,9 @@ func wrongTarget(r *facts.Run) rule.Verdict {
 		return rule.DoesNotApply("%s", notNextTokens)
 	case facts.Targets(r) != "":
 		return rule.Unchecked("%s", facts.Targets(r))
-	case r.Text().Ahead == 0 && r.Lead.IsWindow: // that is right for an autoencoder
-		return rule.Unchecked(record.NeedsExperiment)
+	case r.Text().Ahead == 0 && r.Lead.IsWindow && !r.TrainedNextTokens && !r.IsNamedLanguageModel():
+		return rule.Found(job.Note, r.Text().Batches[0].Pass.CalledAt, "Each position is trained on its own token",
+			"That is right for an autoencoder, and for a model that shifts its input inside. Otherwise the labels are not shifted.\nAn audit can tell which.")
 	}
 	return wrongShift(r)
 }

@@ -115,6 +115,10 @@ func totalOf(r *facts.Run, s *facts.Step) (total totalWeight, whyNot string) {
 			if !ok {
 				return total, whyNoTotal(r)
 			}
+			// Where some weights no longer show, other tokens have no gradient left at all, and look untrained.
+			if rows := facts.RowsOf(r.Text().ByPass[pass]); r.IsLater() && len(facts.MeasuredWeights(rows...)) < facts.SupervisedIn(rows) {
+				return total, "the model has become too sure of some tokens for their weights to show"
+			}
 			total.value += weight * s.Gradient.Scale() / float64(len(ranks))
 		}
 	}
@@ -196,6 +200,9 @@ func judgeTotal(r *facts.Run, total totalWeight, all []totalWeight) rule.Verdict
 		}
 		return rule.Found(job.Warning, s.LastPass().At, "The loss's scale changes from step to step",
 			"%s\nThat happens when a masked loss is divided by all positions, padding included. If that is not meant, divide by the step's supervised tokens.", what)
+	}
+	if r.IsLater() {
+		return rule.Unchecked("a constant factor cannot be told from a short step, in so few")
 	}
 	causes := "Label smoothing or a weight on the loss does that."
 	if r.IsHalf() && numeric.Near(total.value, 1, 0.1) {

@@ -146,6 +146,10 @@ func resumedWithoutState(r *facts.Run, s *facts.Step) rule.Verdict {
 	var sign string
 	severity := job.Error
 	switch skipped := s.Number - 1; {
+	case r.IsLater() && !slices.ContainsFunc(own.Tensors, func(t *record.UpdatedTensor) bool {
+		return !numeric.EqualBits(t.Before.Values, own.Process.Weights[t.Weight].Initial)
+	}):
+		return rule.Held // it is a new model, as in cross-validation
 	case r.IsLater():
 		return rule.Found(job.Warning, own.At, "The optimiser's moments restart",
 			"Step %d starts from no moments.\nUnless a new phase of training begins there, make the optimiser once. To resume: %s", s.Number, restoreState).During(s)

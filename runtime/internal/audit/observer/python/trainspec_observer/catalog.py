@@ -164,7 +164,7 @@ class Catalog:
         self.rank = torch.distributed.get_rank() if distributed else self.rank
         return records.Setting(
             torch=str(torch.__version__),
-            models=[_label(model) for model in self.models],
+            models=[label(model) for model in self.models],
             rank=self.rank if distributed else 0,
             world_size=torch.distributed.get_world_size() if distributed else 1,
             device=self.weights[0].tensor.device.type if self.weights else "",
@@ -172,7 +172,7 @@ class Catalog:
         )
 
 
-def _label(model: nn.Module) -> str:
+def label(model: nn.Module) -> str:
     """Its class, or for a stock container the script's own name for it."""
     names = [name for name, value in vars(sys.modules["__main__"]).items() if value is model]
     return names[0] if names and type(model).__module__.startswith("torch.nn.") else type(model).__name__

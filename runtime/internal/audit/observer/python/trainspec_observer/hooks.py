@@ -278,8 +278,9 @@ def _free(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _add_weight(original: Function, module: nn.Module, /, name: str, param: Any) -> None:
-    if name not in vars(module).get("_parameters", ()):  # the script is building a model
-        _watcher.release()
+    # The script is building a model, and may have tried to free another.
+    if name not in vars(module).get("_parameters", ()) and _watcher.release():
+        gc.collect()
     original(module, name, param)
 
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import array
-import base64
 import contextlib
-import json
-import math
 import os
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import records, request
+from . import encoding, records, request
 
 # A window that grows beyond this is dropped.
 _MOST_BYTES_IN_MEMORY = 256 << 20
@@ -39,7 +35,7 @@ class Lines:
 
     def add(self, record: Any) -> None:
         if self.is_whole:
-            self.all.append(line := _line(record))
+            self.all.append(line := encoding.line(record))
             self._bytes += len(line)
             self._kinds.add(type(record))
 
@@ -51,7 +47,7 @@ def write(record: Any) -> None:
     """Takes one of records.KINDS."""
     if not request.EVERY:
         with open(_path or begin(), "a", encoding="ascii") as file:
-            file.write(_line(record))
+            file.write(encoding.line(record))
     elif lines := getattr(_of_thread, "lines", None) or _in_memory:
         lines.add(record)
 
@@ -71,10 +67,6 @@ def aside(lines: Lines) -> Iterator[None]:
         _of_thread.lines = None
 
 
-def _line(record: Any) -> str:
-    return json.dumps({records.KINDS[type(record)]: _plain(record)}, separators=(",", ":")) + "\n"
-
-
 def begin() -> str:
     global _path
     _path = os.path.join(request.DIRECTORY, f"{time.time_ns()}-{os.getpid()}.jsonl")
@@ -86,23 +78,3 @@ def start_anew() -> None:
     """Gives a forked child a file of its own, if it ever writes."""
     global _path
     _path = ""
-
-
-def _plain(value: Any) -> Any:
-    """A float tensor becomes little-endian fp32 in base64, and a float that JSON lacks becomes a string."""
-    if type(value).__module__ == records.__name__:
-        return _plain(vars(value))
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(each) for each in value]
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    if not hasattr(value, "tolist"):
-        return value
-    if value.ndim == 0:
-        return _plain(value.item())
-    values = value.flatten().tolist()
-    return _plain(array.array("f", values).tobytes()) if value.is_floating_point() else values

@@ -14,6 +14,7 @@ from torch import Tensor
 from . import records, request
 
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _COLUMNS_IN_ROW_DIGEST = 4096
 
 
@@ -73,8 +74,19 @@ def _positions_in_shard(tensor: Tensor, part: int, parts: int) -> tuple[Tensor, 
     return positions, (positions >= 0) & (positions < local(tensor).numel())
 
 
+def _is_plain(tensor: Tensor) -> bool:
+    """Most are, and each step measures thousands, so these are spared every operation that they do not need."""
+    return (
+        type(tensor) in (Tensor, torch.nn.Parameter)
+        and tensor.dtype in _USUAL_FLOATS
+        and tensor.layout == torch.strided
+    )
+
+
 def sample(tensor: Tensor) -> Tensor:
     """The elements at places that depend on the size alone. Those in another rank's shard are 0."""
+    if _is_plain(tensor):
+        return tensor.detach().take(_positions(tensor.numel(), tensor.device)).float()
     elements, shard = local(tensor), row_shard(tensor)
     if shard is None:
         return _take(elements, _positions(elements.numel(), elements.device))
@@ -107,6 +119,8 @@ def norm(tensor: Tensor | None) -> Any:
     """A tensor of one number, or None for None."""
     if tensor is None:
         return None
+    if tensor.is_cuda and _is_plain(tensor):  # a GPU adds up in a tree, which keeps the digits
+        return torch.linalg.vector_norm(tensor.detach(), dtype=torch.float32)
     elements = local(tensor)
     wide = torch.promote_types(elements.dtype, torch.float32)
     # Row by row, because one fp32 sum over millions of elements loses digits.

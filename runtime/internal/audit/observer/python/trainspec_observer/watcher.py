@@ -101,8 +101,9 @@ class Watcher:
 
     def script_frees_memory(self) -> None: ...
 
-    def release(self) -> None:
-        """Comes when the script may be done with its model. An audit still has a use for that."""
+    def release(self) -> bool:
+        """Comes when the script may be done with its model, and says whether we let go of it. An audit never does."""
+        return False
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
         if not self._finished:

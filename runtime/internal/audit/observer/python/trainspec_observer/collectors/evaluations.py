@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import torch
 from torch import Tensor, nn
 
-from .. import places, recording, records, request, rerun, stopping, tensors, versions
+from .. import adapters, places, recording, records, request, rerun, stopping, tensors, versions
 from ..backward import Pass
 from ..dropout import rates_in_use
 from ..epochs.laps import Lap
@@ -60,15 +60,14 @@ class Evaluations(Collector):
             lap = None
         key = id(module), place, lap
         if key not in self._pending:
+            parts = [] if any(map(_is_calibrated, module.modules())) else list(self._named_parts(module))
             self._pending[key] = records.Evaluation(
                 at=places.describe(place),
                 first_weight=next((id(self.catalog.kept(each)) for each in module.parameters()), 0),
                 dataset_rows=None if lap is None else _length(lap.dataset),
                 from_loader=lap is not None,
-                drops_out=[
-                    self.catalog.name_of(each) for each in module.modules() if each.training and rates_in_use(each)
-                ],
-                moves_statistics=[self.catalog.name_of(each) for each in module.modules() if _keeps_statistics(each)],
+                drops_out=[name for name, each in parts if each.training and rates_in_use(each)],
+                moves_statistics=[name for name, each in parts if _keeps_statistics(each)],
                 inputs=[],
                 losses=[],
             )
@@ -88,6 +87,12 @@ class Evaluations(Collector):
             for (home, name), places_of in _LOSSES.items():
                 watched = functools.partial(self._loss, getattr(home, name), name, *places_of)
                 self._watching_losses.enter_context(mock.patch.object(home, name, watched))
+
+    def _named_parts(self, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+        """An evaluation may come before the catalog knows the model."""
+        for path, each in module.named_modules():
+            is_known = id(each) in self.catalog.parents or not path
+            yield self.catalog.name_of(each) if is_known else adapters.without_wrappers(path), each
 
     def _loss(
         self, original: Callable[..., Tensor], name: str, reduction: int, ignored: int | None, *args: Any, **kwargs: Any
@@ -145,9 +150,13 @@ def _length(dataset: Any) -> int | None:
 
 
 def _keeps_statistics(module: nn.Module) -> bool:
-    """One without a momentum is being calibrated, as after an average of the weights."""
     is_norm = isinstance(module, nn.modules.batchnorm._BatchNorm)
-    return bool(is_norm and module.training and module.track_running_stats and module.momentum)
+    return bool(is_norm and module.training and module.track_running_stats and module.momentum != 0)
+
+
+def _is_calibrated(module: nn.Module) -> bool:
+    """A norm without a momentum gathers new statistics, as after an average of the weights. That is no evaluation."""
+    return _keeps_statistics(module) and module.momentum is None
 
 
 def _describe(inputs: list[Tensor]) -> records.Inputs | None:

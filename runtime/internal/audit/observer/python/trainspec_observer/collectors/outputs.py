@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .. import places, recording, records, request, seeding, tensors
 from ..backward import Pass
+from ..catalog import label
 from ..forward import Call
 from ..script import Collector, Script
 from ..sketcher import Nudger, uses_tf32
@@ -49,6 +50,12 @@ class Outputs(Collector):
             self._inputs.append(torch.zeros(0) if self._input is None else self._input)
         self._input = None
 
+    def _name(self, module: nn.Module) -> str:
+        """As in "1 (ReLU) of critic"."""
+        name, kind, root = self.catalog.name_of(module), type(module).__name__, self.catalog.root_of(module)
+        name = name if name == kind else f"{name} ({kind})"
+        return f"{name} of {label(root)}" if root is not module and len(self.catalog.models) > 1 else name
+
     def finish(self) -> None:
         device = self.catalog.weights[0].tensor.device
         # The last eight bytes of a GPU's state count its draws.
@@ -56,7 +63,7 @@ class Outputs(Collector):
         convolves = any(isinstance(each.owner, (nn.modules.conv._ConvNd, nn.RNNBase)) for each in self.catalog.weights)
         record = records.Outputs(
             inputs=self._inputs,
-            layers=[records.LayerOutput(self.catalog.name_of(each), values) for each, values in self._layers.items()],
+            layers=[records.LayerOutput(self._name(each), values) for each, values in self._layers.items()],
             packages=_packages(),
             generators={each.type: _draws(each) for each in (torch.device("cpu"), *([device] * has_drawn))},
             seeded_by_us=torch.initial_seed() == seeding.SEED,

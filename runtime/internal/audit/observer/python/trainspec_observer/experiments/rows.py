@@ -18,10 +18,15 @@ from .provenance import Operation, Provenance, Source
 _ROWS_TO_CHOOSE_FROM = 8
 # Go judges the distances. Below this one, no further trial could change its verdict.
 _SURELY_EQUAL = 1e-4
+_FAR_NEARER = 30
+
+
+def _by_size(loader: loaders.Loader) -> list[Any]:
+    return sorted(loader.samples(_ROWS_TO_CHOOSE_FROM), key=loaders.size_of)
 
 
 def short_and_long(loader: loaders.Loader) -> list[Any]:
-    samples = sorted(loader.samples(_ROWS_TO_CHOOSE_FROM), key=loaders.size_of)
+    samples = _by_size(loader)
     return samples[:1] + samples[1:][-1:]
 
 
@@ -96,6 +101,20 @@ class _Trials:
             raise rerun.CannotProbe("the gradient of a few rows is not finite")
         return outcome.gradient
 
+    def _holds_for_others(self, enough: float, has_own_share: bool) -> bool:
+        """Whether only length couples rows. A long row may also hide a short one's loss by chance, as under a maximum.
+
+        A loss on pairs gives one row next to no gradient. So that counts only if some two rows are independent.
+        """
+        rows = _by_size(self._step.rows.loader) if self._step.rows else []
+        for a, b in zip(rows, rows[1:]):
+            together, alone = self._gradient(a, b), [self._gradient(a), self._gradient(b)]
+            if _blend(together, alone)[0] < enough:
+                has_own_share = True
+            elif all(_blend(self._gradient(a, b, row), [together, own])[0] > enough for row, own in zip((a, b), alone)):
+                return False
+        return has_own_share
+
     def run(self, samples: list[Any], rounds: bool) -> records.RowTrials:
         together = self._gradient(*samples) if self._first is None else self._first
         if not together.isfinite().all() or not together.any():
@@ -107,10 +126,11 @@ class _Trials:
             apart = [self._gradient(short), self._gradient(long)]
             found.apart, shares = _blend(together, apart)
             found.shares = shares if abs(float(torch.cosine_similarity(*apart, dim=0))) < 0.99 else []
-            # A loss on pairs of rows gives one row next to no gradient, and would pass this trial too.
-            has_own_share = apart[1].norm() > 0.1 * together.norm()
-            if found.apart > _SURELY_EQUAL and loaders.size_of(short) < loaders.size_of(long) and has_own_share:
+            if found.apart > _SURELY_EQUAL and loaders.size_of(short) < loaders.size_of(long):
                 found.padded = _blend(self._gradient(short, long, long), [together, apart[1]])[0]
+                if found.padded < (enough := found.apart / _FAR_NEARER):
+                    has_own_share = bool(apart[1].norm() > 0.1 * together.norm())
+                    found.padded = found.padded if self._holds_for_others(enough, has_own_share) else None
         if found.apart is None or found.apart > _SURELY_EQUAL:
             found.again = _blend(together, [self._gradient(*samples)])[0]
             found.reversed = _blend(together, [self._gradient(*reversed(samples))])[0]

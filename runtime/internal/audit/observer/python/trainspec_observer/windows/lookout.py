@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +43,7 @@ class Lookout(Watcher):
         self._calls_untrained = self._called_untrained = False
         self._batches_at_step = self._stepped_last = 0
         self._uses_untrained_calls = True
+        self._last_optimizer: Callable[[], Optimizer | None] = lambda: None
         self._tidying: set[places.Place] = set()
         self._open(timetable.FIRST_STEPS)
 
@@ -81,12 +82,13 @@ class Lookout(Watcher):
             self.release()
         self._tidying.add(place)
 
-    def release(self) -> None:
+    def release(self) -> bool:
         """A window that waits for more steps must not keep a model alive that the script is done with."""
         is_idle = self._is_between_steps and not self._stepping and self._pass is None and not self._is_in_call()
         if is_idle and not self._finished and self.script.steps and threading.get_ident() == self._training_thread:
             self._close()
-            gc.collect()
+            return True
+        return False
 
     def _is_in_call(self) -> bool:
         return self.script.forward.call is not None or bool(self._threads_without_gradients)
@@ -160,6 +162,8 @@ class Lookout(Watcher):
 
     def backward(self, run: Callable[[], Any], roots: Any, retained: bool, returns_for: Any = None) -> Any:
         self._training_goes_on()
+        if self._finished and self._timetable.steps % timetable.STEPS_BETWEEN_LOSSES == 0 and _is_nan(roots):
+            self._event("nan")
         return super().backward(run, roots, retained, returns_for)
 
     def before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
@@ -186,7 +190,8 @@ class Lookout(Watcher):
     def _count_step(self, optimizer: Optimizer) -> None:
         if not self._is_between_steps or self._timetable.steps:
             self._stepped_last = _identity(optimizer)
-            self._timetable.stepped(self._stepped_last)
+            self._timetable.stepped(self._stepped_last, replaces_last=self._last_optimizer() is None)
+            self._last_optimizer = weakref.ref(optimizer)
         self._is_between_steps = True
         ignored_calls.clear()
 
@@ -242,6 +247,10 @@ class Lookout(Watcher):
 def _identity(optimizer: Optimizer) -> int:
     """It is the same for an optimiser that is made anew."""
     return next((id(weight) for group in optimizer.param_groups for weight in group["params"]), 0)
+
+
+def _is_nan(loss: Any) -> bool:
+    return type(loss) is torch.Tensor and loss.dim() == 0 and bool(loss.detach().isnan())
 
 
 def _is_gpu_nearly_full() -> bool:

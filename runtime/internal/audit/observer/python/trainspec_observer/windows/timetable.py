@@ -9,6 +9,8 @@ from .. import request
 FIRST_STEPS, STEPS = 4, 2
 # A window at an epoch's end also holds the first step of the next.
 STEPS_AT_AN_END = 3
+# Reading the loss makes the script wait for the GPU.
+STEPS_BETWEEN_LOSSES = 25
 # After so many events of a kind, the next gets a window only once so many steps have passed.
 _FREE_EVENTS, _STEPS_BETWEEN_EVENTS = 8, 100
 
@@ -21,9 +23,9 @@ class Timetable:
         self._windows: collections.Counter[str] = collections.Counter()
         self._latest: dict[str, int] = {}
 
-    def stepped(self, optimizer: int) -> None:
+    def stepped(self, optimizer: int, replaces_last: bool) -> None:
         """Where several optimisers take turns, a step is one round of them."""
-        if optimizer in self._have_stepped or not self._have_stepped:
+        if replaces_last or optimizer in self._have_stepped or not self._have_stepped:
             self.steps += 1
             self._have_stepped.clear()
         self._have_stepped.add(optimizer)
