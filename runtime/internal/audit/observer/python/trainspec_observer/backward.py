@@ -68,15 +68,8 @@ class Pass:
 
     def on_gradient(self, node: graph.Node, slot: int, take: Callable[..., Tensor | None], *args: Any) -> None:
         """take is given args and the gradient of one of a node's outputs, and may return another in its place."""
-        take = functools.partial(take, *args)
-
-        def hook(gradients: tuple[Tensor | None, ...]) -> tuple[Tensor | None, ...] | None:
-            replacement = None
-            with stopping.our_own_work(), torch.no_grad():
-                replacement = None if gradients[slot] is None else take(gradients[slot])
-            return None if replacement is None else (*gradients[:slot], replacement, *gradients[slot + 1 :])
-
-        self._handles.append(node.register_prehook(torch._disable_dynamo(hook)))
+        hook = functools.partial(_give_gradient, functools.partial(take, *args), slot)
+        self._handles.append(node.register_prehook(hook))
 
     def reach(self, weight: Weight, gradient: Tensor) -> None:
         self.reached[weight] = None
@@ -107,3 +100,13 @@ class Pass:
             dtypes=sorted(map(tensors.dtype_name, self._script.forward.dtypes)),
             reached=[weight.number for weight in self.reached],
         )
+
+
+@torch._disable_dynamo
+def _give_gradient(
+    take: Callable[[Tensor], Tensor | None], slot: int, gradients: tuple[Tensor | None, ...]
+) -> tuple[Tensor | None, ...] | None:
+    replacement = None
+    with stopping.our_own_work(), torch.no_grad():
+        replacement = None if gradients[slot] is None else take(gradients[slot])
+    return None if replacement is None else (*gradients[:slot], replacement, *gradients[slot + 1 :])

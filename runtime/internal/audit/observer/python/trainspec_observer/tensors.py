@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -86,7 +86,8 @@ def _is_plain(tensor: Tensor) -> bool:
 def sample(tensor: Tensor) -> Tensor:
     """The elements at places that depend on the size alone. Those in another rank's shard are 0."""
     if _is_plain(tensor):
-        return tensor.detach().take(_positions(tensor.numel(), tensor.device)).float()
+        taken = (tensor.detach() if torch.is_grad_enabled() else tensor).take(_positions(tensor.numel(), tensor.device))
+        return taken if tensor.dtype == torch.float32 else taken.float()
     elements, shard = local(tensor), row_shard(tensor)
     if shard is None:
         return _take(elements, _positions(elements.numel(), elements.device))
@@ -128,6 +129,23 @@ def norm(tensor: Tensor | None) -> Any:
     return torch.linalg.vector_norm(torch.linalg.vector_norm(rows, dim=1, dtype=wide))
 
 
+def norms(of: Sequence[Tensor | None]) -> list[Any]:
+    """As norm does for each, but in one call where a GPU can."""
+    present = [each for each in of if each is not None]
+    if not present or not all(each.is_cuda and each.dtype == torch.float32 and _is_plain(each) for each in present):
+        return list(map(norm, of))
+    with torch.no_grad():
+        found = iter(torch._foreach_norm(present))
+    return [None if each is None else next(found) for each in of]
+
+
+def numbers_of(values: Sequence[Any]) -> list[float | None]:
+    """As number does for each, but with one wait for a GPU."""
+    if values and all(type(each) is Tensor and each.dim() == 0 and each.device == values[0].device for each in values):
+        return list(map(float, torch.stack(list(values)).tolist()))
+    return list(map(number, values))
+
+
 def noise_like(shaped: Iterable[Tensor]) -> Iterator[Tensor]:
     """The same normal numbers on any device, drawn without touching the script's random state."""
     generator = torch.Generator().manual_seed(0)
@@ -147,6 +165,13 @@ def altered(tensor: Tensor) -> Tensor:
 
 def digest(tensor: Tensor) -> Tensor:
     """The sum of the tensor's bytes as 64-bit words."""
+    if (
+        _is_plain(tensor)
+        and tensor.is_contiguous()
+        and tensor.storage_offset() == 0
+        and tensor.nbytes % 8 == 0 < tensor.nbytes
+    ):
+        return tensor.view(-1).view(torch.int64).sum()
     raw = local(tensor).reshape(-1).contiguous().view(torch.uint8)
     if raw.storage_offset() % 8 or len(raw) % 8 or len(raw) == 0:
         raw = torch.cat([raw, raw.new_zeros(8 - len(raw) % 8)])

@@ -26,13 +26,13 @@ class Gradients(Collector):
             self._added[weight] = records.Contribution(weight.number, values, tensors.norm(weight.tensor.grad), None)
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
-        for weight, contribution in self._added.items():
-            contribution.norm_after = tensors.norm(weight.tensor.grad)
+        for contribution, norm in zip(self._added.values(), tensors.norms([each.tensor.grad for each in self._added])):
+            contribution.norm_after = norm
         record.gradients = list(self._added.values())
 
     def _norms(self) -> dict[int, Tensor]:
-        weights = (each for each in self.catalog.weights if each.tensor.grad is not None)
-        return {each.number: tensors.norm(each.tensor.grad) for each in weights}
+        gradients = {each.number: each.tensor.grad for each in self.catalog.weights if each.tensor.grad is not None}
+        return dict(zip(gradients, tensors.norms(list(gradients.values()))))
 
     def clip_begins(self) -> None:
         self._unclipped = self._norms()

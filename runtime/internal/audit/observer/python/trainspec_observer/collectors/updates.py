@@ -21,20 +21,30 @@ class Updates(Collector):
 
     def step_begins(self, step: Step) -> None:
         self._settings = _settings(step.optimizer)
-        self._before = {weight: _before(step, weight.tensor, group) for weight, group in step.groups.items()}
+        weights = [each.tensor for each in step.groups]
+        self._before = list(zip(_states(step.optimizer, weights), tensors.norms([each.grad for each in weights])))
+        self._gradients = [_gradient(step, weight.tensor, group) for weight, group in step.groups.items()]
 
     def step_ended(self, step: Step, record: records.Update) -> None:
+        weights = [each.tensor for each in step.groups]
+        after = zip(
+            _states(step.optimizer, weights), tensors.norms([each.grad for each in weights]), tensors.norms(weights)
+        )
         updated = [
             records.UpdatedTensor(
                 weight=weight.number,
                 group=step.groups[weight],
-                after=_state(step.optimizer, weight.tensor),
-                norm_left=tensors.norm(weight.tensor.grad),
+                before=before,
+                gradient_norm=gradient_norm,
+                after=state,
+                norm_left=norm_left,
                 digest=tensors.digest(weight.tensor),
-                norm=tensors.norm(weight.tensor),
-                **before,
+                norm=norm,
+                **gradient,
             )
-            for weight, before in self._before.items()
+            for weight, (before, gradient_norm), gradient, (state, norm_left, norm) in zip(
+                step.groups, self._before, self._gradients, after
+            )
         ]
         has_hooks = any(vars(step.optimizer).get(f"_optimizer_step_{when}_hooks") for when in ("pre", "post"))
         is_first = step.key == next(iter(self.script.steps), None)
@@ -51,22 +61,24 @@ class Updates(Collector):
         )
 
 
-def _before(step: Step, weight: Tensor, group: int) -> dict[str, Any]:
+def _gradient(step: Step, weight: Tensor, group: int) -> dict[str, Any]:
     state, settings = step.optimizer.state.get(weight, {}), step.optimizer.param_groups[group]
     return {
         "gradient": None if weight.grad is None else tensors.sample(weight.grad),
-        "gradient_norm": tensors.norm(weight.grad),
-        "before": _state(step.optimizer, weight),
         "direction": direction(step.family, weight, state, settings) if step.is_stock else None,
     }
 
 
-def _state(optimizer: Optimizer, weight: Tensor) -> records.State:
-    state = optimizer.state.get(weight, {})
+def _states(optimizer: Optimizer, weights: list[Tensor]) -> list[records.State]:
+    states = [optimizer.state.get(each, {}) for each in weights]
+    return list(map(_state, weights, states, tensors.numbers_of([each.get("step") for each in states])))
+
+
+def _state(weight: Tensor, state: Any, count: float | None) -> records.State:
     names = [name for name, each in state.items() if name not in _SCALARS and _is_like(each, weight)]
     moments = {str(name): tensors.sample(state[name]) for name in names[:_MOST_MOMENTS]}
     scalars = {name: number for name in _SCALARS[1:] if (number := tensors.number(state.get(name))) is not None}
-    return records.State(tensors.sample(weight), tensors.number(state.get("step")), moments, scalars)
+    return records.State(tensors.sample(weight), count, moments, scalars)
 
 
 def _is_in_shared_memory(tensor: Tensor) -> bool:

@@ -55,6 +55,8 @@ class Lookout(Watcher):
         self.script.is_later, self.script.uses_untrained_calls = self._after > 0, self._uses_untrained_calls
         self._is_wanted = False
         ignored_calls.clear()
+        for name in ("copies", "loading") if self._after else ():
+            self.script.drop(name, "it is judged only at the first steps")
         if self._after and _is_gpu_nearly_full():
             self.script.drop("tokens", "the GPU has too little memory to spare")
 
