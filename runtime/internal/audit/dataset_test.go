@@ -21,6 +21,9 @@ func tinyDataset(t *testing.T, j *job.Job, name string) facts.Dataset {
 	tok, err := tokenizer.ForModel(t.Context(), &job.Model{Tokenizer: filepath.Join(dir, "tokenizer")}, nil)
 	must(t, err)
 	j.Dataset = &job.Dataset{Source: filepath.Join(dir, name+".jsonl"), Format: "chat", AppendEOS: true}
+	if name == "pairs" {
+		j.Dataset.Format = "preference"
+	}
 	whole, err := data.ReadWhole(t.Context(), j, tok, 0, nil)
 	must(t, err)
 	return facts.Dataset{Index: match.NewIndex(whole, tok)}

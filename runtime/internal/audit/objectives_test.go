@@ -110,6 +110,9 @@ var plantedInObjectives = []script{
 	{name: "trl_top_k", file: "aligned.py", edits: []string{"**sampling", "**sampling, top_k=3"}, want: "warning rollout_mismatch", says: "among 3"},
 	{name: "trl_repetition_penalty", file: "aligned.py", edits: []string{"**sampling", "**sampling, repetition_penalty=1.3"}, want: "warning rollout_mismatch", says: "repetition penalty"},
 	{name: "trl_pairs_swapped", file: "aligned.py", edits: edits(trainsDPO, swapsIDs), want: "error wrong_preference"},
+	// The batch's own fields agree with the loss, so only the dataset can show it.
+	{name: "trl_pairs_read_the_wrong_way", file: "aligned.py", dataset: "pairs", want: "error wrong_preference",
+		edits: edits(trainsDPO, []string{`"chosen": chat[1:], "rejected": other[1:]`, `"rejected": chat[1:], "chosen": other[1:]`})},
 	{name: "trl_scores_swapped", file: "aligned.py", edits: edits(trainsScorer, swapsIDs), want: "error wrong_preference"},
 	{name: "trl_reference_shared", file: "aligned.py", edits: edits(trainsDPO, []string{"    trainer.train()", "    trainer.ref_model = trainer.model\n    trainer.train()"}), want: "error wrong_copy"},
 	{name: "trl_adapter_frozen", file: "aligned.py", edits: []string{trainsGRPO, "model = peft.get_peft_model(model, lora).requires_grad_(False)\n" + trainsGRPO}, want: "error not_in_optimizer", says: "is_trainable"},

@@ -95,7 +95,7 @@ func (s script) job(t testing.TB, steps int) *job.Job {
 func apart(t testing.TB) string {
 	dir := os.Getenv("TRAINSPEC_TEST_PACKAGES")
 	if dir == "" {
-		t.Skip("needs TRAINSPEC_TEST_PACKAGES, a folder that holds DeepSpeed and timm")
+		t.Skip("needs TRAINSPEC_TEST_PACKAGES, a folder that holds DeepSpeed, timm and IPython")
 	}
 	return dir
 }

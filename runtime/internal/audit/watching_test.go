@@ -2,6 +2,8 @@ package audit_test
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +15,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/native/xla/plugin"
+	"github.com/trainspec/trainspec/runtime/job"
 )
 
 // Registered before torch is imported, this runs after the probes. The random state shows any draw of ours.
@@ -78,5 +81,24 @@ func TestInjectedFaultsAreNamed(t *testing.T) {
 				t.Errorf("it acted: %v; found %+v", result.Mutated, result.Audit.Findings)
 			}
 		})
+	}
+}
+
+func TestAFindingInANotebookNamesItsCell(t *testing.T) {
+	t.Parallel()
+	j := script{file: "toy.py"}.job(t, 4)
+	cell := func(source string) map[string]any {
+		return map[string]any{"cell_type": "code", "metadata": map[string]any{}, "execution_count": nil, "outputs": []any{}, "source": source}
+	}
+	notebook, err := json.Marshal(map[string]any{"nbformat": 4, "nbformat_minor": 4, "metadata": map[string]any{}, "cells": []any{
+		cell("import torch\nmodel = torch.nn.Linear(4, 1)\noptimizer = torch.optim.SGD(model.parameters(), 0.1)"),
+		cell("for _ in range(6):\n    model(torch.randn(8, 4)).square().mean().backward()\n    optimizer.step()"),
+	}})
+	must(t, errors.Join(err, os.WriteFile(filepath.Join(j.Trainer.Dir, "train.ipynb"), notebook, 0o644)))
+	j.Trainer.Command, j.Trainer.Env = []string{"python", "-m", "IPython", "train.ipynb"}, map[string]string{"PYTHONPATH": apart(t)}
+	result, err := external.Observe(t.Context(), j, "cpu", observer.Request{SkipProbes: true}, nil, nil)
+	must(t, err)
+	if found := result.Audit.Findings; len(found) != 1 || *found[0].At != (job.SourceLine{File: "cell 2", Line: 3, Text: "    optimizer.step()"}) {
+		t.Error(messages(result.Audit))
 	}
 }

@@ -9,7 +9,7 @@ What the script writes with `torch.save`, safetensors or `torch.distributed.chec
 
 It also finds:
 
-- weights that are NaN or infinite;
+- in a [real run](../watch.md), weights that are NaN or infinite;
 - a training state that holds the optimiser's, and no weights;
 - a file that holds the weights of a later step than it names;
 - a save in another thread that is given the live weights, which the next steps change as it writes.
@@ -92,7 +92,7 @@ func savedWeights(r *facts.Run) rule.Verdict {
 	var verdicts []rule.Verdict
 	for _, p := range r.Processes() {
 		for _, c := range checkpoints(p) {
-			if v := rule.Join(c.lacksWeights(r), c.nonfinite().ExplainedBy("nonfinite"), c.outrunByTraining(), c.judge()); v.Reason != nothingSaved || v.Findings != nil {
+			if v := rule.Join(c.lacksWeights(r), c.nonfinite(r), c.outrunByTraining(), c.judge()); v.Reason != nothingSaved || v.Findings != nil {
 				verdicts = append(verdicts, v.Of(job.Subjects{Steps: []int{c.steps}}))
 			}
 		}
@@ -173,13 +173,14 @@ func (c checkpoint) judge() rule.Verdict {
 	return rule.Held
 }
 
-func (c checkpoint) nonfinite() rule.Verdict {
+// nonfinite is for a save of a real run. Where the steps are in view, they show the cause.
+func (c checkpoint) nonfinite(r *facts.Run) rule.Verdict {
 	isBroken := func(x float32) bool { return !numeric.IsFinite(float64(x)) }
 	broken := lists.Filter(c.trained(), func(weight int) bool {
 		f, _ := c.fateOf(weight)
 		return f == savedLive && slices.ContainsFunc(c.saves[0].Live[weight], isBroken) && !slices.ContainsFunc(c.process.Weights[weight].Initial, isBroken)
 	})
-	if broken == nil {
+	if broken == nil || r.Steps != nil {
 		return rule.Held
 	}
 	return rule.Found(job.Error, c.saves[0].At, "A checkpoint holds weights that are not finite",

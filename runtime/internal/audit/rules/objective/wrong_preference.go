@@ -49,7 +49,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Name: "wrong_preference", Area: rule.Objective, Topic: "chosen over rejected",
+		Name: "wrong_preference", Area: rule.Objective, Topic: "chosen over rejected", Origin: record.CollatorOrigin,
 		AppliesTo: []facts.Need{hasPreferences}, Requires: []facts.Need{objective.Seen}, Check: wrongPreference,
 	})
 }
