@@ -56,7 +56,7 @@ func TestARecordingWithAnyKeyRenamedOrLeftOutIsRefused(t *testing.T) {
 				kind := key.FindString(line)
 				for _, match := range key.FindAllStringSubmatch(line, -1) {
 					// The other keys are PyTorch's names for settings, moments and generators, or numbers.
-					if tried[kind+match[0]] || kind+match[0] == `"pass":"torch":` || kind == `"origins":` && !strings.Contains(`"loop": "lines": "file":`, match[0]) || match[0] != kind && !strings.Contains(schema, " "+match[1]+": ") {
+					if tried[kind+match[0]] || kind+match[0] == `"pass":"torch":` || kind == `"origins":` && !slices.Contains([]string{"origins", "loop", "lines", "file"}, match[1]) || match[0] != kind && !strings.Contains(schema, " "+match[1]+": ") {
 						continue
 					}
 					tried[kind+match[0]] = true

@@ -25,8 +25,3 @@ type Origins struct {
 	// Lines are the script's own where that is some other line, and otherwise the library's.
 	Lines map[Origin]job.SourceLine `json:"lines"`
 }
-
-func (o *Origins) addTo(p *Process) error {
-	p.Origins = o
-	return nil
-}

@@ -21,8 +21,3 @@ type LayerOutput struct {
 	Name   string `json:"name"`
 	Values Floats `json:"values"`
 }
-
-func (o *Outputs) addTo(p *Process) error {
-	p.Outputs = o
-	return nil
-}

@@ -88,6 +88,10 @@ func (p *Process) add(record any) error {
 		p.Loads, r.Event = append(p.Loads, r), p.nextEvent()
 	case *Evaluation:
 		p.Evaluations, r.Event = append(p.Evaluations, r), p.nextEvent()
+	case *Origins:
+		p.Origins = r
+	case *Outputs:
+		p.Outputs = r
 	case *EvalDropout:
 		p.EvalDropout = r
 	case *Checkpoints:

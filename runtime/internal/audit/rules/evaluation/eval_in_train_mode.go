@@ -75,11 +75,9 @@ func evalInTrainMode(r *facts.Run) rule.Verdict {
 
 func dropoutStaysOn(r *facts.Run) rule.Verdict {
 	probe := r.Lead.EvalDropout
-	if r.Lead.IsWindow { // a real run is judged by its evaluations alone
-		return rule.Held
-	} else if probe == nil {
+	if probe == nil && !r.Lead.IsWindow {
 		return rule.Unchecked("%s", cmp.Or(r.Lead.Gaps[record.OfEvalDropout], facts.NotProbed))
-	} else if len(probe.StaysOn) == 0 {
+	} else if probe == nil || len(probe.StaysOn) == 0 { // a real run is judged by its evaluations alone
 		return rule.Held
 	}
 	return rule.Found(job.Warning, probe.StaysOn[0].At, "Dropout stays on in eval mode",
