@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -18,7 +19,15 @@ import (
 
 // describe says what was seen, so that a reader can tell whether it is what they meant to train.
 func describe(r *facts.Run) []string {
-	return slices.Concat(describeTraining(r), describeObjective(r), describeUncompiled(r), describeLife(r), describeComparison(r))
+	return slices.Concat(describeTraining(r), describeObjective(r), describeRanks(r), describeUncompiled(r), describeLife(r), describeComparison(r))
+}
+
+func describeRanks(r *facts.Run) []string {
+	if facts.AllRanks(r) == "" {
+		return nil
+	}
+	seen := lists.Map(r.Steps[0].Ranks, func(own *facts.RankStep) string { return strconv.Itoa(own.Process.Rank) })
+	return []string{fmt.Sprintf("ranks: of %d, only %s %s took steps in view. Audit the others on their own hosts", r.Lead.WorldSize, english.PluralWord(len(seen), "rank", ""), words.Listed(seen))}
 }
 
 func describeTraining(r *facts.Run) []string {

@@ -109,6 +109,9 @@ func Result(r *facts.Run) *job.Result {
 	if reason := facts.Recorded(record.OfUpdates, record.OfGradients, record.OfTokens, record.OfSchedule, record.OfCheckpoints)(r); reason != "" {
 		result.Notes = append(result.Notes, reason)
 	}
+	if facts.AllRanks(r) != "" {
+		result.Notes = append(result.Notes, "its results are those of the ranks that were seen, and not of the whole training")
+	}
 	for _, s := range reported(r) {
 		if result.LastStep++; s.Lead().Skipped {
 			result.SkippedSteps = append(result.SkippedSteps, result.LastStep)

@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
@@ -100,5 +102,29 @@ func TestAFindingInANotebookNamesItsCell(t *testing.T) {
 	must(t, err)
 	if found := result.Audit.Findings; len(found) != 1 || *found[0].At != (job.SourceLine{File: "cell 2", Line: 3, Text: "    optimizer.step()"}) {
 		t.Error(messages(result.Audit))
+	}
+}
+
+func TestARankThatWaitsForAStoppedOneIsNoHang(t *testing.T) {
+	t.Parallel()
+	// Under DDP's join, a rank that has run out of rows only answers the others.
+	j := script{file: "recorded.py", ranks: 2, edits: []string{
+		"for step in range(6):", "join = wrapped.join()\njoin.__enter__()\nfor step in range(3 if rank else 6):", "    optimizer.zero_grad()\n", "    optimizer.zero_grad()\njoin.__exit__(None, None, None)\n",
+	}}.job(t, 4)
+	result, err := external.Observe(t.Context(), j, "cpu", observer.Request{SkipProbes: true}, nil, nil)
+	if must(t, err); len(result.Loss) != 3 || !slices.Contains(result.Audit.Held, "ranks_diverge") || strings.Contains(messages(result.Audit), "error") {
+		t.Errorf("%v %s\n%s", result.Loss, result.Audit.Held, messages(result.Audit))
+	}
+}
+
+// torchrun's agent writes a heartbeat every five seconds.
+func TestAHangUnderTorchrunIsFound(t *testing.T) {
+	t.Parallel()
+	j := script{file: "recorded.py", ranks: 2, edits: []string{"    scheduler.step()\n", "    __import__('time').sleep(1000)\n"}}.job(t, 4)
+	j.Trainer.HangTimeout = 8 * time.Second
+	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
+	defer cancel()
+	if _, err := external.Observe(ctx, j, "cpu", observer.Request{}, nil, nil); err == nil || !strings.Contains(err.Error(), "hangs after step 1") {
+		t.Error(err)
 	}
 }

@@ -62,9 +62,7 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	if trains := lists.Filter(processes, func(p *record.Process) bool { return len(p.Updates) > 0 && !isIdle(p) }); trains != nil {
 		processes = trains
 	}
-	if err := r.findLaunches(processes); err != nil {
-		return nil, err
-	}
+	r.findLaunches(processes)
 	latest := map[string]*Step{}
 	for _, ranks := range r.launches {
 		r.addSteps(ranks, latest)
@@ -72,7 +70,11 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	if len(r.Steps) == 0 {
 		return nil, ErrNoStep
 	}
-	r.Lead = r.launches[0][0]
+	if r.Lead = r.launches[0][0]; r.Lead.Rank > 0 && !r.Lead.IsWindow {
+		const reason = "only rank 0 is probed"
+		r.Lead.LeaveUnprobed(reason)
+		r.Lead.Gaps[record.OfInfluence] = reason
+	}
 	followable := FollowedGradients(r) == ""
 	for _, s := range r.Steps {
 		s.Gradient = followGradient(s, followable)
@@ -146,7 +148,7 @@ func (r *Run) Precision() string {
 func (r *Run) Processes() []*record.Process { return slices.Concat(r.launches...) }
 
 // findLaunches puts together the processes that trained together: the n-th of each rank.
-func (r *Run) findLaunches(processes []*record.Process) error {
+func (r *Run) findLaunches(processes []*record.Process) {
 	for _, p := range processes {
 		if len(p.Updates) == 0 {
 			continue
@@ -157,12 +159,8 @@ func (r *Run) findLaunches(processes []*record.Process) error {
 		}
 		r.launches[i][p.Rank] = p
 	}
+	// The others run on other hosts, or took no step in view.
 	for i, ranks := range r.launches {
-		if processes[0].IsWindow {
-			r.launches[i] = lists.Filter(ranks, func(p *record.Process) bool { return p != nil })
-		} else if rank := slices.Index(ranks, nil); rank >= 0 {
-			return fmt.Errorf("rank %d of %d took no step that was seen; all ranks must run on this machine", rank, len(ranks))
-		}
+		r.launches[i] = lists.Filter(ranks, func(p *record.Process) bool { return p != nil })
 	}
-	return nil
 }

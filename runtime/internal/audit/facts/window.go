@@ -10,7 +10,7 @@ import (
 // IsLater is true for a window of a real run that does not begin at its first step.
 func (r *Run) IsLater() bool { return r.Lead.StepsBefore > 0 }
 
-// AllRanks needs every rank, of which a window may have only those of one host, or those that evaluate.
+// AllRanks needs every rank, where some may run on other hosts, or have no part in a window.
 func AllRanks(r *Run) string {
 	return unless(len(r.launches[0]) == r.Lead.WorldSize, "only some of the ranks were seen")
 }

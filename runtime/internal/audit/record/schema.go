@@ -127,10 +127,15 @@ const NeedsExperiment = "it takes an experiment, which only an audit makes"
 
 func (w *Window) addTo(p *Process) error {
 	p.IsWindow, p.StepsBefore, p.Stopped = true, w.After, true
-	for _, probe := range []Collector{OfFuture, OfNeighbours, OfOwnToken, OfRates, OfFiniteDifferences, OfMixing, OfArguments, OfEvalDropout, OfExperiments, OfReplay} {
-		p.Gaps[probe] = NeedsExperiment
-	}
+	p.LeaveUnprobed(NeedsExperiment)
 	return require(w.After >= 0, "a window begins before the run")
+}
+
+// LeaveUnprobed gives each probe that calls the model again a reason for having no answer.
+func (p *Process) LeaveUnprobed(reason string) {
+	for _, probe := range []Collector{OfFuture, OfNeighbours, OfOwnToken, OfRates, OfFiniteDifferences, OfMixing, OfArguments, OfEvalDropout, OfExperiments, OfReplay} {
+		p.Gaps[probe] = reason
+	}
 }
 
 // Milestone names one of the flags of Process.

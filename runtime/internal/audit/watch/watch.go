@@ -31,6 +31,8 @@ const (
 	longestUnwatched = 6 * time.Second
 	// What a launcher has left behind, and is quiet for this long before any step, is taken for a server.
 	longestQuietAlone = 10 * time.Second
+	// Ranks that are quiet for this long, once another has stopped, wait for that one, as a pipeline's later stages do.
+	longestQuietBesideStopped = 3 * time.Second
 )
 
 // Watch follows one command.
@@ -66,7 +68,10 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 			}
 			return fmt.Errorf("the script was stopped %s: %w", w.place(), context.Cause(ctx))
 		case <-w.Command.Exited():
-			w.Processes, err = reader.Read()
+			// A launcher may fail once another host's audit has ended its ranks.
+			if w.Processes, err = reader.Read(); w.stopped() > 0 && w.stopped() == len(w.trainers()) {
+				return err
+			}
 			return cmp.Or(w.whyItFailed(), err)
 		case <-time.After(pause):
 		}
@@ -74,16 +79,18 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 		if w.Processes, err = reader.Read(); err != nil {
 			return err
 		}
-		if failure := w.OurFailure(); failure != nil || w.allStopped() {
+		quiet := idle.Idle(lists.Map(w.trainers(), func(p *record.Process) int { return p.PID })...)
+		if failure := w.OurFailure(); failure != nil || w.allStopped() || w.stopped() > 0 && quiet >= longestQuietBesideStopped {
+			w.countAllAsStopped()
 			w.Command.Finish(ctx)
 			return failure
 		}
 		if w.stopsAtStep() {
 			return nil
 		}
-		if w.Command.Lingers() && !w.mayTrainOn(idle.Idle()) {
+		if w.Command.Lingers() && !w.mayTrainOn(quiet) {
 			w.Command.Finish(ctx)
-		} else if err := cmp.Or(w.findStrays(), w.judgeQuiet(idle.Idle())); err != nil {
+		} else if err := cmp.Or(w.findStrays(), w.judgeQuiet(quiet)); err != nil {
 			return err
 		}
 		pause = max(shortestPause, min(time.Second, pauseFactor*time.Since(started)))
@@ -137,17 +144,26 @@ func (w *Watch) cannotBeWatched() error {
 	return errors.New("the script cannot be watched: " + w.unwatched)
 }
 
+// trainers lists the processes that have been seen to train.
+func (w *Watch) trainers() []*record.Process {
+	return lists.Filter(w.Processes, func(p *record.Process) bool { return p.Stopped || len(p.Passes)+len(p.Updates) > 0 })
+}
+
+// stopped counts the processes that wait to be killed.
+func (w *Watch) stopped() int {
+	return lists.Count(w.Processes, func(p *record.Process) bool { return p.Stopped })
+}
+
 // allStopped holds once every rank of a training waits to be killed.
 func (w *Watch) allStopped() bool {
-	stopped := 0
-	for _, p := range w.Processes {
-		if p.Stopped {
-			if stopped++; stopped >= p.WorldSize {
-				return true
-			}
-		}
+	return slices.ContainsFunc(w.Processes, func(p *record.Process) bool { return p.Stopped && p.WorldSize <= w.stopped() })
+}
+
+// countAllAsStopped keeps a rank that waits for the others from seeming to have reached its end.
+func (w *Watch) countAllAsStopped() {
+	for _, p := range w.trainers() {
+		p.Stopped = p.Stopped || p.WorldSize > 1 && !p.Finished
 	}
-	return false
 }
 
 func (w *Watch) stopsAtStep() bool {
@@ -160,7 +176,8 @@ func (w *Watch) stopsAtStep() bool {
 	}
 	w.updates = updates
 	sofar, err := facts.New(w.Processes, w.Job)
-	return err == nil && w.Stepped(audit.Losses(sofar)) // after an error, some rank has yet to step
+	// A loss is the mean of all ranks', of which some may have yet to step.
+	return err == nil && facts.AllRanks(sofar) == "" && w.Stepped(audit.Losses(sofar))
 }
 
 // place says how far the script had come.

@@ -2,9 +2,11 @@ package process
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 const (
@@ -27,11 +29,19 @@ type usage struct {
 	processes int
 }
 
-func (f Family) usage() (total usage) {
-	for _, s := range f.members() {
+// usage leaves out what the launchers of some processes write, which is only heartbeats and those processes' own output.
+func (f Family) usage(launched ...int) (total usage) {
+	members, launchers := f.members(), map[int]bool{}
+	for _, pid := range launched {
+		for pid > 0 {
+			pid = lists.Find(members, func(s procfs.ProcStat) bool { return s.PID == pid }).PPID
+			launchers[pid] = !slices.Contains(launched, pid)
+		}
+	}
+	for _, s := range members {
 		total.ticks += int(s.UTime + s.STime)
 		total.processes += s.PID
-		if p, err := procfs.NewProc(s.PID); err == nil {
+		if p, err := procfs.NewProc(s.PID); err == nil && !launchers[s.PID] {
 			counters, _ := p.IO() // zero if the process has just ended
 			total.written += int(counters.WChar)
 		}
@@ -65,10 +75,10 @@ func NewIdleTimer(f Family) *IdleTimer {
 	return &IdleTimer{family: f, lookedAt: time.Now(), busyAt: time.Now()}
 }
 
-// Idle looks again, if it has not for a moment. It stays 0 where /proc shows nothing.
-func (t *IdleTimer) Idle() time.Duration {
+// Idle looks again, if it has not for a moment. It stays 0 where /proc shows nothing. It is given the processes that do the work, if they are known.
+func (t *IdleTimer) Idle(workers ...int) time.Duration {
 	if elapsed := time.Since(t.lookedAt); elapsed >= idleInterval {
-		now := t.family.usage()
+		now := t.family.usage(workers...)
 		computed := float64(now.ticks-t.last.ticks) > idleShare*ticksPerSecond*elapsed.Seconds()
 		if computed || now.written > t.last.written || now.processes != t.last.processes || now.processes == 0 {
 			t.busyAt = time.Now()
