@@ -56,6 +56,8 @@ func watchCommand(env Env) *cobra.Command {
 			return f.follow(env)
 		case len(args) == 0 || args[0] == "":
 			return errors.New("watch needs a command, as in: trainspec watch -- python train.py")
+		case slices.ContainsFunc(f.reports, func(file reportFile[*interp.Report]) bool { return *file.path == "/dev/stdout" }):
+			return errors.New("the standard output is the command's own; write the report to a file")
 		case f.every < 1:
 			return errors.New("--every must be at least 1")
 		}
