@@ -164,6 +164,9 @@ torch.manual_seed(0)`, "optimizer = " + "torch.optim.SGD", "optimizer = torch.op
 	{name: "steps_own_token_weights", file: "steps.py", want: "note uneven_token_weights", edits: []string{
 		stepsLoss, "((each := toy.cross_entropy(model(ids), ids, 'none')) * (-each).exp().detach()).mean()",
 	}},
+	{name: "steps_told_of_training", file: "steps.py", edits: []string{
+		stepsForward, "    def forward(self, ids, training=False):\n        return self.head(F.dropout(self.out(self.attend(*self.qkv(self.norm(self.tokens(ids))).chunk(3, -1))), 0.1, training))\n\n" + stepsForward, "model(ids)", "model(ids, True)",
+	}},
 	{name: "gan_of_twins", file: "gan.py", holds: stepRules, edits: []string{"nn.Linear(2, 8)", "nn.Linear(3, 8)", "randn(8, 2)", "randn(8, 3)"}},
 	{name: "gan", file: "gan.py", holds: stepRules + "wrong_gradient"},
 	{name: "lightning", file: "lit.py", seen: "on 2 chosen rows", holds: "wrong_target uneven_token_weights loss_scale sees_future wrong_gradient " + stepRules},

@@ -60,11 +60,15 @@ class Call:
         return name_tensors(self.module, self.args, self.kwargs)
 
 
-def name_tensors(module: nn.Module, args: Any, kwargs: Any) -> dict[str, Tensor]:
+def parameter_names(module: nn.Module) -> list[str]:
     try:
-        names = list(inspect.signature(type(unwrap(module)).forward).parameters)[1:]
+        return list(inspect.signature(type(unwrap(module)).forward).parameters)[1:]
     except (TypeError, ValueError, AttributeError):  # a scripted module has no signature
-        names = []
+        return []
+
+
+def name_tensors(module: nn.Module, args: Any, kwargs: Any) -> dict[str, Tensor]:
+    names = parameter_names(module)
     named = {names[i] if i < len(names) else str(i): value for i, value in enumerate(args)} | kwargs
     for value in list(named.values()):
         if isinstance(value, Mapping):

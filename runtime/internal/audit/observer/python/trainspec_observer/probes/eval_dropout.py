@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from .. import adapters, places, recording, records, rerun, tensors
 from ..backward import Pass
-from ..forward import Call
+from ..forward import Call, parameter_names
 from .probe import Probe
 
 
@@ -37,6 +37,7 @@ def _dropouts_in_eval_mode(call: Call) -> list[records.Operation]:
     model, first = adapters.unwrap(call.module), tensors.within((call.args, call.kwargs))[:1]
     with rerun.as_at_the_time(model, []):
         call = replace(call, in_eval_mode=[each for each in model.eval().modules() if not each.training])
+    call = _not_for_training(call)
     few = [rerun.with_rows(call, slice(2), len(each)) for each in first if each.dim()]
     with torch.no_grad(), _Dropouts() as seen:
         for each in (*few, call):
@@ -44,6 +45,17 @@ def _dropouts_in_eval_mode(call: Call) -> list[records.Operation]:
                 rerun.run(each)
                 break
     return seen.found
+
+
+def _not_for_training(call: Call) -> Call:
+    """Some models are told of the mode by an argument, as Keras's are."""
+    names = parameter_names(call.module)
+    args = [_off(names[i] if i < len(names) else "", value) for i, value in enumerate(call.args)]
+    return replace(call, args=tuple(args), kwargs={name: _off(name, value) for name, value in call.kwargs.items()})
+
+
+def _off(name: str, value: Any) -> Any:
+    return False if value is True and "train" in name else value
 
 
 class _Dropouts(TorchFunctionMode):
