@@ -3,8 +3,8 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -20,14 +21,6 @@ import (
 // describe says what was seen, so that a reader can tell whether it is what they meant to train.
 func describe(r *facts.Run) []string {
 	return slices.Concat(describeTraining(r), describeObjective(r), describeRanks(r), describeUncompiled(r), describeLife(r), describeComparison(r))
-}
-
-func describeRanks(r *facts.Run) []string {
-	if facts.AllRanks(r) == "" {
-		return nil
-	}
-	seen := lists.Map(r.Steps[0].Ranks, func(own *facts.RankStep) string { return strconv.Itoa(own.Process.Rank) })
-	return []string{fmt.Sprintf("ranks: of %d, only %s %s took steps in view. Audit the others on their own hosts", r.Lead.WorldSize, english.PluralWord(len(seen), "rank", ""), words.Listed(seen))}
 }
 
 func describeTraining(r *facts.Run) []string {
@@ -165,10 +158,21 @@ func describeOptimizer(r *facts.Run, first *facts.Step) string {
 	}
 	for _, s := range steps {
 		if g := s.Gradient; !s.Lead().Skipped && g.ClippedNorm < 0.999*g.Norm() {
-			return fmt.Sprintf("%s, clipped to a norm of %.3g", line, g.ClippedNorm)
+			return fmt.Sprintf("%s, clipped to a norm of %.3g", line, clippedNorm(r, s))
 		}
 	}
 	return line
+}
+
+// clippedNorm covers all the optimiser's steps on one gradient, since DeepSpeed takes one for each of its buffers.
+func clippedNorm(r *facts.Run, s *facts.Step) (norm float64) {
+	if numeric.IsRound(s.Gradient.ClippedNorm) {
+		return s.Gradient.ClippedNorm
+	}
+	for _, each := range together(r, s) {
+		norm = math.Hypot(norm, each.Gradient.ClippedNorm)
+	}
+	return norm
 }
 
 func describeBatches(r *facts.Run) string {
@@ -187,11 +191,13 @@ func describeBatches(r *facts.Run) string {
 	} else if len(shapes) > 1 {
 		parts[0] += " (the first has " + shapes[0] + ")"
 	}
-	if len(s.Ranks) > 1 {
+	if len(s.Ranks) > 1 && len(s.Lead().Parts) > 1 {
+		parts[0] += fmt.Sprintf(" on each of %d groups of ranks", len(s.Ranks))
+	} else if len(s.Ranks) > 1 {
 		parts[0] += fmt.Sprintf(" on each of %d ranks", len(s.Ranks))
 	}
 	if samples := r.Text().SamplesOf(s.Ranks...); samples != nil && r.Text().FitsTargets() {
-		parts = append(parts, words.Count(len(samples), "sample"), words.Count(r.Text().SupervisedAt(s), "supervised token"))
+		parts = append(parts, words.Count(len(samples)/max(1, len(r.Lead.Mesh.Context)), "sample"), words.Count(r.Text().SupervisedAt(s), "supervised token"))
 	}
 	return "first step: " + strings.Join(parts, ", ")
 }

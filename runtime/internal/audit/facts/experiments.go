@@ -25,7 +25,7 @@ func Experimented(r *Run) (reason string) {
 
 // Contrasts lists the cross entropies over gathered rows, on every rank that tried.
 func (r *Run) Contrasts() (contrasts []record.Contrast) {
-	for _, e := range lists.FlatMap(r.launches[0], traced) {
+	for _, e := range lists.FlatMap(r.ranks[0], traced) {
 		contrasts = append(contrasts, e.Trace.Contrasts...)
 	}
 	return contrasts

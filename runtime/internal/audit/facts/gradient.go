@@ -26,11 +26,12 @@ type Gradient struct {
 	// Clip is the last call that clipped it. ClippedByHand is set if the numbers alone show clipping.
 	Clip          *record.Clip
 	ClippedByHand bool
-	tolerance     float64
+	// Tolerance is the residual that rounding may leave.
+	Tolerance float64
 }
 
 // Explained is true if the gradient is a multiple of its passes' sum.
-func (g Gradient) Explained() bool { return g.Followed && g.Residual <= g.tolerance }
+func (g Gradient) Explained() bool { return g.Followed && g.Residual <= g.Tolerance }
 
 func (g Gradient) Norm() (norm float64) {
 	for _, weight := range words.SortedKeys(g.Norms) {
@@ -41,25 +42,47 @@ func (g Gradient) Norm() (norm float64) {
 
 // Scale is what the script multiplied its gradients by, apart from clipping them.
 func (g Gradient) Scale() float64 {
-	if !g.Explained() || numeric.Near(g.Multiple, 1, g.tolerance) {
+	if !g.Explained() || numeric.Near(g.Multiple, 1, g.Tolerance) {
 		return 1
 	}
 	return g.Multiple
 }
 
+// unclippedGradient undoes the clipping that followed the last pass.
+func unclippedGradient(own *RankStep) Gradient {
+	g, shrunk := Gradient{Values: numeric.Vector{}, Norms: map[int]float64{}}, map[int]float64{}
+	for _, clip := range own.finalClips() {
+		g.Clip = clip
+		for _, norm := range clip.Norms {
+			if norm.After > 0 && !clip.ByValue {
+				shrunk[norm.Weight] += math.Log(float64(norm.After / norm.Before))
+			}
+		}
+	}
+	for _, t := range own.Tensors {
+		if t.Gradient != nil {
+			unscale, unclip := 1/own.GradientScale.Or(1), math.Exp(-shrunk[t.Weight])
+			norm := t.GradientNorm.Or(0) * unscale
+			g.Values.Add(t.Weight, t.Gradient, unscale*unclip)
+			g.Norms[t.Weight], g.ClippedNorm = norm*unclip, math.Hypot(g.ClippedNorm, norm)
+		}
+	}
+	return g
+}
+
 func followGradient(s *Step, followable bool) Gradient {
-	g := gatherGradient(s)
 	lead := s.Lead()
+	g := unclippedGradient(lead)
 	g.Followed = followable && lead.ClosureCalls <= 1 && !lead.InsidePass && len(SumOfPasses(s.Ranks[:1], lead)) > 0
 	// What a script does by hand with gradients that it was only given cannot be seen.
 	if g.Followed = g.Followed && (!lead.ByHand || !lead.Passes[0].Returned); !g.Followed {
 		return g
 	}
-	g.tolerance = 1e-3
+	g.Tolerance = 1e-3
 	for _, t := range lead.Tensors {
 		// Ranks may exchange gradients in half precision.
 		if numeric.IsHalf(lead.Process.Weights[t.Weight].DType) || len(s.Ranks) > 1 && slices.ContainsFunc(lead.Passes[0].DTypes, numeric.IsHalf) {
-			g.tolerance = 3e-2
+			g.Tolerance = 3e-2
 		}
 	}
 	g.fitPasses(s)
@@ -72,7 +95,7 @@ func followGradient(s *Step, followable bool) Gradient {
 func (g *Gradient) fitPasses(s *Step) {
 	g.Multiple, g.Residual = g.Values.Fit(SumOfPasses(s.Ranks, s.Lead()))
 	if len(s.Ranks) > 1 && !g.Explained() {
-		if multiple, residual := g.Values.Fit(SumOfPasses(s.Ranks[:1], s.Lead())); residual <= g.tolerance {
+		if multiple, residual := g.Values.Fit(SumOfPasses(s.Ranks[:1], s.Lead())); residual <= g.Tolerance {
 			g.Multiple, g.Residual, g.Unreduced = multiple, residual, true
 		}
 	}
@@ -184,7 +207,7 @@ func inferClipping(steps []*Step) {
 	}
 	for i, s := range shrunk {
 		g, neighbour := &s.Gradient, shrunk[max(i-1, min(1-i, len(shrunk)-1))]
-		if !numeric.IsRound(g.ClippedNorm) && (neighbour == s || !numeric.Near(neighbour.Gradient.ClippedNorm, g.ClippedNorm, g.tolerance)) {
+		if !numeric.IsRound(g.ClippedNorm) && (neighbour == s || !numeric.Near(neighbour.Gradient.ClippedNorm, g.ClippedNorm, g.Tolerance)) {
 			continue
 		}
 		for weight := range g.Norms {

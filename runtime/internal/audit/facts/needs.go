@@ -71,7 +71,7 @@ func (r *Run) sawCalls() bool {
 // PredictsTokens is not met by a script that is seen to train something else.
 func PredictsTokens(r *Run) string {
 	isUnknown := Recorded(record.OfTokens)(r) != "" || len(r.Finite) == 0 || SeenPasses(r) != ""
-	return unless(isUnknown || len(r.Text().Batches) > 0 || r.hasVocabularyHead(), "the model does not predict tokens")
+	return unless(isUnknown || len(r.Text().Batches) > 0 || r.HasVocabularyHead(), "the model does not predict tokens")
 }
 
 // LanguageModel is not met by a script that is seen to train something other than the prediction of next tokens.
@@ -86,8 +86,8 @@ func LanguageModel(r *Run) string {
 	}
 }
 
-// hasVocabularyHead is true for a model that looks as if it predicts tokens.
-func (r *Run) hasVocabularyHead() bool {
+// HasVocabularyHead is true for a model that looks as if it predicts tokens.
+func (r *Run) HasVocabularyHead() bool {
 	hasHead := func(table *record.Weight) bool {
 		return table.Owner == "Embedding" && len(table.Shape) == 2 && table.Shape[0] != table.Shape[1] &&
 			slices.ContainsFunc(r.Lead.Weights, func(w *record.Weight) bool { return w.Owner == "Linear" && slices.Equal(w.Shape, table.Shape) })

@@ -11,6 +11,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/reported"
 
 	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/audit/mesh"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
@@ -33,9 +34,9 @@ type Run struct {
 	Against *Against
 
 	Job *job.Job
-	// launches holds the ranks of each training that the command started, one after another.
-	launches [][]*record.Process
-	workers  []*record.Worker
+	// ranks holds those of each training that the command started, one after another. In launches they are joined.
+	ranks, launches [][]*record.Process
+	workers         []*record.Worker
 	// Lead is the first launch's first rank.
 	Lead *record.Process
 	// Steps holds every optimiser's steps, and Finite those that were taken before any number ceased to be finite.
@@ -64,8 +65,10 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	}
 	r.findLaunches(processes)
 	latest := map[string]*Step{}
-	for _, ranks := range r.launches {
-		r.addSteps(ranks, latest)
+	for _, ranks := range r.ranks {
+		groups := mesh.Join(ranks)
+		r.launches = append(r.launches, lists.Map(groups, func(g *mesh.Group) *record.Process { return g.Process }))
+		r.addSteps(groups, latest)
 	}
 	if len(r.Steps) == 0 {
 		return nil, ErrNoStep
@@ -125,7 +128,7 @@ func (r *Run) Precision() string {
 	var dtypes []string
 	for _, pass := range r.Lead.Passes {
 		dtypes = append(dtypes, pass.DTypes...)
-		if pass.LossScale != nil && len(pass.DTypes) == 0 {
+		if pass.LossScale != nil && len(pass.DTypes) == 0 && pass.Chunk == nil {
 			dtypes = append(dtypes, "float16")
 		}
 	}
@@ -144,8 +147,8 @@ func (r *Run) Precision() string {
 	return "fp32"
 }
 
-// Processes lists the ranks of every launch.
-func (r *Run) Processes() []*record.Process { return slices.Concat(r.launches...) }
+// Processes lists the ranks of every launch, as each recorded itself.
+func (r *Run) Processes() []*record.Process { return slices.Concat(r.ranks...) }
 
 // findLaunches puts together the processes that trained together: the n-th of each rank.
 func (r *Run) findLaunches(processes []*record.Process) {
@@ -153,14 +156,14 @@ func (r *Run) findLaunches(processes []*record.Process) {
 		if len(p.Updates) == 0 {
 			continue
 		}
-		i := slices.IndexFunc(r.launches, func(ranks []*record.Process) bool { return len(ranks) == p.WorldSize && ranks[p.Rank] == nil })
+		i := slices.IndexFunc(r.ranks, func(ranks []*record.Process) bool { return len(ranks) == p.WorldSize && ranks[p.Rank] == nil })
 		if i < 0 {
-			i, r.launches = len(r.launches), append(r.launches, make([]*record.Process, p.WorldSize))
+			i, r.ranks = len(r.ranks), append(r.ranks, make([]*record.Process, p.WorldSize))
 		}
-		r.launches[i][p.Rank] = p
+		r.ranks[i][p.Rank] = p
 	}
 	// The others run on other hosts, or took no step in view.
-	for i, ranks := range r.launches {
-		r.launches[i] = lists.Filter(ranks, func(p *record.Process) bool { return p != nil })
+	for i, ranks := range r.ranks {
+		r.ranks[i] = lists.Filter(ranks, func(p *record.Process) bool { return p != nil })
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/audit/mesh"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
@@ -21,11 +22,13 @@ type Step struct {
 	Gradient Gradient
 }
 
-// RankStep is a step on one rank, with the passes that reached its weights since their last.
+// RankStep is a step on one rank, or on the ranks that split a model and share their rows. It has the passes that reached its weights since their last.
 type RankStep struct {
 	*record.Update
 	Process *record.Process
 	Passes  []*record.Pass
+	// Parts has each of those ranks' own update.
+	Parts []mesh.Part
 	// since is the order of the weights' last update.
 	since int
 }
@@ -34,7 +37,7 @@ type RankStep struct {
 func (s *Step) Lead() *RankStep { return s.Ranks[0] }
 
 // addSteps takes the steps that all ranks completed. latest holds the last step of each optimiser's weights.
-func (r *Run) addSteps(ranks []*record.Process, latest map[string]*Step) {
+func (r *Run) addSteps(ranks []*mesh.Group, latest map[string]*Step) {
 	byRank := make([][]*RankStep, len(ranks))
 	for i, p := range ranks {
 		byRank[i] = rankSteps(p)
@@ -74,10 +77,10 @@ func isLast(s *Step, later []*RankStep) bool {
 	return s.Previous != nil && len(later) > 1 && !slices.ContainsFunc(later, func(other *RankStep) bool { return other.Weights[0] == first })
 }
 
-func rankSteps(p *record.Process) (steps []*RankStep) {
-	updatedAt := map[int]int{}
+func rankSteps(g *mesh.Group) (steps []*RankStep) {
+	p, updatedAt := g.Process, map[int]int{}
 	for _, u := range p.Updates {
-		s, members := &RankStep{Update: u, Process: p}, map[int]bool{}
+		s, members := &RankStep{Update: u, Process: p, Parts: g.Parts[u]}, map[int]bool{}
 		for _, weight := range u.Weights {
 			s.since, members[weight] = max(s.since, updatedAt[weight]), true
 			updatedAt[weight] = u.Order
@@ -193,3 +196,21 @@ func (s *Step) HasRate() bool {
 
 // IsAtRateZero is true for a step that is not meant to move anything.
 func (s *Step) IsAtRateZero() bool { return s.HasRate() && s.Rate() == 0 }
+
+// WeightsBefore samples the weights that a step finds.
+func (s *Step) WeightsBefore() numeric.Vector {
+	return s.sampled(func(t *record.UpdatedTensor) record.Floats { return t.Before.Values })
+}
+
+// WeightsAfter does the same for those that it leaves.
+func (s *Step) WeightsAfter() numeric.Vector {
+	return s.sampled(func(t *record.UpdatedTensor) record.Floats { return t.After.Values })
+}
+
+func (s *Step) sampled(sample func(*record.UpdatedTensor) record.Floats) numeric.Vector {
+	values := numeric.Vector{}
+	for _, t := range s.Lead().Tensors {
+		values.Add(t.Weight, sample(t), 1)
+	}
+	return values
+}

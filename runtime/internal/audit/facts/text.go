@@ -34,6 +34,8 @@ type Text struct {
 	PadGuessed bool
 	// otherLoss is empty for a cross entropy.
 	otherLoss string
+	// hasSeam is set under context parallelism, where a rank's row is a piece from the start of the whole row and one from its end.
+	hasSeam bool
 }
 
 type MicroBatch struct {
@@ -55,7 +57,7 @@ type Row struct {
 }
 
 func (r *Run) readText() *Text {
-	t := &Text{Vocabulary: r.Lead.Vocabulary, Pieces: map[int][]byte{}, ByPass: map[*record.Pass][]*MicroBatch{}}
+	t := &Text{Vocabulary: r.Lead.Vocabulary, Pieces: map[int][]byte{}, ByPass: map[*record.Pass][]*MicroBatch{}, hasSeam: len(r.Lead.Mesh.Context) > 0}
 	if Recorded(record.OfTokens)(r) != "" {
 		return t
 	}
@@ -152,7 +154,7 @@ func (t *Text) findAhead() {
 		for _, r := range RowsOf(t.Batches) {
 			for position := range max(0, len(r.IDs)-ahead) {
 				switch {
-				case !r.Trains(position) || r.Padding[position]:
+				case !r.Trains(position) || r.Padding[position] || t.hasSeam && position < len(r.IDs)/2 && len(r.IDs)/2 <= position+ahead:
 				case r.Batch.Residuals[r.Index*r.Batch.Length+position] > 0.7:
 					tries++ // the gradient is nothing like that of a target
 				case r.Targets[position] == r.IDs[position+ahead]:

@@ -2,6 +2,9 @@ package record
 
 import (
 	"cmp"
+	"slices"
+
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 const maxWorldSize = 1 << 16
@@ -19,14 +22,14 @@ func (c *Catalog) addTo(p *Process) error {
 	for _, w := range c.Weights {
 		shard := w.Shard
 		err = cmp.Or(err, require(w.Model == -1 || within(w.Model, s.Models), "a weight belongs to no listed model"),
-			require(shard == nil || shard.Count > 0 && 0 <= shard.Start && shard.Start <= shard.End && shard.End <= len(w.Initial), "a shard lies outside its weight"))
+			require(shard == nil || !slices.ContainsFunc(shard.Held, func(i int) bool { return !within(i, w.Initial) }), "a shard lies outside its weight"))
 	}
 	// A script may leave its process group before its last search.
 	if s.WorldSize < p.WorldSize {
-		s.Rank, s.WorldSize = p.Rank, p.WorldSize
+		s.Rank, s.WorldSize, s.Mesh = p.Rank, p.WorldSize, p.Mesh
 	}
 	p.Setting, p.Weights = s, append(p.Weights, c.Weights...)
-	if err = cmp.Or(err, p.lists(c.Optimized...)); err != nil {
+	if err = cmp.Or(err, s.Mesh.check(s), p.lists(c.Optimized...)); err != nil {
 		return err
 	}
 	for _, number := range c.Optimized {
@@ -45,21 +48,36 @@ type Setting struct {
 	WorldSize int      `json:"world_size"`
 	Device    string   `json:"device"`
 	Layout    Layout   `json:"layout"`
+	Mesh      Mesh     `json:"mesh"`
 }
 
 // Layout is what an adapter says of the way in which a library spreads a model over ranks.
 type Layout struct {
 	// Name is only for messages.
 	Name string `json:"name"`
-	// DataParallel is set if the ranks train one model on rows of their own, and SharesRows if they rightly take the same.
+	// DataParallel is set if a library has been told that the ranks train one model.
 	DataParallel bool `json:"data_parallel"`
-	SharesRows   bool `json:"shares_rows"`
-	// FlatBuffers is set if the optimiser holds the library's buffers, in the place of the model's weights.
-	FlatBuffers bool `json:"flat_buffers"`
-	// HidesPasses is set if backward passes do not show which weights they reach.
-	HidesPasses bool `json:"hides_passes"`
-	// HidesGradients is set if gradients cannot be followed from the passes to the optimiser.
-	HidesGradients bool `json:"hides_gradients"`
+	// HidesWeights is set if the optimiser holds buffers in which the model's weights could not be found.
+	HidesWeights bool `json:"hides_weights"`
+}
+
+// Mesh lists, for each kind of parallelism, the ranks that work together with this one. A list is empty without that kind.
+type Mesh struct {
+	Tensor []int `json:"tensor"`
+	// TensorSplitsRows is set if those ranks each bring rows of their own, which they then exchange.
+	TensorSplitsRows bool  `json:"tensor_splits_rows"`
+	Context          []int `json:"context"`
+	// Pipeline is in the order of the stages.
+	Pipeline []int `json:"pipeline"`
+	// Shards is the number of data-parallel ranks over which the weights, or the optimiser's, are split.
+	Shards int `json:"shards"`
+}
+
+func (m Mesh) check(s Setting) error {
+	isGroup := func(ranks []int) bool {
+		return len(ranks) == 0 || slices.Contains(ranks, s.Rank) && slices.Min(ranks) >= 0 && slices.Max(ranks) < s.WorldSize
+	}
+	return require(isGroup(m.Tensor) && isGroup(m.Context) && isGroup(m.Pipeline) && m.Shards > 0, "a rank lies outside its mesh")
 }
 
 // Weight is a parameter tensor, as it was when it was first seen.
@@ -97,14 +115,14 @@ func (w *Weight) Held(sample Floats) Floats {
 	if w.Shard == nil {
 		return sample
 	}
-	return sample[w.Shard.Start:w.Shard.End]
+	return lists.Map(w.Shard.Held, func(i int) float32 { return sample[i] })
 }
 
-// Shard is one of Count parts of a weight. Each sample is 0 but from Start to End.
+// Shard is a part of a weight. Each sample is 0 but at the places in Held.
 type Shard struct {
-	Count int `json:"count"`
-	Start int `json:"start"`
-	End   int `json:"end"`
+	// Part is the same on the ranks that hold the same elements.
+	Part int   `json:"part"`
+	Held []int `json:"held"`
 }
 
 // Vocabulary holds the special tokens that the script is known to use.

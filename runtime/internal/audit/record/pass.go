@@ -34,6 +34,10 @@ type Pass struct {
 	DTypes []string `json:"dtypes"`
 	// Reached lists the weights that got a gradient.
 	Reached []int `json:"reached"`
+	// Chunk is nil outside a pipeline.
+	Chunk *Chunk `json:"chunk"`
+	// WholeBatch is a digest of the batch before context parallelism split it.
+	WholeBatch *int64 `json:"whole_batch"`
 
 	// Rows has a digest of each row that the model was called with.
 	Rows []int64 `json:"rows" by:"calls"`
@@ -71,10 +75,23 @@ func (pass *Pass) addTo(p *Process) error {
 	return err
 }
 
+// Chunk is one micro-batch in one stage of a pipeline.
+type Chunk struct {
+	Stage  int  `json:"stage"`
+	IsLast bool `json:"is_last"`
+	// Round counts the times that the schedule has run.
+	Round      int `json:"round"`
+	MicroBatch int `json:"micro_batch"`
+	// Divisor is what the schedule divides the gradients by, once it has run.
+	Divisor int `json:"divisor"`
+}
+
 // Contribution is what a pass adds to one weight's gradient. A norm is nil where there is no gradient.
 type Contribution struct {
-	Weight     int     `json:"weight"`
-	Added      Floats  `json:"added"`
+	Weight int    `json:"weight"`
+	Added  Floats `json:"added"`
+	// OfMesh is set if this rank got only a part, or a summand. Added is then scaled so that the mean over the ranks is right.
+	OfMesh     bool    `json:"of_mesh"`
 	NormBefore *Number `json:"norm_before"`
 	NormAfter  *Number `json:"norm_after"`
 }
@@ -157,6 +174,8 @@ type Clip struct {
 	Event   `json:"-"`
 	At      *job.SourceLine `json:"at"`
 	ByValue bool            `json:"by_value"`
+	// OnlyMeasures is set if its limit is infinite.
+	OnlyMeasures bool `json:"only_measures"`
 	// Found is the norm that the call returns, if it does.
 	Found *Number       `json:"found"`
 	Norms []ClippedNorm `json:"norms"`

@@ -68,6 +68,8 @@ type Process struct {
 	// LeftEpochs is set once trainspec has had the script leave its loop over the epochs. Recut is 0, or as its record says.
 	LeftEpochs bool
 	Recut      int
+	// Lending is set once it has only its shards left to give, while another rank is probed.
+	Lending bool
 	// Crash is nil unless an exception ended the process.
 	Crash *Crash
 	// Failure is the traceback of an error in the observer itself.
@@ -76,7 +78,7 @@ type Process struct {
 }
 
 func newProcess() *Process {
-	return &Process{Setting: Setting{WorldSize: 1}, Pieces: map[int][]byte{}, Leaks: map[Collector]*Leak{}, Gaps: map[Collector]string{}}
+	return &Process{Setting: Setting{WorldSize: 1, Mesh: Mesh{Shards: 1}}, Pieces: map[int][]byte{}, Leaks: map[Collector]*Leak{}, Gaps: map[Collector]string{}}
 }
 
 // add takes a record in. A script can write anything into a recording, so one that rules rely on checks itself.

@@ -144,7 +144,7 @@ type Milestone struct {
 }
 
 func (m *Milestone) addTo(p *Process) error {
-	flag := map[string]*bool{"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped, "left_epochs": &p.LeftEpochs}[m.Name]
+	flag := map[string]*bool{"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped, "left_epochs": &p.LeftEpochs, "lending": &p.Lending}[m.Name]
 	if flag == nil {
 		return fmt.Errorf("there is no milestone %q", m.Name)
 	}

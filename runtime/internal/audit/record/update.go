@@ -79,13 +79,15 @@ type Schedule struct {
 
 // UpdatedTensor is one weight's part in an update. Gradient is nil if it had none.
 type UpdatedTensor struct {
-	Weight       int        `json:"weight"`
-	Group        int        `json:"group"`
-	Gradient     Floats     `json:"gradient" null:""`
-	GradientNorm *Number    `json:"gradient_norm"`
-	Before       State      `json:"before"`
-	After        State      `json:"after"`
-	Direction    *Direction `json:"direction"`
+	Weight       int     `json:"weight"`
+	Group        int     `json:"group"`
+	Gradient     Floats  `json:"gradient" null:""`
+	GradientNorm *Number `json:"gradient_norm"`
+	// IsSummand is set if the optimiser is yet to sum the gradient over some ranks. It is scaled so that their mean is right.
+	IsSummand bool       `json:"is_summand"`
+	Before    State      `json:"before"`
+	After     State      `json:"after"`
+	Direction *Direction `json:"direction"`
 	// NormLeft is that of the gradient after the step, which may have changed it.
 	NormLeft *Number `json:"norm_left"`
 	// Digest and Norm are of the whole weight, afterwards.

@@ -27,12 +27,14 @@ loader = DataLoader(dataset, batch_size=2, sampler=DistributedSampler(dataset))
 
 ## When it may be a choice
 
-Ranks that hold different parts of one model are meant to share rows. Under PyTorch's tensor parallelism the rule is not checked, and where trainspec cannot tell, it gives a warning.
+Ranks that hold different parts of one model are meant to share rows. Under PyTorch's tensor and pipeline parallelism, such ranks count as one. Where trainspec cannot tell, it gives a warning.
 */
 
 package distributed
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"github.com/trainspec/trainspec/internal/lists"
@@ -45,39 +47,37 @@ import (
 func init() {
 	rule.Register(rule.Rule{
 		Name: "ranks_share_data", Area: rule.Distributed, Topic: "different rows", Watched: rule.Throughout, Origin: record.LoaderOrigin,
-		AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.SecondRank, facts.Recorded(record.OfCalls)}, Check: ranksShareData,
+		AppliesTo: []facts.Need{facts.OwnRows}, Requires: []facts.Need{facts.Recorded(record.OfCalls)}, Check: ranksShareData,
 	})
 }
 
 func ranksShareData(r *facts.Run) rule.Verdict {
 	first := r.Finite[0]
-	if r.Text().RowKeys(first.Lead()) == nil {
+	if len(first.Ranks) < 2 {
+		return rule.Unchecked("%s", facts.AllRanks(r))
+	} else if r.Text().RowKeys(first.Lead()) == nil {
 		return rule.Unchecked(facts.NoRowsSeen)
 	}
-	for rank := 1; rank < len(first.Ranks); rank++ {
-		for other := range rank {
-			if shareRows(r, other, rank) {
-				return describeSharing(r, other, rank)
-			}
+	earlier := map[string]int{}
+	for rank := range first.Ranks {
+		rows, isVaried := rowsOf(r, rank)
+		if other, has := earlier[rows]; has && isVaried {
+			return describeSharing(r, other, rank)
 		}
+		earlier[rows] = rank
 	}
 	return rule.Join(unevenEpoch(r), rule.Verdict{Reason: facts.Recorded(record.OfEpochs)(r)})
 }
 
-// shareRows holds if two ranks take the same rows at every step, and the data has more than one.
-func shareRows(r *facts.Run, a, b int) bool {
-	var all []string
+// rowsOf identifies a rank's rows at every step, and says whether they are more than one.
+func rowsOf(r *facts.Run, rank int) (rows string, isVaried bool) {
+	var steps [][]string
 	for _, s := range r.Finite {
-		if b >= len(s.Ranks) {
-			continue
+		if rank < len(s.Ranks) {
+			steps = append(steps, words.Sorted(r.Text().RowKeys(s.Ranks[rank])))
 		}
-		keys := words.Sorted(r.Text().RowKeys(s.Ranks[a]))
-		if !slices.Equal(keys, words.Sorted(r.Text().RowKeys(s.Ranks[b]))) {
-			return false
-		}
-		all = append(all, keys...)
 	}
-	return len(lists.SortedSet(all)) > 1
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, steps))), len(lists.SortedSet(slices.Concat(steps...))) > 1
 }
 
 func describeSharing(r *facts.Run, a, b int) rule.Verdict {

@@ -55,7 +55,7 @@ func noGradient(r *facts.Run) rule.Verdict {
 	inUse := r.ModelsInUse()
 	// A tensor that only an optimiser holds is not_in_optimizer's to report, and a model that waits its turn nobody's.
 	starved := r.WeightsWhere(func(w *record.Weight, h facts.History) bool {
-		return w.Trainable && inUse[w.Model] && r.IsOptimized(w) && !h.Reached && !h.Stepped
+		return w.Trainable && inUse[w.Model] && r.IsOptimized(w) && !h.Reached && !h.Nonzero
 	})
 	if starved == nil {
 		return zeroGradients(r)

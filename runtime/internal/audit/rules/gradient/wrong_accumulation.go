@@ -135,7 +135,7 @@ func judgeAccumulation(r *facts.Run, s *facts.Step) rule.Verdict {
 	return rule.Found(job.Warning, own.At, "The gradient is not the sum of the backward passes",
 		"At step %d, the nearest multiple of that sum, %.3g, leaves a share of %.2g unexplained, most of it in %s.\n"+
 			"That is right if the script edits its gradients on purpose, with noise, masks or clipping for each tensor.",
-		s.Number, g.Multiple, g.Residual, facts.WeightName(own.Process, worst)).OfTensors(own.Process, worst).ExplainedBy("ranks_diverge")
+		s.Number, g.Multiple, g.Residual, facts.WeightName(own.Process, worst)).OfTensors(own.Process, worst).ExplainedBy("ranks_diverge", "wrong_clipping", "ranks_disagree_on_data")
 }
 
 func worstFitted(s *facts.Step) (worst int) {

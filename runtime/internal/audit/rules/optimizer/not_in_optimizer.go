@@ -123,7 +123,7 @@ func leftOut(r *facts.Run) rule.Verdict {
 	if left == nil {
 		return rule.Held
 	}
-	if copies := r.WeightsWhere(func(_ *record.Weight, h facts.History) bool { return h.Stepped && !h.Reached }); copies != nil {
+	if copies := r.WeightsWhere(func(_ *record.Weight, h facts.History) bool { return h.Nonzero && !h.Reached }); copies != nil {
 		return rule.Unchecked("the optimiser trains copies of the weights")
 	}
 	at, inUse := r.Finite[0].Lead().At, r.ModelsInUse()

@@ -1,72 +1,50 @@
-"""Knows how each library spreads a model over ranks. The rest of the observer asks here, and rules never need to."""
+"""Recognises the libraries that wrap a model, or spread it over ranks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from . import heap, records, tensors
+from . import heap, records
+from .sharding import flat
 
 Search = Callable[[str], list[Any]]
 
+WITHIN_FSDP1 = "_fsdp_wrapped_module"
 # Modules that only pass a call on to the model, and what wrappers add to the names of its parts.
 _PASSING_ON = ("DistributedDataParallel", "DeepSpeedEngine")
 _WRAPPERS = (*_PASSING_ON, "DataParallel", "OptimizedModule")
-_WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_forward_module"}
-# The classes that adapters look for, beside modules.
+_WRAPPED = {"_orig_mod", "_checkpoint_wrapped_module", WITHIN_FSDP1, "_forward_module"}
+# The classes that are looked for, beside modules.
 SOUGHT = ("FSDPParam",)
+_FLAT = {"DeepSpeedEngine": flat.of_deepspeed, "FullyShardedDataParallel": flat.of_fsdp1}
+_NAMES = {"DeepSpeedEngine": "DeepSpeed", "FullyShardedDataParallel": "FSDP1"}
+_NAMES |= {"FSDPParam": "FSDP2", "DistributedDataParallel": "DDP"}
 
 
-@dataclass(frozen=True)
-class Adapter:
-    name: str
-    # Whether it is in use, given a search of the script's objects by class, and the weights.
-    applies: Callable[[Search, list[Tensor]], Any]
-    # Whether each rank holds the whole model in plain tensors.
-    whole: bool = False
-    # Whether a probe can call the model on one rank, or else on all ranks together.
-    runs_alone: bool = False
-    runs_together: bool = False
-    # These are records.Layout's.
-    data_parallel: bool = False
-    shares_rows: bool = False
-    flat_buffers: bool = False
-    hides_passes: bool = False
-
-    def layout(self) -> records.Layout:
-        hides_gradients = self.flat_buffers or self.shares_rows
-        return records.Layout(
-            self.name, self.data_parallel, self.shares_rows, self.flat_buffers, self.hides_passes, hides_gradients
-        )
+def layout(found: Search, trains_only_weights: bool) -> records.Layout | None:
+    """It is None without such a library. trains_only_weights is false if an optimiser holds a tensor of no module's."""
+    kind = next((each for each in _NAMES if found(each)), None)
+    return None if kind is None else records.Layout(_NAMES[kind], True, kind in _FLAT and not trains_only_weights)
 
 
-def _splits_tensors(found: Search, weights: list[Tensor]) -> bool:
-    by_fsdp2 = bool(sharded_twins(found))
-    return any(tensors.is_distributed(each) and not (by_fsdp2 and tensors.row_shard(each)) for each in weights)
-
-
-def _is_hollow(weight: Tensor) -> bool:
-    """ZeRO-3 keeps the elements elsewhere, and lends them to a parameter only while its module runs."""
-    return hasattr(weight, "ds_shape")
-
-
-PLAIN = Adapter("PyTorch", lambda *_: True, whole=True, runs_alone=True)
-_ADAPTERS = (
-    Adapter("DeepSpeed", lambda _, weights: any(map(_is_hollow, weights)), flat_buffers=True),
-    Adapter("DeepSpeed", lambda found, _: found("DeepSpeedEngine"), runs_alone=True, flat_buffers=True),
-    Adapter("FSDP1", lambda found, _: found("FullyShardedDataParallel"), flat_buffers=True, hides_passes=True),
-    Adapter("tensor parallelism", _splits_tensors, runs_together=True, shares_rows=True),
-    Adapter("FSDP2", lambda _, weights: any(map(tensors.row_shard, weights)), runs_together=True, data_parallel=True),
-    Adapter("DDP", lambda found, _: found("DistributedDataParallel"), whole=True, runs_alone=True, data_parallel=True),
-)
-
-
-def choose(found: Search, weights: list[Tensor]) -> Adapter | None:
-    return next((each for each in _ADAPTERS if each.applies(found, weights)), None)
+def spans(found: Search, known: set[int]) -> list[flat.Span]:
+    """Those of the wrappers whose ids are not yet known, which it adds."""
+    new: list[flat.Span] = []
+    for kind, read in _FLAT.items():
+        for wrapper in (each for each in found(kind) if id(each) not in known):
+            try:
+                new += list(read(wrapper))
+                known.add(id(wrapper))
+            except (
+                AttributeError,
+                LookupError,
+            ):  # it has not run yet, or keeps its weights in a way that we do not know
+                continue
+    return new
 
 
 def sharded_twins(found: Search) -> dict[int, Tensor]:
@@ -78,13 +56,9 @@ def sharded_twins(found: Search) -> dict[int, Tensor]:
     }
 
 
-def shape_of(weight: Tensor) -> list[int]:
-    return list(weight.ds_shape if _is_hollow(weight) else weight.shape)
-
-
-def sample_of(weight: Tensor, values: Tensor) -> Tensor:
-    """values are the weight's own, or a gradient."""
-    return torch.empty(0) if _is_hollow(weight) else tensors.sample(values)
+def is_unreadable(weight: Tensor) -> bool:
+    """FSDP1's flat parameters and ZeRO-3's hollow ones change their size as the model runs."""
+    return hasattr(weight, "ds_shape") or hasattr(weight, "_is_flat_param")
 
 
 def unwrap(module: nn.Module) -> nn.Module:
@@ -99,6 +73,12 @@ def only_passes_on(module: nn.Module, args: Any) -> bool:
         hasattr(type(module), "training_step") or any(each is module for each in args)
     )
     return redirected or heap.derives_from(type(module), *_PASSING_ON)
+
+
+def class_name(module: nn.Module) -> str:
+    """That of the script's own class. FSDP2 derives one from it."""
+    module = module._modules.get(WITHIN_FSDP1, module)
+    return type(module).__name__.removeprefix("FSDP" if hasattr(type(module), "_get_fsdp_state") else "")
 
 
 def without_wrappers(name: str) -> str:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from . import graph, places, records, stopping, tensors
-from .catalog import Weight
 from .forward import Call, Output
 from .script import Collector, Script
+from .weight import Weight
 
 
 class Pass:
-    def __init__(self, number: int, roots: list[Tensor], retained: bool, script: Script) -> None:
+    def __init__(
+        self, number: int, roots: list[Tensor], starts: list[graph.Node], retained: bool, script: Script
+    ) -> None:
         self.number, self.roots, self._script = number, roots, script
-        self.graph = graph.walk(roots, keep_marks=retained)
+        self.graph = graph.walk_from(starts, keep_marks=retained)
         self.loss = tensors.local(roots[0]).sum() if len(roots) == 1 and roots[0].numel() == 1 else None
         self.calls: list[Call] = []
         self.retained = retained
@@ -27,12 +29,13 @@ class Pass:
         self._place, self._by_library = places.caller(), places.is_called_by_library()
         self._handles: list[Any] = []
         self._hooked: dict[int, graph.Node] = {}
+        self._splits: set[graph.Node] = set()
         self._mean_weight: Tensor | None = None
 
         self._meet(self.graph)
         leaves, catalog = [leaf for leaf, _ in self.graph.leaves], script.catalog
         # A loss that caches its gradients runs the model inside the backward pass, and nowhere else.
-        self.awaits_calls = not any(map(catalog.get, leaves))
+        self.awaits_calls = not any(map(catalog.within, leaves))
         self._reaches_inputs = any(
             not isinstance(leaf, nn.Parameter) and not catalog.get(leaf) and id(leaf) not in script.forward.embedded
             for leaf in leaves
@@ -65,6 +68,13 @@ class Pass:
             if weight is not None and self._hooked.get(id(leaf)) is not node:
                 self._hooked[id(leaf)] = node
                 self.on_gradient(node, 0, self.reach, weight)
+        # Only where FSDP1 splits its flat parameter does it show which of the weights get a gradient.
+        for split in found.splits:
+            leaf = getattr(split.next_functions[0][0], "variable", None)
+            for each in self._script.catalog.within(leaf) if leaf is not None and split not in self._splits else ():
+                if each.span and each.span.flat is leaf and each.tensor.requires_grad:
+                    self.on_gradient(split, each.span.slot, self.reach, each)
+            self._splits.add(split)
 
     def on_gradient(self, node: graph.Node, slot: int, take: Callable[..., Tensor | None], *args: Any) -> None:
         """take is given args and the gradient of one of a node's outputs, and may return another in its place."""
@@ -75,6 +85,12 @@ class Pass:
         self.reached[weight] = None
         self._script.tell(Collector.gradient_arrives, weight, gradient)
 
+    def reach_returned(self, asked: Iterable[Any], gradients: Any) -> None:
+        """Takes the inputs and the result of torch.autograd.grad."""
+        for tensor, gradient in zip(asked, gradients if asked else ()):
+            if gradient is not None and (weight := self._script.catalog.get(tensor)):
+                self.reach(weight, gradient)
+
     def _take_mean_weight(self, gradient: Tensor) -> None:
         self._mean_weight = tensors.local(gradient).float().sum()
 
@@ -82,7 +98,7 @@ class Pass:
         for handle in self._handles:
             handle.remove()
         self._handles, self._hooked, self.roots, self.graph.marks, self.graph.leaves = [], {}, [], [], []
-        self.graph.nodes = set()
+        self.graph.nodes, self.graph.splits, self._splits = set(), [], set()
 
     def record(self, loss_scale: float | None, returned: bool) -> records.Pass:
         return records.Pass(
@@ -99,6 +115,8 @@ class Pass:
             called_at=places.describe(self.calls[0].place) if self.calls else None,
             dtypes=sorted(map(tensors.dtype_name, self._script.forward.dtypes)),
             reached=[weight.number for weight in self.reached],
+            chunk=self._script.pipeline.chunk,
+            whole_batch=self._script.whole_batch,
         )
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -13,22 +13,11 @@ from torch import Tensor, nn
 
 from . import adapters, heap, recording, records, tensors
 from .memory import Memory
+from .sharding.flat import Span
+from .sharding.mesh import Mesh
+from .weight import Weight
 
 _SOUGHT = ("Module", "Optimizer", "LRScheduler", "Scheduler", "AcceleratedScheduler", "Trainer", "DataLoader")
-
-
-@dataclass(eq=False)
-class Weight:
-    number: int
-    tensor: Tensor
-    name: str
-    owner: nn.Module | None
-    # The same for the weight that takes its place when the script builds its model again.
-    signature: str
-
-    def sample(self, values: Tensor) -> Tensor:
-        """Takes its values, or a gradient."""
-        return adapters.sample_of(self.tensor, values)
 
 
 class Catalog:
@@ -37,9 +26,14 @@ class Catalog:
         self.weights: list[Weight] = []
         self.parents: dict[int, nn.Module] = {}
         self.models: list[nn.Module] = []
-        self.adapter = adapters.PLAIN
+        self.layout, self.mesh = records.Layout("PyTorch", False, False), Mesh()
         self.rank, self.ranks, self.is_distributed = 0, 1, False
+        self.device = torch.device("cpu")
         self._by_id: dict[int, Weight] = {}
+        # By the id of a flat buffer, the weights that lie in it.
+        self._in_buffer: dict[int, list[Weight]] = {}
+        self._spans: list[Span] = []
+        self._flat_wrappers: set[int] = set()
         self._names: dict[int, str] = {}
         self._found: list[Any] = []
         self._sharded: dict[int, Tensor] = {}
@@ -49,6 +43,11 @@ class Catalog:
         # Weights that one search finds under one name and shape belong to different models.
         self._alike: collections.Counter[str] = collections.Counter()
         self.held: set[int] = set()
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether the model's own tensors are not all whole and plain."""
+        return self.layout.hides_weights or any(each.is_sharded for each in self.weights)
 
     def found(self, name: str) -> list[Any]:
         return [each for each in self._found if heap.derives_from(type(each), name)]
@@ -63,8 +62,24 @@ class Catalog:
     def get(self, tensor: Tensor) -> Weight | None:
         return self._by_id.get(id(self.kept(tensor)))
 
+    def within(self, tensor: Tensor) -> list[Weight]:
+        """The weight that a tensor is, or those that lie in it."""
+        return [weight] if (weight := self.get(tensor)) else self._in_buffer.get(id(tensor), [])
+
+    @contextlib.contextmanager
+    def standing_in(self, plain: dict[Weight, Tensor]) -> Iterator[None]:
+        """Has plain parameters pass for some weights."""
+        saved = {each: (each.tensor, each.span) for each in plain}
+        try:
+            for weight, tensor in plain.items():
+                weight.tensor, weight.span, self._by_id[id(tensor)] = tensor, None, weight
+            yield
+        finally:
+            for weight, tensor in plain.items():
+                (weight.tensor, weight.span), _ = saved[weight], self._by_id.pop(id(tensor))
+
     def name_of(self, module: nn.Module) -> str:
-        return self._names.get(id(module)) or type(module).__name__
+        return self._names.get(id(module)) or adapters.class_name(module)
 
     def root_of(self, module: nn.Module) -> nn.Module:
         while id(module) in self.parents:
@@ -73,11 +88,13 @@ class Catalog:
 
     def optimized(self) -> list[Tensor]:
         groups = [group for each in self.found("Optimizer") for group in vars(each).get("param_groups", [])]
-        return [tensor for group in groups for tensor in group["params"]]
+        # DeepSpeed gives its optimiser each buffer only for a step.
+        lent = (each.stored for each in self._spans if each.flat is None and each.parameter.requires_grad)
+        return [tensor for group in groups for tensor in group["params"]] + list(dict.fromkeys(lent))
 
     def meet(self, met: Iterable[Tensor], called: Iterable[nn.Module] = (), optimizer: Any = None) -> None:
         """Makes sure that these tensors are known, with the models that they belong to."""
-        new = [each for each in met if self.get(each) is None and id(each) not in self._strays]
+        new = [each for each in met if not self.within(each) and id(each) not in self._strays]
         is_new_optimizer = optimizer is not None and not any(optimizer is each for each in self._found)
         # A script may make new leaves at every step, and a search takes a moment.
         has_new_parameter = self._searches_for_strays < 3 and any(isinstance(each, nn.Parameter) for each in new)
@@ -87,15 +104,20 @@ class Catalog:
         before = len(self.weights)
         self._alike.clear()
         wanted = {id(self.kept(each)) for each in new + self.optimized()}
+        for span in self._spans:
+            if id(span.stored) in wanted or id(span.flat) in wanted:
+                wanted |= {id(span.parameter), *(id(module) for module, _ in span.holders)}
         added = [record for model in self._models_holding(wanted) for record in self._add_model(model)]
         added += [self._add(each, "", None, -1) for each in self.optimized() if self._is_addable(each)]
         # A script may train plain tensors by hand.
         if not self.weights and not self.found("Optimizer"):
             added += [self._add(each, "", None, -1) for each in new if self._is_addable(each)]
-        self._strays.update((id(each), each) for each in new if isinstance(each, nn.Parameter) and not self.get(each))
+        self._strays.update(
+            (id(each), each) for each in new if isinstance(each, nn.Parameter) and not self.within(each)
+        )
         self._searches_for_strays += len(self.weights) == before
-        self.held = {weight.number for weight in map(self.get, self.optimized()) if weight}
-        self.adapter = adapters.choose(self.found, [each.tensor for each in self.weights]) or self.adapter
+        self.held = {weight.number for each in self.optimized() for weight in self.within(each)}
+        self.layout = adapters.layout(self.found, all(each.owner is not None for each in self.weights)) or self.layout
         recording.write(records.Catalog(self._setting(), added, sorted(self.held)))
 
     def _search(self, known: list[Any]) -> None:
@@ -108,6 +130,8 @@ class Catalog:
         self._found = list({id(each): each for each in found + known}.values())
         self._memory.keep(self._found)
         self._sharded = adapters.sharded_twins(self.found)
+        self.mesh.by_fsdp2 = {id(each.sharded_param): each for each in self.found("FSDPParam")}
+        self._spans += adapters.spans(self.found, self._flat_wrappers)
 
     def _models_holding(self, wanted: set[int]) -> list[nn.Module]:
         modules = [each for each in self._found if isinstance(each, nn.Module) and "_modules" in vars(each)]
@@ -115,44 +139,58 @@ class Catalog:
         roots = [adapters.unwrap(module) for module in modules if id(module) not in children]
         sizes = {id(root): [id(self.kept(each)) for each in root.parameters()] for root in roots}
         # The largest comes first, so that a part which the script also holds elsewhere gets its whole name.
-        chosen = [root for root in roots if wanted.intersection(sizes[id(root)])]
+        chosen = [root for root in roots if wanted.intersection([*sizes[id(root)], *map(id, root.modules())])]
         return sorted(chosen, key=lambda root: -len(sizes[id(root)]))
 
     def _add_model(self, model: nn.Module) -> list[records.Weight]:
         if not any(model is known for known in self.models):
             self.models.append(model)
         number = next(i for i, known in enumerate(self.models) if known is model)
-        added = []
+        added, spans = [], {id(each.parameter): each for each in self._spans}
+        flattened: dict[int, dict[str, Tensor]] = collections.defaultdict(dict)
+        for each in self._spans:
+            for holder, leaf in each.holders:
+                flattened[id(holder)][leaf] = each.parameter
         for path, module in model.named_modules():
             name = adapters.without_wrappers(path)
             self._names.setdefault(id(module), name)
             for child in module.children():
                 self.parents.setdefault(id(child), module)
-            for leaf, tensor in module.named_parameters(recurse=False):
+            for leaf, tensor in (dict(module.named_parameters(recurse=False)) | flattened[id(module)]).items():
                 tensor = self.kept(tensor)
-                if self._is_addable(tensor):
-                    added.append(self._add(tensor, f"{name}.{leaf}".lstrip("."), module, number))
+                span = spans.get(id(tensor))
+                if (
+                    self.get(tensor) is None
+                    if span
+                    else self._is_addable(tensor) and not adapters.is_unreadable(tensor)
+                ):
+                    added.append(self._add(tensor, f"{name}.{leaf}".lstrip("."), module, number, span))
         return added
 
     def _is_addable(self, tensor: Tensor) -> bool:
-        return self.get(tensor) is None and tensors.is_readable(tensor)
+        return not self.within(tensor) and tensors.is_readable(tensor)
 
-    def _add(self, tensor: Tensor, name: str, owner: nn.Module | None, model: int) -> records.Weight:
-        look = f"{type(owner).__name__} {name} {list(tensor.shape)}"
+    def _add(
+        self, tensor: Tensor, name: str, owner: nn.Module | None, model: int, span: Span | None = None
+    ) -> records.Weight:
+        look = f"{type(owner).__name__} {name} {list(span.shape if span else tensor.shape)}"
         self._alike[look] += 1
-        weight = Weight(len(self.weights), tensor, name, owner, f"{look} {self._alike[look]}")
+        dtype = span.dtype if span else getattr(self.mesh.by_fsdp2.get(id(tensor)), "param_dtype", None) or tensor.dtype
+        weight = Weight(len(self.weights), tensor, name, owner, f"{look} {self._alike[look]}", span, dtype)
         self.weights.append(weight)
         self._by_id[id(tensor)] = weight
-        initial, digest = self._memory.first_sight(tensor)
+        for buffer in {id(span.stored), id(span.flat)} - {id(None)} if span else ():
+            self._in_buffer.setdefault(buffer, []).append(weight)
+        initial, digest = self._memory.first_sight(weight)
         return records.Weight(
             name=name,
             model=model,
-            owner="" if owner is None else type(owner).__name__,
+            owner="" if owner is None else adapters.class_name(owner),
             address=id(tensor),
-            shape=adapters.shape_of(tensor),
-            dtype=tensors.dtype_name(tensor.dtype),
+            shape=list(weight.shape),
+            dtype=tensors.dtype_name((span.values.elements if span else tensor).dtype),
             trainable=tensor.requires_grad,
-            shard=tensors.describe_shard(tensor),
+            shard=tensors.describe_shard(weight.values),
             initial=initial,
             digest=digest,
         )
@@ -162,20 +200,28 @@ class Catalog:
         self.is_distributed |= distributed and torch.distributed.get_world_size() > 1
         self.ranks = torch.distributed.get_world_size() if distributed else self.ranks
         self.rank = torch.distributed.get_rank() if distributed else self.rank
+        if self.weights:
+            first = self.weights[0]
+            self.device = first.span.values.elements.device if first.span else first.tensor.device
+            # Shards may be kept on the host, and computed with on a GPU.
+            if (first.span or first.is_sharded) and self.device.type == "cpu" and torch.cuda.is_initialized():
+                self.device = torch.device("cuda", torch.cuda.current_device())
+        distributed_weights = [each.tensor for each in self.weights if tensors.is_distributed(each.tensor)]
         return records.Setting(
             torch=str(torch.__version__),
             models=[label(model) for model in self.models],
             rank=self.rank if distributed else 0,
             world_size=torch.distributed.get_world_size() if distributed else 1,
-            device=self.weights[0].tensor.device.type if self.weights else "",
-            layout=self.adapter.layout(),
+            device=self.device.type if self.weights else "",
+            layout=self.layout,
+            mesh=self.mesh.record(distributed_weights, list({each.group for each in self._spans} - {None})),
         )
 
 
 def label(model: nn.Module) -> str:
     """Its class, or for a stock container the script's own name for it."""
     names = [name for name, value in vars(sys.modules["__main__"]).items() if value is model]
-    return names[0] if names and type(model).__module__.startswith("torch.nn.") else type(model).__name__
+    return names[0] if names and hasattr(nn, adapters.class_name(model)) else adapters.class_name(model)
 
 
 def _is_tokenizer(kind: type) -> bool:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from . import places, tensors
+from . import places, records, tensors
 from .adapters import unwrap
 from .versions import current_autocast
 
@@ -43,6 +43,9 @@ class Call:
     used: set[int] = field(default_factory=set)
     looks_up_tokens: bool = False
     output_shapes: list[torch.Size] = field(default_factory=list)
+    # In a pipeline: its stage and micro-batch, and the tokens that the first stage took.
+    chunk: records.Chunk | None = None
+    first_inputs: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def of(cls, called: Any, args: Any, kwargs: Any, modules: Iterable[nn.Module]) -> Call:

@@ -40,14 +40,27 @@ class Graph:
     functions: set[type] = field(default_factory=set)
     has_labels: bool = False
     nodes: set[Node] = field(default_factory=set)
+    splits: list[Node] = field(default_factory=list)
 
     def marked(self, kind: type[T]) -> list[tuple[Node, int, T]]:
         return [each for each in self.marks if isinstance(each[2], kind)]
 
 
+def starts(roots: Any) -> list[Node]:
+    """A pipeline keeps only an edge of the graph in the place of an output that it has sent on."""
+    if isinstance(roots, Tensor):
+        return [] if roots.grad_fn is None else [roots.grad_fn]
+    if hasattr(roots, "output_nr"):
+        return [roots.node]
+    return [node for each in roots for node in starts(each)] if isinstance(roots, (list, tuple)) else []
+
+
 def walk(roots: list[Tensor], keep_marks: bool) -> Graph:
-    graph = Graph()
-    pending = [root.grad_fn for root in roots if root.grad_fn is not None]
+    return walk_from(starts(roots), keep_marks)
+
+
+def walk_from(nodes: list[Node], keep_marks: bool) -> Graph:
+    graph, pending = Graph(), list(nodes)
     graph.nodes = seen = set(pending)
     while pending:
         node = pending.pop()
@@ -58,6 +71,8 @@ def walk(roots: list[Tensor], keep_marks: bool) -> Graph:
         marks = node.metadata.get(MARKS, ()) if keep_marks else node.metadata.pop(MARKS, ())
         graph.marks += [(node, slot, what) for slot, what in marks]
         graph.has_labels |= name.startswith("NllLoss")
+        if name.startswith("SplitWithSizes"):
+            graph.splits.append(node)
         if hasattr(node, "_forward_cls"):
             graph.functions.add(node._forward_cls)
         for child, _ in node.next_functions:

@@ -18,10 +18,11 @@ import torch
 import torch.func
 from torch import nn
 
-from . import functional, haste, request, stopping, versions
+from . import functional, haste, request, stopping, tensors, versions
 from .collectors import origins, randomness, schedule
 from .epochs import libraries
-from .script import Collector, Script
+from .script import Clipping, Collector, Script
+from .sharding.mesh import ranks_along
 from .watcher import Watcher
 from .windows import guard
 from .windows.lookout import Lookout, ignored_calls
@@ -95,6 +96,37 @@ def install_in_lightning(module: ModuleType) -> None:
 
 def install_in_sharded_saver(module: ModuleType) -> None:
     _wrap(module, "_save_state_dict", _save_shards)
+
+
+def install_in_fsdp1(module: ModuleType) -> None:
+    _wrap(module.FullyShardedDataParallel, "clip_grad_norm_", functools.partial(_clip, False))
+
+
+def install_in_deepspeed(module: ModuleType) -> None:
+    _wrap(module.DeepSpeedEngine, "backward", _backward_in_deepspeed)
+
+
+def install_in_zero(module: ModuleType) -> None:
+    for name in ("DeepSpeedZeroOptimizer", "DeepSpeedZeroOptimizer_Stage3"):
+        if getattr(getattr(module, name, None), "__module__", "") == module.__name__:
+            _wrap(getattr(module, name), "unscale_and_clip_grads", _clip_in_deepspeed)
+
+
+def install_in_pipelining(module: ModuleType) -> None:
+    for schedule_class in (module.PipelineScheduleSingle, module.PipelineScheduleMulti):
+        _wrap(schedule_class, "step", _schedule_step)
+    _wrap(module._PipelineSchedule, "_compute_loss", _loss_of_chunk)
+    _wrap(module._PipelineStageBase, "backward_weight_one_chunk", _weights_of_chunk)
+    for name in ("forward_one_chunk", "backward_one_chunk", "backward_weight_one_chunk"):
+        _wrap(module._PipelineStageBase, name, _chunk)
+
+
+def install_in_dtensor(module: ModuleType) -> None:
+    module.DTensor.from_local = staticmethod(_wrapped(module.DTensor.from_local, _from_local))
+
+
+def install_in_context_parallel(module: ModuleType) -> None:
+    _wrap(module, "_context_parallel_buffers", _split_context)
 
 
 def install_in_timm(module: ModuleType) -> None:
@@ -235,14 +267,59 @@ def _scaled_step(original: Function, scaler: Any, /, optimizer: Any, *args: Any,
 
 
 def _clip(by_value: bool, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return _watcher.clip(lambda: original(*args, **kwargs), by_value)
+    limit = kwargs.get("max_norm", args[1] if len(args) > 1 else None)
+    return _watcher.clip(lambda: original(*args, **kwargs), Clipping(by_value, limit))
+
+
+def _clip_in_deepspeed(original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    clipping = Clipping(loss_scale=float(optimizer.loss_scale))
+    return _watcher.clip(lambda: original(optimizer, *args, **kwargs), clipping)
+
+
+def _backward_in_deepspeed(original: Function, engine: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if (scale := getattr(engine.optimizer, "loss_scale", 1)) != 1:
+        _watcher.loss_scale = float(scale)
+    return original(engine, *args, **kwargs)
+
+
+def _schedule_step(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _watcher.schedule_begins(args[0])
+    return original(*args, **kwargs)
+
+
+def _chunk(original: Function, stage: Any, micro_batch: int, /, *args: Any, **kwargs: Any) -> Any:
+    with _watcher.script.pipeline.working_on(stage, micro_batch):
+        return original(stage, micro_batch, *args, **kwargs)
+
+
+def _loss_of_chunk(original: Function, owner: Any, output: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if request.PROBES:
+        _watcher.script.pipeline.loss_of = lambda given: original(owner, given, *args, **kwargs)
+    return original(owner, output, *args, **kwargs)
+
+
+def _weights_of_chunk(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return _watcher.backward(lambda: original(*args, **kwargs), None, retained=False)
+
+
+def _from_local(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    made, script = original(*args, **kwargs), _watcher.script
+    if script.forward.call is not None and script.catalog.mesh.splits_rows is None:
+        script.catalog.mesh.splits_rows = any(each.is_shard(0) for each in made.placements)
+    return made
+
+
+def _split_context(original: Function, /, mesh: Any, buffers: Any, *args: Any, **kwargs: Any) -> Any:
+    with stopping.our_own_work():
+        _watcher.context_is_split(ranks_along(mesh, [0]), tensors.within(buffers))
+    return original(mesh, buffers, *args, **kwargs)
 
 
 def _clip_if_any(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Accelerate does not call PyTorch's clipping when it is given no gradient."""
     norm = original(*args, **kwargs)
     has_none = _watcher.is_recording() and type(norm) is torch.Tensor and norm == 0
-    return _watcher.clip(lambda: norm, by_value=False) if has_none else norm
+    return _watcher.clip(lambda: norm, Clipping()) if has_none else norm
 
 
 def _next_batch(original: Function, iterator: Any, /) -> Any:
@@ -317,7 +394,7 @@ def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> 
     if (
         not any((*args, *kwargs.values()))
         and not request.EVERY
-        and _watcher.script.catalog.adapter.runs_together
+        and any(each.is_sharded or each.span for each in _watcher.script.catalog.weights)
         and sys.exc_info()[0] is None
     ):
         _finish()

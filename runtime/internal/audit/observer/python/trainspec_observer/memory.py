@@ -7,14 +7,15 @@ from typing import Any
 
 from torch import Tensor
 
-from . import adapters, request, tensors
+from . import request, tensors
+from .weight import Weight
 
 
 class Memory:
     def __init__(self) -> None:
         self.found: list[weakref.ref[Any]] = []
-        # For each weight, by its id: itself, and its sample and digest when it was first seen.
-        self.weights: dict[int, tuple[weakref.ref[Tensor], Tensor, int]] = {}
+        # For each weight: the tensor that holds it, and its sample and digest when it was first seen.
+        self.weights: dict[tuple[int, str], tuple[weakref.ref[Tensor], Tensor, int]] = {}
 
     def recall(self, known: list[Any]) -> list[Any] | None:
         """The last search's objects, unless the script has made new ones."""
@@ -25,11 +26,12 @@ class Memory:
         self.found = [weakref.ref(each) for each in found if type(each).__weakrefoffset__]
         self.weights = {key: each for key, each in self.weights.items() if each[0]() is not None}
 
-    def first_sight(self, weight: Tensor) -> tuple[Tensor, int]:
-        known, size = self.weights.get(id(weight)), min(weight.numel(), request.SAMPLE_SIZE)
-        if known is None or known[0]() is not weight or len(known[1]) != size:
-            known = weakref.ref(weight), adapters.sample_of(weight, weight).cpu(), int(tensors.digest(weight))
-            self.weights[id(weight)] = known
+    def first_sight(self, weight: Weight) -> tuple[Tensor, int]:
+        key = id(weight.stored), weight.signature if weight.span else ""
+        known, size = self.weights.get(key), min(weight.shape.numel(), request.SAMPLE_SIZE)
+        if known is None or known[0]() is not weight.stored or len(known[1]) != size:
+            known = weakref.ref(weight.stored), tensors.sample(weight.values).cpu(), int(tensors.digest(weight.values))
+            self.weights[key] = known
         return known[1:]
 
     def alive(self) -> list[Tensor]:

@@ -57,10 +57,16 @@ class Refusal:
 class Layout:
     name: str
     data_parallel: bool
-    shares_rows: bool
-    flat_buffers: bool
-    hides_passes: bool
-    hides_gradients: bool
+    hides_weights: bool
+
+
+@dataclass
+class Mesh:
+    tensor: list[int]
+    tensor_splits_rows: bool
+    context: list[int]
+    pipeline: list[int]
+    shards: int
 
 
 @dataclass
@@ -71,13 +77,13 @@ class Setting:
     world_size: int
     device: str
     layout: Layout
+    mesh: Mesh
 
 
 @dataclass
 class Shard:
-    count: int
-    start: int
-    end: int
+    part: int
+    held: list[int]
 
 
 @dataclass
@@ -135,6 +141,15 @@ class Calls:
     count: int
     continued: int
     rows: list[int]
+
+
+@dataclass
+class Chunk:
+    stage: int
+    is_last: bool
+    round: int
+    micro_batch: int
+    divisor: int
 
 
 @dataclass
@@ -215,6 +230,7 @@ class SwitchedOff:
 class Contribution:
     weight: int
     added: list[float]
+    of_mesh: bool
     norm_before: float | None
     norm_after: float | None
 
@@ -248,6 +264,8 @@ class Pass:
     called_at: SourceLine | None
     dtypes: list[str]
     reached: list[int]
+    chunk: Chunk | None
+    whole_batch: int | None
     rows: list[int] | None = None  # for the collector "calls" to fill
     has_one_batch: bool | None = None  # for the collector "calls" to fill
     cancels: bool | None = None  # for the collector "rollouts" to fill
@@ -273,6 +291,7 @@ class ClippedNorm:
 class Clip:
     at: SourceLine | None
     by_value: bool
+    only_measures: bool
     found: float | None
     norms: list[ClippedNorm]
 
@@ -297,6 +316,7 @@ class UpdatedTensor:
     group: int
     gradient: list[float] | None
     gradient_norm: float | None
+    is_summand: bool
     before: State
     after: State
     direction: Direction | None

@@ -6,19 +6,23 @@ import collections
 import contextlib
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
 from . import faults, recording, records, request
-from .catalog import Catalog, Weight
+from .catalog import Catalog
 from .epochs.laps import Laps
 from .forward import Call, Forward
 from .memory import Memory
+from .sharding.pipelines import Pipeline
 from .tokens.temperature import Thermometer
+from .weight import Weight
 from .windows import guard
 
 if TYPE_CHECKING:
+    from .access import Access
     from .backward import Pass
     from .graph import Graph
     from .step import Step
@@ -32,10 +36,21 @@ class StepReached(BaseException):
     """Ends a function of the script's that a probe runs again, before it changes a weight."""
 
 
+@dataclass
+class Clipping:
+    by_value: bool = False
+    limit: Any = None
+    # DeepSpeed takes fp16's loss scale out of the gradients as it clips them.
+    loss_scale: float = 1
+
+
 class Script:
     def __init__(self, memory: Memory | None = None, laps: Laps | None = None) -> None:
         self.catalog, self.forward = Catalog(memory), Forward()
         self.laps = laps or Laps()
+        self.pipeline = Pipeline(self.catalog.mesh)
+        # A digest of the batch that context parallelism last split.
+        self.whole_batch: Tensor | None = None
         # Whether it is seen from some later step on, and not from its first.
         self.is_later = False
         self.training_thread = 0
@@ -161,7 +176,7 @@ class Collector:
 
     def clip_begins(self) -> None: ...
 
-    def clip_ended(self, by_value: bool, norm: Any) -> None: ...
+    def clip_ended(self, clipping: Clipping, norm: Any) -> None: ...
 
     def step_begins(self, step: Step) -> None:
         """Comes again after each call of a closure."""
@@ -180,7 +195,13 @@ class Collector:
         """Comes for a file of safetensors, whose tensors are read one by one."""
 
     def finish(self) -> None:
-        """Comes once the script has no more use for its model."""
+        """Comes on every rank, once the script has no more use for its model."""
+
+    def probe_together(self) -> None:
+        """Comes next for a sharded model, on all its ranks. Each must call it equally often, whatever its rows."""
+
+    def probe(self, model: Access) -> None:
+        """Comes last, on a rank that may run the model alone."""
 
 
 def summarise(error: Exception) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import functools
 import importlib.machinery
 import mmap
 import os
@@ -16,6 +17,25 @@ from typing import Any
 from . import places, records
 from .importing import after_import
 
+# For each module of a library, the function of hooks.py that watches it.
+_INSTALLERS = {
+    "accelerate.accelerator": "accelerate",
+    "deepspeed.runtime.engine": "deepspeed",
+    "deepspeed.runtime.zero.stage_1_and_2": "zero",
+    "deepspeed.runtime.zero.stage3": "zero",
+    "lightning.pytorch.trainer.trainer": "lightning",
+    "pytorch_lightning.trainer.trainer": "lightning",
+    "safetensors.torch": "safetensors",
+    "timm.scheduler.scheduler": "timm",
+    "torch.distributed.checkpoint.state_dict_saver": "sharded_saver",
+    "torch.distributed.fsdp.fully_sharded_data_parallel": "fsdp1",
+    "torch.distributed.pipelining.schedules": "pipelining",
+    "torch.distributed.tensor._api": "dtensor",
+    "torch.distributed.tensor.experimental._attention": "context_parallel",
+    "torch.distributed.tensor.experimental._context_parallel._attention": "context_parallel",
+    "transformers.trainer": "trainer",
+}
+
 _mark: mmap.mmap | None = None
 
 
@@ -28,16 +48,13 @@ def begin() -> None:
         _begin_audit()
     after_import("torch", _watch)
     # These are awaited from the start, since any of them may be the one that imports torch.
-    after_import("accelerate.accelerator", lambda module: _hooks().install_in_accelerate(module))
-    after_import("safetensors.torch", lambda module: _hooks().install_in_safetensors(module))
     after_import("safetensors", _await_tensor_files)
-    after_import("transformers.trainer", lambda module: _hooks().install_in_trainer(module))
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        after_import(f"{package}.trainer.trainer", lambda module: _hooks().install_in_lightning(module))
-    after_import(
-        "torch.distributed.checkpoint.state_dict_saver", lambda module: _hooks().install_in_sharded_saver(module)
-    )
-    after_import("timm.scheduler.scheduler", lambda module: _hooks().install_in_timm(module))
+    for name, installer in _INSTALLERS.items():
+        after_import(name, functools.partial(_install, installer))
+
+
+def _install(installer: str, module: ModuleType) -> None:
+    getattr(_hooks(), f"install_in_{installer}")(module)
 
 
 def _begin_audit() -> None:

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from . import places, records, tensors
 from .script import Script
+from .weight import Weight
 
 # A class of one of these names is held to that formula, whoever wrote it. The other names have many variants.
 _KNOWN_BY_NAME = ("AdamW", "Adam", "SGD", "RMSprop")
@@ -21,14 +22,15 @@ class ByHand:
 
     step = None
 
-    def __init__(self, weights: list[Tensor]) -> None:
-        self.param_groups = [{"params": weights}]
+    def __init__(self, weights: list[Weight]) -> None:
+        self.param_groups = [{"params": list(dict.fromkeys(each.stored for each in weights))}]
         self.state: dict[Tensor, Any] = {}
-        self._samples = [(each, tensors.sample(each)) for each in weights]
+        self._samples = [(each, tensors.sample(each.values)) for each in weights]
 
     def has_stepped(self, rounding: float = 0) -> bool:
         return any(
-            not torch.allclose(tensors.sample(each), was, rounding, rounding, True) for each, was in self._samples
+            not torch.allclose(tensors.sample(each.values), was, rounding, rounding, True)
+            for each, was in self._samples
         )
 
 
@@ -44,7 +46,8 @@ class Step:
         self.groups = {
             weight: group
             for group, each in members
-            if (weight := catalog.get(each)) and (each.requires_grad or each.grad is not None)
+            for weight in catalog.within(each)
+            if weight.tensor.requires_grad or each.grad is not None and weight.span is None
         }
         # A fused optimiser takes fp16's loss scale, and skips a step, by itself.
         self.scale = tensors.number(getattr(optimizer, "grad_scale", None))
@@ -66,7 +69,7 @@ class Step:
         return stock is not None and inspect.unwrap(type(self.optimizer).step) is inspect.unwrap(stock.step)
 
     def has_gradient(self) -> bool:
-        return any(tensors.norm(weight.tensor.grad) for weight in self.groups)
+        return any(tensors.norm(weight.gradient) for weight in self.groups)
 
     def record(self, closure_calls: int, inside_pass: bool) -> records.Update:
         return records.Update(

@@ -12,13 +12,16 @@ import torch
 from torch import Tensor
 
 from . import records, request
+from .sharding import parts
+from .sharding.parts import Part
 
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _COLUMNS_IN_ROW_DIGEST = 4096
+_MOST_ELEMENTS_IN_ONE_SUM = 1 << 14
 
 
-def is_distributed(tensor: Tensor) -> bool:
+def is_distributed(tensor: Tensor | Part) -> bool:
     return type(tensor).__name__ == "DTensor"
 
 
@@ -30,9 +33,9 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def local(tensor: Tensor) -> Tensor:
+def local(of: Tensor | Part) -> Tensor:
     """This rank's elements, dense and real."""
-    tensor = tensor.detach()
+    tensor = (of.elements if isinstance(of, Part) else of).detach()
     if is_distributed(tensor):
         tensor = tensor.to_local()
     if tensor.layout != torch.strided:
@@ -51,30 +54,29 @@ def address(tensor: Tensor) -> int:
     return int(local(tensor).data_ptr()) if is_readable(tensor) and tensor.layout == torch.strided else 0
 
 
-def row_shard(tensor: Tensor) -> tuple[int, int] | None:
-    """Which of how many parts this rank holds, if the tensor is split by rows alone, as FSDP2 splits it."""
-    if not is_distributed(tensor):
-        return None
-    split = [axis for axis, placement in enumerate(tensor.placements) if not placement.is_replicate()]
-    if len(split) != 1 or type(tensor.placements[split[0]]).__name__ != "Shard" or tensor.placements[split[0]].dim:
-        return None
-    return tensor.device_mesh.get_local_rank(split[0]), tensor.device_mesh.size(split[0])
-
-
 @functools.cache
 def _positions(size: int, device: torch.device) -> Tensor:
     chosen = random.Random(size).sample(range(size), min(size, request.SAMPLE_SIZE))
     return torch.tensor(sorted(chosen), dtype=torch.int64, device=device)
 
 
-def _positions_in_shard(tensor: Tensor, part: int, parts: int) -> tuple[Tensor, Tensor]:
-    rows = tensor.shape[0]
-    start = part * -(-rows // parts) * (tensor.numel() // max(rows, 1))
-    positions = _positions(tensor.numel(), tensor.device) - start
-    return positions, (positions >= 0) & (positions < local(tensor).numel())
+@functools.cache
+def _positions_in(part: parts.Stretch | parts.Block, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The places in a sample that a part holds, and their positions in it."""
+    held, positions = part.locate(_positions(part.size, torch.device("cpu")))
+    return held.nonzero()[:, 0].to(device), positions.to(device)
 
 
-def _is_plain(tensor: Tensor) -> bool:
+def _where(tensor: Tensor | Part) -> parts.Stretch | parts.Block | None:
+    return tensor.where if isinstance(tensor, Part) else parts.block_of(tensor) if is_distributed(tensor) else None
+
+
+def _as_in_a_mean(tensor: Tensor | Part, measured: Tensor) -> Tensor:
+    """A DTensor that is yet to be summed is scaled, so that the mean over its ranks is right, as it is for replicas."""
+    return measured * parts.summands(tensor) if is_distributed(tensor) else measured
+
+
+def _is_plain(tensor: Any) -> bool:
     """Most are, and each step measures thousands, so these are spared every operation that they do not need."""
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
@@ -83,31 +85,29 @@ def _is_plain(tensor: Tensor) -> bool:
     )
 
 
-def sample(tensor: Tensor) -> Tensor:
-    """The elements at places that depend on the size alone. Those in another rank's shard are 0."""
+def sample(tensor: Tensor | Part) -> Tensor:
+    """The elements at places that depend on the size alone. Those in another rank's part are 0."""
     if _is_plain(tensor):
-        taken = (tensor.detach() if torch.is_grad_enabled() else tensor).take(_positions(tensor.numel(), tensor.device))
-        return taken if tensor.dtype == torch.float32 else taken.float()
-    elements, shard = local(tensor), row_shard(tensor)
-    if shard is None:
+        plain: Any = tensor
+        taken = (plain.detach() if torch.is_grad_enabled() else plain).take(_positions(plain.numel(), plain.device))
+        return taken if plain.dtype == torch.float32 else taken.float()
+    elements, part = local(tensor), _where(tensor)
+    if part is None:
         return _take(elements, _positions(elements.numel(), elements.device))
-    positions, held = _positions_in_shard(tensor, *shard)
-    values = torch.zeros(len(positions), dtype=torch.float32, device=elements.device)
-    values[held] = _take(elements, positions[held])
-    return values
+    held, positions = _positions_in(part, elements.device)
+    values = torch.zeros(min(part.size, request.SAMPLE_SIZE), dtype=torch.float32, device=elements.device)
+    return _as_in_a_mean(tensor, values.index_copy_(0, held, _take(elements, positions)))
 
 
 def _take(elements: Tensor, positions: Tensor) -> Tensor:
     return elements.reshape(-1).index_select(0, positions).float()
 
 
-def describe_shard(tensor: Tensor) -> records.Shard | None:
-    shard = row_shard(tensor)
-    if shard is None:
+def describe_shard(tensor: Tensor | Part) -> records.Shard | None:
+    part = _where(tensor)
+    if part is None or isinstance(part, parts.Block) and not part.cuts:
         return None
-    positions, held = _positions_in_shard(tensor, *shard)
-    start = int((positions < 0).sum())
-    return records.Shard(shard[1], start, start + int(held.sum()))
+    return records.Shard(part.number, _positions_in(part, torch.device("cpu"))[0])
 
 
 def number(value: Any) -> float | None:
@@ -116,27 +116,29 @@ def number(value: Any) -> float | None:
     return None
 
 
-def norm(tensor: Tensor | None) -> Any:
+def norm(tensor: Any) -> Any:
     """A tensor of one number, or None for None."""
     if tensor is None:
         return None
-    if tensor.is_cuda and _is_plain(tensor):  # a GPU adds up in a tree, which keeps the digits
+    if _is_plain(tensor) and tensor.is_cuda:  # a GPU adds up in a tree, which keeps the digits
         return torch.linalg.vector_norm(tensor.detach(), dtype=torch.float32)
     elements = local(tensor)
     wide = torch.promote_types(elements.dtype, torch.float32)
     # Row by row, because one fp32 sum over millions of elements loses digits.
     rows = elements.flatten(1) if elements.dim() > 1 else elements.reshape(1, -1)
-    return torch.linalg.vector_norm(torch.linalg.vector_norm(rows, dim=1, dtype=wide))
+    return _as_in_a_mean(tensor, torch.linalg.vector_norm(torch.linalg.vector_norm(rows, dim=1, dtype=wide)))
 
 
-def norms(of: Sequence[Tensor | None]) -> list[Any]:
-    """As norm does for each, but in one call where a GPU can."""
-    present = [each for each in of if each is not None]
-    if not present or not all(each.is_cuda and each.dtype == torch.float32 and _is_plain(each) for each in present):
-        return list(map(norm, of))
+def norms(of: Sequence[Any]) -> list[Any]:
+    """As norm does for each, but in one call where that is as exact."""
+    together = [each for each in of if _is_plain(each) and each.dtype == torch.float32 and _adds_up_exactly(each)]
     with torch.no_grad():
-        found = iter(torch._foreach_norm(present))
-    return [None if each is None else next(found) for each in of]
+        found = dict(zip(map(id, together), torch._foreach_norm(together) if together else ()))
+    return [found[id(each)] if id(each) in found else norm(each) for each in of]
+
+
+def _adds_up_exactly(tensor: Tensor) -> bool:
+    return bool(tensor.is_cuda or tensor.numel() <= _MOST_ELEMENTS_IN_ONE_SUM)
 
 
 def numbers_of(values: Sequence[Any]) -> list[float | None]:
@@ -163,7 +165,7 @@ def altered(tensor: Tensor) -> Tensor:
     )
 
 
-def digest(tensor: Tensor) -> Tensor:
+def digest(tensor: Any) -> Tensor:
     """The sum of the tensor's bytes as 64-bit words."""
     if (
         _is_plain(tensor)
@@ -200,3 +202,9 @@ def within(value: Any, depth: int = 3) -> list[Tensor]:
     if not isinstance(value, (list, tuple)):
         return []
     return [tensor for each in value for tensor in within(each, depth - 1)]
+
+
+def largest_change(old: Tensor, new: Tensor) -> float:
+    """The largest relative change of any row. Masked logits are left out."""
+    old, new = (each.nan_to_num(torch.nan, 0, 0) for each in (old, new))
+    return float(((new - old).norm(dim=1) / old.norm(dim=1).clamp(min=1e-30)).max())

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from . import adapters, graph, places, recording, records, request, rerun, stopping, tensors
+from . import access, adapters, graph, places, recording, records, request, rerun, stopping, tensors
 from .backward import Pass
 from .collectors import (
     calls,
@@ -37,7 +37,7 @@ from .forward import Call
 from .precision import measuring, without_autocast
 from .probes import arguments, compiler, eval_dropout, finite_differences, influence, leaks, mixing, rates, replay
 from .rollouts.collector import Rollouts
-from .script import Collector, Script, StepReached
+from .script import Clipping, Collector, Script, StepReached
 from .step import ByHand, Step
 
 # One optimiser may step this many times as often as another, as a GAN's critic does.
@@ -145,6 +145,8 @@ class Watcher:
             self._thread = threading.get_ident()
             script.fault.enter(module)
             call = script.forward.begin(module, args, kwargs)
+            if chunk := script.pipeline.chunk:
+                call.chunk, call.first_inputs = chunk, script.pipeline.first_inputs(call.named_tensors())
             script.tell(Collector.call_begins, call, tensors.within((args, kwargs), depth=4))
         try:
             output = run()
@@ -184,6 +186,8 @@ class Watcher:
 
     def grad(self, run: Callable[[], Any], roots: Any, inputs: list[Any], retained: bool) -> Any:
         """torch.autograd.grad is a backward pass if it asks for most of the weights. Otherwise it only measures."""
+        if self.script.pipeline.chunk and not self._finished:
+            return self._half_of_backward(run, roots, inputs, retained)
         if self._finished or self._pass is not None or not any(isinstance(each, nn.Parameter) for each in inputs):
             return run()
         with stopping.our_own_work():
@@ -192,22 +196,32 @@ class Watcher:
             is_pass = 2 * sum(id(leaf) in asked for leaf in leaves) >= sum(isinstance(x, nn.Parameter) for x in leaves)
         return self.backward(run, roots, retained, returns_for=inputs) if is_pass else run()
 
+    def _half_of_backward(self, run: Callable[[], Any], roots: Any, inputs: list[Any], retained: bool) -> Any:
+        """Some pipelines first differentiate a stage in its input, and later, group by group, in its weights."""
+        if self._pass is None:
+            return self.backward(run, roots, retained)
+        result = run()
+        with stopping.our_own_work(), measuring():
+            self._pass.reach_returned([getattr(getattr(each, "node", 0), "variable", each) for each in inputs], result)
+        return result
+
     def backward(self, run: Callable[[], Any], roots: Any, retained: bool, returns_for: Any = None) -> Any:
-        roots = tensors.within(roots)
+        """roots is None for a pass that others make up, from within."""
+        has_parts, starts, roots = roots is None, graph.starts(roots), tensors.within(roots)
         if self.script.before_backward:
             self.script.before_backward(roots)
-        if self._finished or not any(root.requires_grad for root in roots):
+        if self._finished or not has_parts and not starts and not any(root.requires_grad for root in roots):
             return run()
         if self._pass is not None:
             with stopping.our_own_work(), torch.no_grad():
-                self._pass.extend(graph.walk(roots, keep_marks=False))
+                self._pass.extend(graph.walk_from(starts, keep_marks=False))
             return run()
         with stopping.our_own_work():
             self.script.laps.model_called(with_gradients=True)
             self._stop_if_done()
             self.cutter.went_backward()
             with measuring():
-                self._pass = current = Pass(self._passes, roots, retained, self.script)
+                self._pass = current = Pass(self._passes, roots, starts, retained, self.script)
                 self.script.tell(Collector.before_pass, current)
                 current.attach()
         try:
@@ -216,9 +230,7 @@ class Watcher:
             self._pass = None
             current.close()
         with stopping.our_own_work(), measuring():
-            for tensor, gradient in zip(returns_for or (), result or ()):
-                if gradient is not None and (weight := self.script.catalog.get(tensor)):
-                    current.reach(weight, gradient)
+            current.reach_returned(returns_for or (), result)
             record = current.record(self.loss_scale, returned=returns_for is not None)
             self.tell(Collector.pass_ended, current, record)
             for each in (record, *self._inside_pass):
@@ -235,7 +247,7 @@ class Watcher:
         catalog = self.script.catalog
         if even_if_held or not self._stepping and (not catalog.held or self._bypasses_optimizer()):
             with stopping.our_own_work():
-                self._begin_step(ByHand([each.tensor for each in catalog.weights if each.tensor.requires_grad]))
+                self._begin_step(ByHand([each for each in catalog.weights if each.tensor.requires_grad]))
                 self._by_hand, self._step = self._step, None
 
     def _bypasses_optimizer(self) -> bool:
@@ -243,7 +255,7 @@ class Watcher:
         if self._has_optimizer_stepped:
             return False
         with stopping.our_own_work():
-            weights = [each.tensor for each in self.script.catalog.weights if each.number in self._reached]
+            weights = [each for each in self.script.catalog.weights if each.number in self._reached]
             self._first_weights = self._first_weights or ByHand(weights[:2] + weights[-2:])
             self._passes_moved = self._passes_moved + 1 if self._first_weights.has_stepped(rounding=1e-6) else 0
         return self._passes_moved >= _PASSES_THAT_SHOW_STEPS_BY_HAND
@@ -261,16 +273,17 @@ class Watcher:
                 gradient *= factor
 
     def _gradients(self) -> list[Tensor]:
-        return [weight.tensor.grad for weight in self.script.catalog.weights if weight.tensor.grad is not None]
+        stored = dict.fromkeys(weight.stored for weight in self.script.catalog.weights)
+        return [each.grad for each in stored if each.grad is not None]
 
-    def clip(self, run: Callable[[], Any], by_value: bool) -> Any:
+    def clip(self, run: Callable[[], Any], clipping: Clipping) -> Any:
         if self._finished or self._step is not None:
             return run()
         with stopping.our_own_work(), measuring():
             self._use_gradients()
         self.tell(Collector.clip_begins)
         result = self.script.fault.clip(run, self._gradients)
-        self.tell(Collector.clip_ended, by_value, result)
+        self.tell(Collector.clip_ended, clipping, result)
         self._expect_step_by_hand()
         return result
 
@@ -371,6 +384,18 @@ class Watcher:
             or max(skipped, default=0) >= _MOST_SKIPPED_STEPS + wanted
         )
 
+    def schedule_begins(self, schedule: Any) -> None:
+        """A pipeline's later stages would wait for the first one's output before they call their own model."""
+        with stopping.our_own_work():
+            if not self._finished:
+                self._stop_if_done()
+            self.script.pipeline.schedule_begins(schedule)
+
+    def context_is_split(self, ranks: list[int], buffers: list[Tensor]) -> None:
+        self.script.catalog.mesh.context = ranks
+        if not self._finished and buffers:
+            self.script.whole_batch = tensors.digest(buffers[0])
+
     def _stop_if_done(self) -> None:
         """The script goes on until its next step begins, so that it logs and saves this one."""
         self._notice_step_by_hand()
@@ -407,6 +432,8 @@ class Watcher:
         self._finished, self._by_hand = True, None
         with without_autocast():  # the script may be stopped inside its own, which would round our backward passes
             self.script.tell(Collector.finish)
+            if request.PROBES:
+                access.probe(self.script)
         recording.write(records.Milestone("finished"))
 
 

@@ -49,7 +49,7 @@ class Calls(Collector):
             rows = _rows(inputs)
             self._pending[key] = records.Calls(
                 at=places.describe(place),
-                module=type(adapters.unwrap(module)).__name__,
+                module=adapters.class_name(adapters.unwrap(module)),
                 first_weight=next((id(self.catalog.kept(each)) for each in module.parameters()), 0),
                 gradients=gradients,
                 training=module.training,

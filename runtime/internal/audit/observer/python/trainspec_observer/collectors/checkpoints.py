@@ -23,7 +23,7 @@ class Checkpoints(Collector):
     def saving(self, content: Any, destination: Any) -> None:
         if not isinstance(content, (Mapping, nn.Module, list, tuple)):
             return
-        sizes = {weight.tensor.numel() for weight in self.catalog.weights}
+        sizes = {weight.shape.numel() for weight in self.catalog.weights}
         floats = [
             (name, each)
             for name, each in named_tensors(content)
@@ -49,7 +49,7 @@ class Checkpoints(Collector):
                 absolute_path=os.path.abspath(path) if path and not isinstance(path, int) else "",
                 entries=entries,
                 elements=sum(each.numel() for _, each in floats),
-                live=[weight.sample(weight.tensor) for weight in self.catalog.weights],
+                live=[tensors.sample(weight.values) for weight in self.catalog.weights],
                 has_optimizer=has_optimizer,
                 has_counter=bool(step_name) or "epoch" in parts,
                 named_step=parts[step_name]

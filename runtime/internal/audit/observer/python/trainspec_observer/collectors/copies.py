@@ -43,7 +43,7 @@ class Copies(Collector):
 
     def _found(self) -> list[_Copy]:
         if self._copies is None:
-            self._copies = self._find() if self.catalog.adapter.whole else []
+            self._copies = [] if self.catalog.is_sharded else self._find()
         return self._copies
 
     def step_begins(self, step: Step) -> None:

@@ -2,42 +2,60 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from torch import Tensor
 
 from .. import places, recording, records, tensors
 from ..backward import Pass
-from ..catalog import Weight
-from ..script import Collector
+from ..script import Clipping, Collector
+from ..sharding import parts
+from ..weight import Weight
 
 
 class Gradients(Collector):
     name = "gradients"
 
     def pass_begins(self, current: Pass) -> None:
-        self._added: dict[Weight, records.Contribution] = {}
+        self._added: dict[Weight, Tensor] = {}
+        self._of_mesh: set[Weight] = set()
+        self._before = self._norms()
 
     def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
-        values = weight.sample(gradient)
-        if weight in self._added:
-            self._added[weight].added += values
-        else:
-            self._added[weight] = records.Contribution(weight.number, values, tensors.norm(weight.tensor.grad), None)
+        values = self._sample(weight, gradient)
+        self._added[weight] = self._added[weight] + values if weight in self._added else values
+
+    def _sample(self, weight: Weight, gradient: Tensor) -> Tensor:
+        """Ranks that split a tensor each give their part of it, scaled so that the mean over them is the whole."""
+        if tensors.is_distributed(gradient):
+            self._of_mesh.add(weight)
+            return tensors.sample(gradient) * parts.block_of(gradient).count
+        if tensors.is_distributed(weight.tensor) and gradient.shape != weight.shape:
+            self._of_mesh.add(weight)
+            block = parts.block_of(weight.tensor, self.catalog.mesh.tensor_axes(weight.tensor))
+            return tensors.sample(parts.Part(gradient, block)) * block.count
+        return tensors.sample(gradient)
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
-        for contribution, norm in zip(self._added.values(), tensors.norms([each.tensor.grad for each in self._added])):
-            contribution.norm_after = norm
-        record.gradients = list(self._added.values())
+        before, after = self._before.get, self._norms().get
+        record.gradients = [
+            records.Contribution(each.number, added, each in self._of_mesh, before(each.number), after(each.number))
+            for each, added in self._added.items()
+        ]
 
     def _norms(self) -> dict[int, Tensor]:
-        gradients = {each.number: each.tensor.grad for each in self.catalog.weights if each.tensor.grad is not None}
+        gradients = {each.number: found for each in self.catalog.weights if (found := each.gradient) is not None}
         return dict(zip(gradients, tensors.norms(list(gradients.values()))))
 
     def clip_begins(self) -> None:
         self._unclipped = self._norms()
 
-    def clip_ended(self, by_value: bool, norm: Any) -> None:
-        norms = [records.ClippedNorm(weight, self._unclipped[weight], after) for weight, after in self._norms().items()]
+    def clip_ended(self, clipping: Clipping, norm: Any) -> None:
+        norms = [
+            records.ClippedNorm(weight, self._unclipped[weight] / clipping.loss_scale, after)
+            for weight, after in self._norms().items()
+        ]
         found = tensors.number(norm) if type(norm) is Tensor else None
-        recording.write(records.Clip(places.describe(places.caller()), by_value, found, norms))
+        at = places.describe(places.caller())
+        recording.write(records.Clip(at, clipping.by_value, tensors.number(clipping.limit) == math.inf, found, norms))

@@ -69,7 +69,7 @@ class Loading(Collector):
             with contextlib.suppress(Exception):  # the script may have deleted the file
                 each.starts = each.starts or dict(_read(each.file))
         checkpoints = [each for each in checkpoints if each.starts]
-        if checkpoints and not self.catalog.adapter.whole:
+        if checkpoints and self.catalog.is_sharded:
             raise NotImplementedError
         recording.write(records.Checkpoints(self._compare(checkpoints) if checkpoints else []))
 

@@ -53,10 +53,14 @@ class Modes(Collector):
 
     def _nearest_weight(self, module: nn.Module, current: Pass) -> int | None:
         """A weight that the pass reaches, in the smallest module around this one that has any."""
-        while next(module.parameters(), None) is None and id(module) in self.catalog.parents:
+        owners = {weight.owner for weight in self.catalog.weights}
+        while owners.isdisjoint(module.modules()) and id(module) in self.catalog.parents:
             module = self.catalog.parents[id(module)]
-        weights = map(self.catalog.get, module.parameters())
-        return next((weight.number for weight in weights if weight and weight in current.reached), None)
+        inside = set(module.modules())
+        return next(
+            (weight.number for weight in self.catalog.weights if weight.owner in inside and weight in current.reached),
+            None,
+        )
 
 
 def _effect(module: nn.Module) -> str:

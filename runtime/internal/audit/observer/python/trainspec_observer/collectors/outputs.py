@@ -57,7 +57,7 @@ class Outputs(Collector):
         return f"{name} of {label(root)}" if root is not module and len(self.catalog.models) > 1 else name
 
     def finish(self) -> None:
-        device = self.catalog.weights[0].tensor.device
+        device = self.catalog.device
         # The last eight bytes of a GPU's state count its draws.
         has_drawn = device.type == "cuda" and bool(torch.cuda.get_rng_state(device)[-8:].any())
         convolves = any(isinstance(each.owner, (nn.modules.conv._ConvNd, nn.RNNBase)) for each in self.catalog.weights)

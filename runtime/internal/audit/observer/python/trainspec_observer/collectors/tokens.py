@@ -60,6 +60,8 @@ class TokenReader(Collector):
                 current.on_gradient(node, slot, self.attempt, self._keep_upstream, output)
 
     def _read(self, head: Head, projection: reading.Projection | None, gradient: Tensor) -> Tensor | None:
+        if is_split := tensors.is_distributed(head.values):  # as under loss_parallel
+            head.values, gradient = reading.whole(head.values), reading.whole(gradient)
         earlier = next((each for each in self._tokens if each.lookup in head.lookups), None)
         if earlier is not None and (all(earlier.merit()[:2]) or earlier.merit()[0] and projection):
             return None
@@ -76,7 +78,7 @@ class TokenReader(Collector):
         if found is None:
             return None
         self._tokens = [each for each in self._tokens if each is not earlier] + [found]
-        return self.script.fault.reweigh(found, gradient) if found.merit()[0] else None
+        return self.script.fault.reweigh(found, gradient) if found.merit()[0] and not is_split else None
 
     def _keep_upstream(self, output: Output, gradient: Tensor) -> None:
         self._upstream.setdefault(output.call, {})[output.index] = gradient.clone()
@@ -89,7 +91,7 @@ class TokenReader(Collector):
             self._compiled += [(current.number, *each) for each in self._upstream.items()]
 
     def finish(self) -> None:
-        for number, call, upstream in [] if self.catalog.adapter.runs_together else self._compiled:
+        for number, call, upstream in [] if self.catalog.is_sharded else self._compiled:
             forward, tokens = Forward(), None
             # If the model cannot be run again, the rules on tokens say that they saw none.
             with contextlib.suppress(Exception), rerun.on_this_rank():

@@ -9,7 +9,9 @@ from torch.optim import Optimizer
 
 from .. import places, records, tensors
 from ..script import Collector
+from ..sharding.parts import summands
 from ..step import Step
+from ..weight import Weight
 from .directions import direction
 
 _MOST_MOMENTS = 8
@@ -21,14 +23,16 @@ class Updates(Collector):
 
     def step_begins(self, step: Step) -> None:
         self._settings = _settings(step.optimizer)
-        weights = [each.tensor for each in step.groups]
-        self._before = list(zip(_states(step.optimizer, weights), tensors.norms([each.grad for each in weights])))
-        self._gradients = [_gradient(step, weight.tensor, group) for weight, group in step.groups.items()]
+        weights = list(step.groups)
+        self._before = list(zip(_states(step.optimizer, weights), tensors.norms([each.gradient for each in weights])))
+        self._gradients = [_gradient(step, weight, group) for weight, group in step.groups.items()]
 
     def step_ended(self, step: Step, record: records.Update) -> None:
-        weights = [each.tensor for each in step.groups]
+        weights = list(step.groups)
         after = zip(
-            _states(step.optimizer, weights), tensors.norms([each.grad for each in weights]), tensors.norms(weights)
+            _states(step.optimizer, weights),
+            tensors.norms([each.gradient for each in weights]),
+            tensors.norms([each.values for each in weights]),
         )
         updated = [
             records.UpdatedTensor(
@@ -38,7 +42,7 @@ class Updates(Collector):
                 gradient_norm=gradient_norm,
                 after=state,
                 norm_left=norm_left,
-                digest=tensors.digest(weight.tensor),
+                digest=tensors.digest(weight.values),
                 norm=norm,
                 **gradient,
             )
@@ -51,34 +55,37 @@ class Updates(Collector):
         others = [each for each in self.catalog.weights if is_first and each not in step.groups]
         record.change = records.Change(
             # Other processes write to weights in shared memory.
-            family="" if any(_is_in_shared_memory(weight.tensor) for weight in step.groups) else step.family,
+            family="" if any(_is_in_shared_memory(weight.stored) for weight in step.groups) else step.family,
             customised=not step.is_stock or has_hooks,
             defined_at=None if step.is_stock else places.describe(places.definition(type(step.optimizer).step)),
             groups=self._settings,
             groups_after=_settings(step.optimizer),
             tensors=updated,
-            others={each.number: tensors.digest(each.tensor) for each in others},
+            others={each.number: tensors.digest(each.values) for each in others},
         )
 
 
-def _gradient(step: Step, weight: Tensor, group: int) -> dict[str, Any]:
-    state, settings = step.optimizer.state.get(weight, {}), step.optimizer.param_groups[group]
+def _gradient(step: Step, weight: Weight, group: int) -> dict[str, Any]:
+    state, settings = step.optimizer.state.get(weight.stored, {}), step.optimizer.param_groups[group]
+    has_direction, gradient = step.is_stock and weight.span is None, weight.gradient
     return {
-        "gradient": None if weight.grad is None else tensors.sample(weight.grad),
-        "direction": direction(step.family, weight, state, settings) if step.is_stock else None,
+        "gradient": None if gradient is None else tensors.sample(gradient),
+        "is_summand": gradient is not None and tensors.is_distributed(gradient) and summands(gradient) > 1,
+        "direction": direction(step.family, weight.tensor, state, settings) if has_direction else None,
     }
 
 
-def _states(optimizer: Optimizer, weights: list[Tensor]) -> list[records.State]:
-    states = [optimizer.state.get(each, {}) for each in weights]
+def _states(optimizer: Optimizer, weights: list[Weight]) -> list[records.State]:
+    states = [optimizer.state.get(each.stored, {}) for each in weights]
     return list(map(_state, weights, states, tensors.numbers_of([each.get("step") for each in states])))
 
 
-def _state(weight: Tensor, state: Any, count: float | None) -> records.State:
-    names = [name for name, each in state.items() if name not in _SCALARS and _is_like(each, weight)]
-    moments = {str(name): tensors.sample(state[name]) for name in names[:_MOST_MOMENTS]}
+def _state(weight: Weight, state: Any, count: float | None) -> records.State:
+    names = [name for name, each in state.items() if name not in _SCALARS and _is_like(each, weight.stored)]
+    parts = {str(name): weight.within(state[name]) for name in names[:_MOST_MOMENTS]}
+    moments = {name: tensors.sample(each) for name, each in parts.items() if each is not None}
     scalars = {name: number for name in _SCALARS[1:] if (number := tensors.number(state.get(name))) is not None}
-    return records.State(tensors.sample(weight), count, moments, scalars)
+    return records.State(tensors.sample(weight.values), count, moments, scalars)
 
 
 def _is_in_shared_memory(tensor: Tensor) -> bool:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .. import adapters, graph, places, recording, records, rerun
+from ..access import Access
 from ..backward import Pass
 from ..forward import Call
 from ..script import Collector, Script
@@ -77,7 +78,9 @@ class Experiments(Collector):
     def before_pass(self, current: Pass) -> None:
         # A loss that caches its gradients has called its model without them.
         called_at = current.calls[0].place if current.calls else self._latest if current.awaits_calls else None
-        place = places.caller()
+        place, chunk = places.caller(), self.script.pipeline.chunk
+        if chunk and not (chunk.is_last and current.calls):
+            return
         if called_at not in self._frames or place not in self._scenes and len(self._scenes) >= _MOST_KINDS_OF_PASS:
             return
         at_forward, began = self._frames[called_at]
@@ -92,11 +95,10 @@ class Experiments(Collector):
             seconds=_SECONDS + 3 * (time.monotonic() - began),
         )
 
-    def finish(self) -> None:
-        if not self.catalog.adapter.whole:
-            raise rerun.CannotProbe("the step cannot be run again on one rank, since the model is sharded")
+    def probe(self, model: Access) -> None:
+        model.insist_on_whole()
         # The first rank's rows come first in a gather, so a second is needed to show a missing offset.
-        for place, scene in self._scenes.items() if self.catalog.rank < 2 else []:
+        for place, scene in self._scenes.items() if model.is_first or self.catalog.rank == 1 else []:
             with rerun.same_random_state(), rerun.on_this_rank(), self.script.uncompiled():
                 _move_generators()
                 recording.write(self._experiment(place, scene))

@@ -229,6 +229,9 @@ class _Listener:
 
 def candidates(script: Script, scene: Scene, known: list[loaders.Loader]) -> Iterator[OwnStep]:
     """Ways to run the step again, from the one that covers most to the one that is surest to work."""
+    if loss_of := script.pipeline.loss_of:
+        yield OwnStep(script, scene, functools.partial(_last_stage, scene.calls[-1], loss_of))
+        return
     for frame, route in _routes(scene):
         found = ((each, _rows_at(each, frame, loader)) for each in route.bindings() for loader in known)
         if bound := next((each for each in found if each[1] is not None), None):
@@ -273,6 +276,13 @@ def _exactly(count: int, batch: Any) -> Any:
     if len(batch) != count:
         raise rerun.CannotProbe("the batch has other fields than the script unpacks")
     return batch
+
+
+def _last_stage(call: Call, loss_of: Callable[[Any], Tensor], _: dict[str, Any]) -> None:
+    fresh = rerun.with_arguments(call, torch.clone)
+    with rerun.autocast_as(call.autocast):
+        loss = loss_of(call.module(*fresh.args, **fresh.kwargs))
+    raise LossReached(tensors.within(loss)[:1])
 
 
 def _call_alone(call: Call, _: dict[str, Any]) -> None:

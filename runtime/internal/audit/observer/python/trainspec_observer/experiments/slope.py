@@ -8,8 +8,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from .. import records, rerun, tensors
-from ..catalog import Weight
 from ..probes import whole_model
+from ..weight import Weight
 from .own_step import OwnStep
 
 

@@ -20,8 +20,7 @@ class Arguments(Probe):
     name = "arguments"
 
     def examine(self) -> None:
-        if not self.catalog.adapter.runs_alone:
-            raise rerun.CannotProbe("the sharded model cannot be run again on one rank")
+        self.model.insist_on_whole()
         with torch.no_grad():
             recording.write(records.Arguments([self._check(call) for call in self.calls.values()]))
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import adapters, places, recording, records, rerun, tensors
+from ..access import Access
 from ..forward import Call
 from ..precision import in_fp32
 from ..script import Script, StepReached
@@ -29,7 +30,7 @@ class Compiler(Probe):
     def compiled_function_called(self, call: Call) -> None:
         self._functions[call.place] = call
 
-    def finish(self) -> None:
+    def probe(self, model: Access) -> None:
         if not rerun.has_compiled():
             return
         if adapters.has_other_ranks():
@@ -67,7 +68,7 @@ class Compiler(Probe):
             before = rerun.random_states()
             with contextlib.suppress(StepReached), self.script.refusing_steps():
                 _differentiate(lambda: call.module(*call.args, **call.kwargs), call.autocast)
-            found = {each.number: each.sample(each.tensor.grad) for each in weights if each.tensor.grad is not None}
+            found = {each.number: tensors.sample(each.tensor.grad) for each in weights if each.tensor.grad is not None}
             return found, rerun.random_states() != before
 
 

@@ -24,8 +24,8 @@ class EvalDropout(Probe):
         self._draws |= record.randomness is None or bool(record.randomness.drawn)
 
     def examine(self) -> None:
-        if self._draws and not self.catalog.adapter.runs_alone:
-            raise rerun.CannotProbe("the sharded model cannot be run again on one rank")
+        if self._draws:
+            self.model.insist_on_whole()
         found: list[records.Operation] = []
         for call in self.calls.values() if self._draws else []:
             found += _dropouts_in_eval_mode(call)

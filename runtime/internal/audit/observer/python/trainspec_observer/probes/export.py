@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .. import adapters, catalog, heap, records, sketches
 from ..rerun import CannotProbe
+from ..weight import Weight
 
 _DECORATION = re.compile(r"\.base_layer(?=\.)|(?<=\.lora_[AB])\.[^.]+(?=\.)|\.modules_to_save\.[^.]+(?=\.)")
 
@@ -25,7 +27,7 @@ def weights(model: nn.Module) -> dict[str, Tensor]:
     return found
 
 
-def as_in_a_checkpoint(weights: Iterable[catalog.Weight], known: catalog.Catalog) -> dict[str, Tensor]:
+def as_in_a_checkpoint(weights: Iterable[Weight], known: catalog.Catalog) -> dict[str, Tensor]:
     """Leaves out of each name whatever is wrapped around a model of transformers'."""
     named = {}
     for weight in weights:
@@ -35,8 +37,17 @@ def as_in_a_checkpoint(weights: Iterable[catalog.Weight], known: catalog.Catalog
             module = known.parents.get(id(module))
         name = _plain(weight.name.removeprefix(prefix))
         is_ambiguous = not name or sum(each.name == weight.name for each in known.weights) > 1
-        named[f"{name}#{weight.number}" if is_ambiguous else name] = weight.tensor
+        named[f"{name}#{weight.number}" if is_ambiguous else name] = _whole(weight, known)
     return named
+
+
+def _whole(weight: Weight, known: catalog.Catalog) -> Tensor:
+    """Gathers a weight that lies in a flat buffer, with its gradient. Every rank must ask."""
+    if (span := weight.span) is None:
+        return weight.tensor
+    whole = span.gather(span.values, torch.float32, known.device)
+    whole.grad = span.gather(span.within(span.stored.grad), torch.float32, known.device)
+    return whole
 
 
 def _plain(name: str) -> str:

@@ -23,7 +23,7 @@ class FiniteDifferences(Probe):
         self._functions.meet(current.functions)
 
     def examine(self) -> None:
-        calls = self.calls.values() if self.catalog.adapter.whole else []
+        calls = [] if self.model.why_not_whole else self.calls.values()
         checks = [check for call in calls if (check := whole_model.check(call, self.catalog))]
         with measuring(), rerun.on_this_rank():
             recording.write(records.GradientChecks(checks + self._functions.check()))

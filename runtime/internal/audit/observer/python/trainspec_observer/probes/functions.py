@@ -36,7 +36,7 @@ class Functions:
     def _is_trained(self, value: Any) -> bool:
         """A function rightly gives no gradient to a weight that nothing trains, such as a teacher's."""
         catalog = self._catalog
-        if isinstance(value, nn.Parameter) and catalog.held and not catalog.adapter.flat_buffers:
+        if isinstance(value, nn.Parameter) and catalog.held and not catalog.layout.hides_weights:
             return value.requires_grad and getattr(catalog.get(value), "number", None) in catalog.held
         return isinstance(value, Tensor) and value.requires_grad
 

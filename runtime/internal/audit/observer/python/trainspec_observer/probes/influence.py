@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from .. import recording, records, rerun, tensors
-from ..catalog import Weight
 from ..forward import Call
 from ..script import Collector, Script
+from ..weight import Weight
 from .probe import Probe
 from .whole_model import by_kind
 
@@ -41,8 +41,10 @@ class Unreached(Collector):
 
 
 class Influence(Probe, Unreached):
+    def finish(self) -> None: ...
+
     def examine(self) -> None:
-        self._write(lambda tried: _influence(tried, list(self.calls.values())) if self.catalog.adapter.whole else {})
+        self._write(lambda tried: {} if self.model.why_not_whole else _influence(tried, list(self.calls.values())))
 
 
 def _influence(starved: list[Weight], calls: list[Call]) -> dict[Weight, bool]:

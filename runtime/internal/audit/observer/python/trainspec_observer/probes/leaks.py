@@ -17,6 +17,7 @@ from ..forward import Call, Lookup, Output
 from ..script import Script
 from ..tokens.heads import Head
 from ..tokens.reading import Tokens, read_from_loss
+from . import stage_leaks
 from .probe import Probe
 
 _POSITIONS_WATCHED = 16
@@ -56,23 +57,38 @@ class _LeakProbe(Probe):
         if not self.script.steps and request.STOP_AFTER != 1:
             return  # a layer that starts at zero would hide a leak
         self._asked_by_gradient, problem = True, "no one module takes the ids and gives the logits"
-        if not self.catalog.adapter.whole:
+        if self.catalog.is_sharded:
             raise rerun.CannotProbe(problem + ", and the weights are sharded")
         if (tokens := read_from_loss(current.roots[0], current.graph, self.catalog, self.script.forward)) is None:
             raise rerun.CannotProbe(problem)
         if question := self.question(tokens):
             self._record(tokens, question, *_by_gradient(tokens, question, current.graph, self.catalog), None)
 
+    def probe_together(self) -> None:
+        """A sharded model is asked as it is, so that its size does not matter, and its parallelism is tried too."""
+        if not self.catalog.mesh.pipeline:
+            with rerun.without_compiler():
+                self._ask(together=True)
+
     def examine(self) -> None:
-        if not self.together and not self.catalog.adapter.runs_alone:
-            raise rerun.CannotProbe("the sharded model cannot be run again")
+        if self.catalog.mesh.pipeline:
+            self.examine_stages()
+        elif not self.model.was_sharded:
+            self.model.insist_on_whole()
+            self._ask(together=False)
+
+    def examine_stages(self) -> None:
+        if self._latest is not None and self.question(self._packed or self._latest):
+            raise rerun.CannotProbe("a pipeline's stages cannot be run again together")
+
+    def _ask(self, together: bool) -> None:
         if self._latest is None or not self._latest.in_one_call:
             return
         tokens = self._packed if self._packed and about_the_future(self._packed) else self._latest
-        prober = _Prober(tokens, self.script, whole_batch=self.together)
+        prober = _Prober(tokens, self.script, together)
         if question := self.question(tokens):
             self._record(tokens, question, *prober.answer(question))
-        elif self.together:
+        elif together:
             prober.answer(Question(0, 0, 0, [0]))
 
     def _record(
@@ -99,6 +115,10 @@ class Future(_LeakProbe):
 
     def question(self, tokens: Tokens) -> Question | None:
         return about_the_future(tokens)
+
+    def examine_stages(self) -> None:
+        self.model.insist_on_whole()
+        stage_leaks.record_worst(self.name, list(self.calls.values()), self.script)
 
 
 class OwnToken(_LeakProbe):
@@ -162,9 +182,9 @@ def about_neighbours(tokens: Tokens, end_token: int | None) -> Question | None:
 class _Prober:
     """Answers a question by running the call again, without gradients."""
 
-    def __init__(self, tokens: Tokens, script: Script, whole_batch: bool) -> None:
-        self.tokens, self.script = tokens, script
-        self.whole_batch = whole_batch or tokens.time_first or tokens.lookup.ids.dim() != 2
+    def __init__(self, tokens: Tokens, script: Script, together: bool) -> None:
+        self.tokens, self.script, self._together = tokens, script, together
+        self.whole_batch = together or tokens.time_first or tokens.lookup.ids.dim() != 2
         # The outputs that have one vector for a whole row, as a latent code has.
         self._summaries: dict[nn.Module, Tensor] = {}
 
@@ -182,13 +202,13 @@ class _Prober:
         for (module, place, old), (other, _, new) in zip(before, after):
             if module is not other or old.shape != new.shape:
                 break
-            if (distance := _distance(old, new)) != 0:
+            if (distance := tensors.largest_change(old, new)) != 0:
                 name, kind = self.script.catalog.name_of(module), type(module).__name__
                 moved.append(records.Movement(name, kind, places.describe(place), distance))
-        distance, direct = _distance(self._predictions(before), self._predictions(after)), None
-        if distance != 0 and self._summaries and not self.script.catalog.adapter.runs_together:
+        distance, direct = tensors.largest_change(self._predictions(before), self._predictions(after)), None
+        if distance != 0 and self._summaries and not self._together:
             pinned = self._trace(question, changed=True, pinned=True)
-            direct = _distance(self._predictions(before), self._predictions(pinned))
+            direct = tensors.largest_change(self._predictions(before), self._predictions(pinned))
         return distance, moved[:_MODULES_LISTED], direct
 
     def _predictions(self, trace: list[Any]) -> Tensor:
@@ -220,6 +240,8 @@ class _Prober:
             elif pinned and getattr(self._summaries.get(module), "shape", 0) == getattr(output, "shape", None):
                 output = self._summaries[module].clone()
             for each in tensors.within(output, depth=1):
+                if tensors.is_distributed(each) and each.shape[-1:] == (self.tokens.width,):
+                    each = each.full_tensor()
                 if (values := self._at(each, ids, row, question.watched)) is not None:
                     trace.append((module, places.caller(), values))
             return output
@@ -259,12 +281,6 @@ def _with_ids(call: Call, ids: Tensor, edited: Tensor) -> Call:
     """Only the first tensor that equals the ids changes, since labels may be a copy."""
     pending = [edited]
     return rerun.with_arguments(call, lambda each: pending.pop() if pending and _same(each, ids) else each)
-
-
-def _distance(old: Tensor, new: Tensor) -> float:
-    """The largest relative change of any position. Masked logits are left out."""
-    old, new = (each.nan_to_num(torch.nan, 0, 0) for each in (old, new))
-    return float(((new - old).norm(dim=1) / old.norm(dim=1).clamp(min=1e-30)).max())
 
 
 def _by_gradient(

@@ -38,8 +38,7 @@ class Mixing(Probe):
             self._axes[tokens.lookup.call.module] = int(tokens.time_first)
 
     def examine(self) -> None:
-        if not self.catalog.adapter.runs_alone:
-            raise rerun.CannotProbe("the sharded model cannot be run again on one rank")
+        self.model.insist_on_whole()
         calls = sorted(self.calls.values(), key=lambda call: -sum(map(torch.numel, call.module.parameters())))
         recording.write(records.Mixings([each for call in calls[:_MOST_CALLS] if (each := self._try(call))]))
 

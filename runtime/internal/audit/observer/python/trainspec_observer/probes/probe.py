@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .. import adapters, records, rerun
+from .. import records, rerun
+from ..access import Access
 from ..backward import Pass
 from ..forward import Call
 from ..script import Collector, Script
@@ -24,14 +25,10 @@ class Probe(Collector):
             if len(self.calls) < MOST_CALLS or id(call.module) in self.calls:
                 self.calls[id(call.module)] = call
 
-    @property
-    def together(self) -> bool:
-        """Whether all ranks run the model again. Each must then do so equally often, whatever its rows."""
-        return self.catalog.adapter.runs_together and adapters.has_other_ranks()
-
-    def finish(self) -> None:
-        if self.together or self.catalog.rank == 0:
-            with rerun.without_compiler() if self.together else rerun.on_this_rank():
+    def probe(self, model: Access) -> None:
+        if model.is_first:
+            self.model = model
+            with rerun.on_this_rank():
                 self.examine()
 
     def examine(self) -> None:

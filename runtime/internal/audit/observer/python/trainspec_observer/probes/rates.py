@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from .. import recording, records, rerun, tensors
-from ..catalog import Weight
 from ..script import Script
 from ..step import Step
+from ..weight import Weight
 from .probe import MOST_CALLS, Probe
 
 # An optimiser may warm up by itself, or only gather statistics in its first steps.
@@ -31,14 +31,18 @@ class Rates(Probe):
 
     def step_ended(self, step: Step, record: records.Update) -> None:
         for number, group in enumerate(step.optimizer.param_groups if not step.is_stock else []):
-            weights = [weight for weight, own in step.groups.items() if own == number]
+            weights = [
+                weight
+                for weight, own in step.groups.items()
+                if own == number and not (weight.span or weight.is_sharded)
+            ]
             if weights and tensors.number(group.get("lr")) is not None and len(self._chosen) < MOST_CALLS:
                 self._chosen[min(weights, key=lambda each: each.tensor.numel())] = step.optimizer, group
 
     def examine(self) -> None:
         trials = []
         with rerun.gradients_set_aside([each.tensor for each in self.catalog.weights]):
-            for weight, (optimizer, group) in self._chosen.items() if self.catalog.adapter.whole else []:
+            for weight, (optimizer, group) in self._chosen.items():
                 with contextlib.suppress(Exception):  # it needs a closure, or other ranks
                     sizes = [_step_size(optimizer, group, weight.tensor, factor) for factor in (1, 1, 64)]
                     trials.append(records.RateTrial(weight.number, *sizes))

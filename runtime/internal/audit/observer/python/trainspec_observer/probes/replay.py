@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import adapters, heap, places, recording, records, request, rerun, sketches, tensors
+from ..access import Access
 from ..backward import Pass
 from ..catalog import Catalog
 from ..dropout import rates_in_use
@@ -50,8 +51,9 @@ class Replay(Probe):
             self._last_step = self._this_step
         self._this_step = {}
 
-    def finish(self) -> None:
+    def probe(self, access: Access) -> None:
         if self.catalog.rank == 0:
+            access.insist_on_whole()
             step = [each for micro_batches in self._last_step.values() for each in micro_batches]
             model = _find_model(step, self.catalog)
             with _saved_head_untied(model):
@@ -132,8 +134,6 @@ def _find_model(step: list[MicroBatch], catalog: Catalog) -> Any:
     if model.config.model_type not in request.REPLAY_FAMILIES:
         raise CannotProbe(f"the built-in trainer has no family {model.config.model_type!r}")
     weights = list(model.parameters())
-    if not catalog.adapter.whole:
-        raise CannotProbe("the weights are sharded")
     if sum(each.numel() for each in weights) > _MOST_PARAMETERS:
         raise CannotProbe(f"the model has over {_MOST_PARAMETERS // 10**6} million parameters")
     if not all(each.is_floating_point() and each.element_size() > 1 and tensors.is_readable(each) for each in weights):

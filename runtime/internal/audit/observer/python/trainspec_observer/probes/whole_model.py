@@ -17,9 +17,10 @@ from torch.overrides import TorchFunctionMode
 
 from .. import places, records, rerun, tensors
 from ..adapters import unwrap
-from ..catalog import Catalog, Weight
+from ..catalog import Catalog
 from ..forward import Call, ids_among_arguments
 from ..precision import in_fp32, is_half
+from ..weight import Weight
 from .functions import AGREEMENT
 
 # How far a nudge moves the outputs' projection, as a share of their norm.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from .. import graph, tensors
+from .. import graph, request, tensors
 from ..forward import Call, Forward, Lookup, ids_among_arguments, mark, next_order
 
 # A head is often padded to a round number of rows.
@@ -42,7 +42,7 @@ class HeadFinder:
 
     def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:
         for i, output in enumerate(outputs):
-            if not output.requires_grad or output.dim() < 2 or tensors.is_distributed(output):
+            if not output.requires_grad or output.dim() < 2 or request.EVERY and tensors.is_distributed(output):
                 continue
             alike = [each for each in lookups if each.ids.numel() == output.shape[:-1].numel() > 1]
             of_vocabulary = [each for each in alike if _may_be_vocabulary(output.shape[-1], each)]
@@ -58,11 +58,12 @@ class HeadFinder:
     def mark(self, outputs: list[Tensor]) -> None:
         """Takes the call's own outputs, when it has ended."""
         call = self._call
-        if not call.looks_up_tokens and (ids := ids_among_arguments(call)) is not None:
+        ids = call.first_inputs.get("input_ids") if call.chunk and call.chunk.is_last else ids_among_arguments(call)
+        if not call.looks_up_tokens and ids is not None:
             self._consider(outputs, [Lookup(ids, None, call)])
         autocast = call.inner_autocast | call.autocast
         for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
-            for values, lookups in candidates:
+            for values, lookups in candidates if call.chunk is None or call.chunk.is_last else ():
                 mark(values, Head(values.detach(), is_logits, lookups, call, next_order(), autocast))
         self._logits, self._hidden, self._normalised = [], [], None
 

@@ -106,13 +106,14 @@ def find_projection(head: Head, catalog: Catalog, has_teacher: bool = False) -> 
                 if found is not None and shape[0] <= _LARGEST_VOCABULARY and found.weight.is_floating_point():
                     bias = getattr(found, "bias", None)
                     is_own = bool(own) and not tied and shape[0] != width
-                    bias = None if bias is None else _whole(bias)
-                    return Projection(_whole(found.weight), bias, [lookup], has_teacher and is_own)
+                    bias = None if bias is None else whole(bias)
+                    return Projection(whole(found.weight), bias, [lookup], has_teacher and is_own)
     return None
 
 
-def _whole(weight: Tensor) -> Tensor:
-    return weight.detach().full_tensor() if tensors.is_distributed(weight) else weight.detach()
+def whole(tensor: Tensor) -> Tensor:
+    """Every rank of a DTensor must ask."""
+    return tensor.detach().full_tensor() if tensors.is_distributed(tensor) else tensor.detach()
 
 
 def read(
@@ -133,7 +134,7 @@ def read(
         for time_first in (False, True)[: lookup.ids.dim()]
     ]
     tokens = max(readings, key=Tokens.merit)
-    named = head.call.named_tensors() | tokens.lookup.call.named_tensors()
+    named = head.call.first_inputs | head.call.named_tensors() | tokens.lookup.call.named_tensors()
     for other in others:
         named |= other.call.named_tensors()
     positions = [each.ids.to(gradient.device) for each in others if each.table is not tokens.lookup.table]

@@ -139,6 +139,11 @@ class Lookout(Watcher):
         # A window may open at the backward pass that follows.
         return not self._finished or self._is_between_steps
 
+    def schedule_begins(self, schedule: Any) -> None:
+        if torch.is_grad_enabled() and schedule._has_backward:
+            self._training_goes_on()
+        super().schedule_begins(schedule)
+
     def _stop_if_done(self) -> None:
         self._notice_step_by_hand()
 

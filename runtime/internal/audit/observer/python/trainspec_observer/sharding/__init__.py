@@ -1,0 +1,1 @@
+"""Knows how libraries spread a model over ranks."""
