@@ -112,7 +112,7 @@ func TestProbes(t *testing.T) {
 		{"gpt", "causal", "passed"}, {"no_causal_mask", "causal", "failed"}, {"gpt_masked_model", "causal", "failed"}, {"images", "causal", "unanswered"},
 		{"gpt_packed", "isolation", "passed"}, {"packs_attend", "isolation", "failed"}, {"positions_run_on", "isolation", "failed"}, {"gpt", "isolation", "unanswered"},
 		{"gpt", "gradients", "passed"}, {"fused_weight_gradient", "gradients", "failed"}, {"recomputed_with_other_dropout", "gradients", "failed"},
-		{"detached_branch", "gradients", "failed"}, {"gpt_fsdp2", "gradients", "unanswered"},
+		{"detached_branch", "gradients", "failed"}, {"gpt_fsdp2", "gradients", "passed"},
 		{"trainer_lora", "frozen", "passed"}, {"gpt_fsdp2", "frozen", "passed"}, {"layer_left_out", "frozen", "failed"}, {"adapter_saved_as_zero", "frozen", "failed"},
 	} {
 		j := observedJob(4)

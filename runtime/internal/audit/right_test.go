@@ -18,7 +18,7 @@ var rightScripts = slices.Concat(rightWithAnyModel, rightObjectives, []script{
 	{name: "gpt_ddp", file: "gpt.py", ranks: 2, holds: tokenRules + stepRules + "ranks_share_data ranks_diverge wrong_gradient saved_weights"},
 	{name: "gpt_fsdp2", file: "gpt.py", ranks: 2, edits: sharded, holds: tokenRules + stepRules + "ranks_share_data"},
 	{name: "gpt_fsdp2_ends_early", file: "gpt.py", ranks: 2, edits: edits(sharded, []string{"= 2, 6", "= 2, 3"}), holds: tokenRules + stepRules},
-	{name: "gpt_fsdp1", file: "gpt.py", ranks: 2, holds: "wrong_target uneven_token_weights repeated_batch ranks_share_data wrong_update", edits: flatSharded},
+	{name: "gpt_fsdp1", file: "gpt.py", ranks: 2, want: "note decayed_gains", holds: tokenRules + stepRules + "ranks_share_data", edits: flatSharded},
 	{name: "gpt_tensor_parallel", file: "gpt.py", ranks: 2, holds: "wrong_target repeated_batch no_gradient decayed_gains", edits: tensorParallel},
 	{name: "gpt_compiled", file: "gpt.py", edits: compiled, holds: tokenRules + stepRules + "wrong_gradient"},
 	{name: "gpt_compiled_with_loss", file: "gpt.py", edits: edits(lossInside, compiled), holds: tokenRules + stepRules},

@@ -106,6 +106,7 @@ func (s script) record(t testing.TB, request observer.Request) string {
 		return fork(t, s.write(t), s.ranks, request, s.file)
 	}
 	j := s.job(t, 4)
+	request.ReplayFamilies = nil
 	j.Trainer.Env = map[string]string{"PYTHONPATH": apart(t)}
 	_, err := external.Observe(t.Context(), j, "cpu", request, nil, nil)
 	must(t, err)

@@ -62,6 +62,11 @@ func SplitModel(r *Run) string {
 // DeclaresDataParallel is true if a library has been told that the ranks train one model.
 func (r *Run) DeclaresDataParallel() bool { return r.Lead.Layout.DataParallel }
 
+// HasClippingWrapper is true if one object, FSDP1's, can clip the whole gradient.
+func (r *Run) HasClippingWrapper() bool {
+	return r.Lead.Layout.Name == "FSDP1" && len(r.Lead.Mesh.Pipeline) == 0
+}
+
 // IsOptimized is true for a weight that an optimiser holds, or may hold within a library's buffer.
 func (r *Run) IsOptimized(w *record.Weight) bool {
 	if r.Lead.Layout.HidesWeights {

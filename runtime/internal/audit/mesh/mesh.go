@@ -34,6 +34,9 @@ type Part struct {
 	Own, Whole *record.Update
 }
 
+// Replicates is true of a weight that the other ranks of a tensor-parallel group hold whole too.
+func (p Part) Replicates(w *record.Weight) bool { return w.Shard == nil && len(p.Mesh.Tensor) > 0 }
+
 // Join takes some of one training's ranks, in order, and changes none of them.
 func Join(ranks []*record.Process) (groups []*Group) {
 	leads, members := leadsOf(ranks), map[int][]*Member{}

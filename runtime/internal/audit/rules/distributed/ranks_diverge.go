@@ -38,6 +38,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/numeric"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -91,11 +92,8 @@ func ranksDiverge(r *facts.Run) rule.Verdict {
 		if len(gradients) == 0 && len(weights) == 0 {
 			continue
 		}
-		rejoins := func(later *facts.Step) bool {
-			return later.Primary == s.Primary && len(facts.DifferentAtStart(later)) == 0 && later.Previous != nil && later.Previous.Rate() != 0
-		}
 		switch {
-		case slices.ContainsFunc(r.Finite[i+1:], rejoins):
+		case rejoins(s, r.Finite[i+1:]):
 			return rule.Found(job.Note, s.Lead().At, "Ranks step apart and are joined again", "At step %d, %s Later they agree, as under local SGD.", s.Number, describeTwins(s, slices.Concat(gradients, weights))).
 				Of(subjectsOf(s, slices.Concat(gradients, weights)))
 		case len(gradients) > 0 && gradients[0].InTensorGroup:
@@ -112,6 +110,14 @@ func ranksDiverge(r *facts.Run) rule.Verdict {
 		}
 	}
 	return rule.Held
+}
+
+// rejoins is true if the ranks' weights never part, or meet again. Adam's first update may be alike for unlike gradients.
+func rejoins(s *facts.Step, rest []*facts.Step) bool {
+	later := lists.Filter(rest, func(l *facts.Step) bool { return l.Primary == s.Primary && l.Previous != nil && l.Previous.Rate() != 0 })
+	together := lists.Filter(later, func(l *facts.Step) bool { return len(facts.DifferentAtStart(l)) == 0 })
+	return together != nil && len(together) == len(later) ||
+		slices.ContainsFunc(together, func(l *facts.Step) bool { return len(facts.Differing(l.Previous, updatesDiffer)) > 0 })
 }
 
 func withinTensorGroup(s *facts.Step, gradients []facts.Replica) rule.Verdict {

@@ -89,7 +89,7 @@ func wrongClipping(r *facts.Run) rule.Verdict {
 }
 
 func clippingAdvice(r *facts.Run) string {
-	if r.Lead.Layout.Name == "FSDP1" && len(r.Lead.Mesh.Pipeline) == 0 {
+	if r.HasClippingWrapper() {
 		return "Call the FSDP wrapper's own clip_grad_norm_(), or accelerate's."
 	}
 	return "Add the squared norms up over all the ranks that split the model, and clip by that total, as with clip_grads_with_norm_()."
@@ -140,7 +140,7 @@ func factorsOf(s *facts.Step, parts []mesh.Part) (factors []ofRank) {
 		for _, t := range part.Own.Tensors {
 			w, sum := part.Weights[t.Weight], sums[part.FirstWeight+t.Weight]
 			// A replicated gradient may be yet to be summed.
-			if t.Gradient == nil || len(sum) != len(t.Gradient) || w.Shard == nil && len(part.Mesh.Tensor) > 0 {
+			if t.Gradient == nil || len(sum) != len(t.Gradient) || part.Replicates(w) {
 				continue
 			}
 			got.Add(t.Weight, w.Held(t.Gradient), 1/part.Own.GradientScale.Or(1))
