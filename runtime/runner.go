@@ -92,7 +92,7 @@ func (r *Runner) train(ctx context.Context, task train.Task, progress func(job.E
 		done() // the script has ended, and a worker needs its memory
 		return r.replay(ctx, task.Job, step, pid, progress)
 	}
-	return external.Observe(ctx, task.Job, r.device, observer.Request{Fault: task.Fault, ReplayFamilies: model.Families()}, replay, progress)
+	return external.Observe(ctx, task.Job, r.device, observer.Request{Fault: task.Fault, ReplayFamilies: model.Families(), ReplaysLayers: true}, replay, progress)
 }
 
 func missingFiles(j *job.Job) (missing []string, err error) {

@@ -47,11 +47,8 @@ func describeComparison(r *facts.Run) (lines []string) {
 }
 
 // describeMethod says what trainspec did beside watching.
-func describeMethod(r *facts.Run) (lines []string) {
-	if r.Replay.Step != nil {
-		lines = describeReplay(r)
-	}
-	return slices.Concat(lines, describeCompiler(r), describeExperiments(r))
+func describeMethod(r *facts.Run) []string {
+	return slices.Concat(describeReplays(r), describeCompiler(r), describeExperiments(r))
 }
 
 func describeExperiments(r *facts.Run) (lines []string) {
@@ -200,25 +197,6 @@ func describeBatches(r *facts.Run) string {
 		parts = append(parts, words.Count(len(samples)/max(1, len(r.Lead.Mesh.Context)), "sample"), words.Count(r.Text().SupervisedAt(s), "supervised token"))
 	}
 	return "first step: " + strings.Join(parts, ", ")
-}
-
-func describeReplay(r *facts.Run) []string {
-	s, c, targets := r.Replay.Step, r.Replay.AsTrained, 0
-	for _, row := range r.Lead.Replay.Rows {
-		targets += len(slices.DeleteFunc(slices.Clone(row.Targets), func(target int32) bool { return target < 0 }))
-	}
-	line := fmt.Sprintf("replay: %d of the %s of %s", targets, words.Count(r.Text().SupervisedAt(s), "supervised token"), s.When(0))
-	if r.Lead.Replay.Uncompiled {
-		line += ", without torch.compile"
-	}
-	lines := []string{fmt.Sprintf("%s; %s", line, c.Summary())}
-	if precise := c.InFP32; precise != nil {
-		if line = "the same step in fp32, to see past that noise: " + precise.Summary(); precise.Outcome == job.Differ && r.Replay.Decisive != precise {
-			line += ", which values stored in half precision may explain"
-		}
-		lines = append(lines, line)
-	}
-	return lines
 }
 
 func describeTimeline(r *facts.Run) (phases []job.ScriptPhase) {

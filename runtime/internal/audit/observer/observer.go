@@ -51,6 +51,8 @@ type Request struct {
 	Fault string `json:"fault"`
 	// ReplayFamilies has a model of one of these types written to ReplayDir, with a step for the built-in trainer to replay.
 	ReplayFamilies []string `json:"replay_families"`
+	// ReplaysLayers has transformers' models compared with ones that another process builds afresh.
+	ReplaysLayers bool `json:"replays_layers"`
 	// Every, if it is above 0, leaves the run as it is, and records a window of a few steps after every so many, and around events.
 	Every int `json:"every"`
 	// Compares seeds the script, and records its layers' outputs and its packages.

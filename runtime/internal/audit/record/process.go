@@ -51,6 +51,7 @@ type Process struct {
 	Compiled       []CompiledCall
 	RateTrials     []RateTrial
 	Replay         *Replay
+	LayerReplays   []*LayerReplay
 	Mixings        *Mixings
 	Arguments      *Arguments
 	Experiments    []*Experiment

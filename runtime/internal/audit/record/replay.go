@@ -22,6 +22,8 @@ type Replay struct {
 	Attention string `json:"attention"`
 	// Uncompiled is set if the script uses torch.compile, and this step could not.
 	Uncompiled bool `json:"uncompiled"`
+	// FirstLayers is above 0 if only so many of a large model's layers were run, with its head.
+	FirstLayers int `json:"first_layers"`
 	// OwnMask is set if the model is given an attention mask that says more than where the padding is.
 	OwnMask bool `json:"own_mask"`
 	// LastPosition is the highest that the model was given, which some kinds of RoPE depend on. Rows may stop before it.

@@ -54,6 +54,7 @@ const (
 	OfEvalDropout       Collector = "eval_dropout"
 	OfExperiments       Collector = "experiments"
 	OfReplay            Collector = "replay"
+	OfLayers            Collector = "layers"
 )
 
 // line has exactly one of its fields.
@@ -94,6 +95,7 @@ type line struct {
 	CompiledGradients *CompiledGradients `json:"compiled_gradients"`
 	RateTrials        *RateTrials        `json:"rate_trials"`
 	Replay            *Replay            `json:"replay"`
+	LayerReplay       *LayerReplay       `json:"layer_replay"`
 	Mixings           *Mixings           `json:"mixings"`
 	Arguments         *Arguments         `json:"arguments"`
 	Experiment        *Experiment        `json:"experiment"`
@@ -133,7 +135,7 @@ func (w *Window) addTo(p *Process) error {
 
 // LeaveUnprobed gives each probe that calls the model again a reason for having no answer.
 func (p *Process) LeaveUnprobed(reason string) {
-	for _, probe := range []Collector{OfFuture, OfNeighbours, OfOwnToken, OfRates, OfFiniteDifferences, OfMixing, OfArguments, OfEvalDropout, OfExperiments, OfReplay} {
+	for _, probe := range []Collector{OfFuture, OfNeighbours, OfOwnToken, OfRates, OfFiniteDifferences, OfMixing, OfArguments, OfEvalDropout, OfExperiments, OfReplay, OfLayers} {
 		p.Gaps[probe] = reason
 	}
 }

@@ -13,7 +13,7 @@ func TestWhatWasNotMeasuredIsNeverAZero(t *testing.T) {
 		gap    = `{"gap":{"collector":"modes","reason":"it failed","traceback":""}}` + "\n"
 		pass   = `{"pass":{"at":null,"loss":null,"loss_scale":null,"mean_weight":null,"labelled":true,"reaches_inputs":false,"returned":false,"uncompiled":false,"has_one_batch":false,"calls":1,` +
 			`"called_at":null,"dtypes":[],"reached":[],"rows":[1],"tokens":[],"switched_off":[],"gradients":[],"inputs":null,"indices":null,"by_library":false,` +
-			`"cancels":false,"scored":[],"rewards":[],"names_reference":false,"chunk":null,"randomness":{"states":{},"drawn":[],"dataset":""}}}` + "\n"
+			`"cancels":false,"scored":[],"rewards":[],"names_reference":false,"chunk":null,"whole_batch":null,"randomness":{"states":{},"drawn":[],"dataset":""}}}` + "\n"
 	)
 	with := func(old, text string) string { return strings.Replace(pass, old, text, 1) }
 	unmeasured := with(`"switched_off":[]`, `"switched_off":null`)

@@ -107,7 +107,7 @@ func wrongGradient(r *facts.Run) rule.Verdict {
 			worst = rule.Join(worst, rule.Unchecked("the backward of %s stands in for a gradient, on purpose", checks[standIn].Name))
 		case check.IsModel && v.Findings != nil && slices.ContainsFunc(r.Experiments(), func(e *record.Experiment) bool { return e.Trace.PassesStraightThrough }):
 			worst = rule.Join(worst, rule.Unchecked("the model has a straight-through estimator, whose gradient is meant to differ"))
-		case check.IsModel && facts.Replayed(r) == "" && facts.IsBackwardOnly(r.Replay.Decisive):
+		case check.IsModel && (facts.Replayed(r) == "" && facts.IsBackwardOnly(r.Replay.Decisive) || facts.LayersDifferOnlyBackward(r)):
 			worst = rule.Join(worst, v.ExplainedBy("no_gradient", "differs_from_reference"))
 		case check.IsModel:
 			worst = rule.Join(worst, v.ExplainedBy("no_gradient"))

@@ -48,19 +48,31 @@ import (
 func init() {
 	rule.Register(rule.Rule{
 		Name: "differs_from_reference", Area: rule.Model, Topic: "match with a reference",
-		AppliesTo: []facts.Need{facts.LanguageModel}, Requires: []facts.Need{facts.Replayed}, Check: differsFromReference,
+		AppliesTo: []facts.Need{facts.HasReference}, Check: differsFromReference,
 	})
 }
 
+// differsFromReference prefers a finding of the replay by layers, which is the more exact, unless the other names a fault.
 func differsFromReference(r *facts.Run) rule.Verdict {
-	switch c := r.Replay.Decisive; c.Outcome {
-	case job.Differ:
-		return judgeDeparture(r, c).During(r.Replay.Step)
-	case job.Agree:
-		return rule.Held
-	default: // fp32 cannot clear a script that does not train in it
-		return rule.Unchecked("too noisy to judge: %s", c.DescribeNoise())
+	byLayers := rule.Held
+	for _, l := range r.Lead.LayerReplays {
+		byLayers = rule.Join(byLayers, departingLayer(l))
 	}
+	c, notWhole, notByLayers := r.Replay.Decisive, facts.Replayed(r), facts.LayersReplayed(r)
+	switch {
+	case notWhole == "" && c.Outcome == job.Differ && (c.Fault != "" || byLayers.Findings == nil):
+		return judgeDeparture(r, c).During(r.Replay.Step)
+	case byLayers.Findings != nil:
+		return byLayers
+	case notByLayers == "" || notWhole == "" && c.Outcome == job.Agree && r.Lead.Replay.FirstLayers == 0:
+		return rule.Held
+	case r.Lead.LayerReplays != nil || notWhole == "" && c.Outcome == job.Agree:
+		return rule.Unchecked("%s", notByLayers)
+	case notWhole != "":
+		return rule.Unchecked("%s", notWhole)
+	}
+	// fp32 cannot clear a script that does not train in it.
+	return rule.Unchecked("too noisy to judge: %s", c.DescribeNoise())
 }
 
 func judgeDeparture(r *facts.Run, c *job.TensorComparison) rule.Verdict {

@@ -682,10 +682,57 @@ class Replay:
     also_in_fp32: bool
     attention: str
     uncompiled: bool
+    first_layers: int
     own_mask: bool
     last_position: int
     lora: LoRA | None
     rows: list[ReplayRow]
+
+
+@dataclass
+class Distance:
+    kind: str
+    name: str
+    distance: float
+    floor: float
+
+
+@dataclass
+class OtherSetting:
+    module: str
+    name: str
+    script: str
+    reference: str
+
+
+@dataclass
+class ReplayedUnit:
+    name: str
+    is_layer: bool
+    unchecked: str
+    distances: list[Distance]
+    settings: list[OtherSetting]
+
+
+@dataclass
+class OtherBuffer:
+    name: str
+    is_rounded: bool
+
+
+@dataclass
+class LayerReplay:
+    model: str
+    at: SourceLine | None
+    precision: str
+    attention: str
+    own_mask: bool
+    tokens: int
+    unchecked: str
+    units: list[ReplayedUnit]
+    buffers: list[OtherBuffer]
+    patches: list[OtherSetting]
+    with_own_buffers: list[ReplayedUnit] | None
 
 
 @dataclass
@@ -881,6 +928,7 @@ KINDS: dict[type, str] = {
     CompiledGradients: "compiled_gradients",
     RateTrials: "rate_trials",
     Replay: "replay",
+    LayerReplay: "layer_replay",
     Mixings: "mixings",
     Arguments: "arguments",
     Experiment: "experiment",

@@ -25,6 +25,7 @@ PROBES: bool = not _request["skip_probes"]
 FAULT: str = _request["fault"]
 # The model types that the built-in trainer can replay. There are none if no replay is wanted.
 REPLAY_FAMILIES: list[str] = _request["replay_families"] or []
+REPLAYS_LAYERS: bool = _request["replays_layers"] and PROBES
 REPLAY_DIRECTORY: str = os.path.join(DIRECTORY, "replay")
 SKETCH: dict[str, Any] | None = _request["sketch"]
 COMPARES: bool = _request["compares"]

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -137,6 +138,29 @@ def gradients_set_aside(weights: Iterable[Tensor]) -> Iterator[None]:
         for each, gradient in kept:
             if gradient is None or gradient.dtype == each.dtype:
                 each.grad = gradient
+
+
+@contextlib.contextmanager
+def without_gradient_hooks(model: nn.Module) -> Iterator[None]:
+    """A hook on a weight edits its gradient on purpose, as a mask does."""
+    kept = [(hooks, dict(hooks)) for each in model.parameters() if (hooks := each._backward_hooks)]
+    try:
+        for hooks, _ in kept:
+            hooks.clear()
+        yield
+    finally:
+        for hooks, saved in kept:
+            hooks.update(saved)
+
+
+@contextlib.contextmanager
+def without_caches(model: nn.Module) -> Iterator[None]:
+    """transformers' cache of keys and values would grow each time that a layer is run."""
+    with contextlib.ExitStack() as stack:
+        for config in (vars(each).get("config") for each in model.modules()):
+            if getattr(config, "use_cache", False):
+                stack.enter_context(mock.patch.object(config, "use_cache", False))
+        yield
 
 
 def has_compiled() -> bool:

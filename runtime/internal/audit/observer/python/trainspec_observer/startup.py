@@ -60,9 +60,10 @@ def _install(installer: str, module: ModuleType) -> None:
 def _begin_audit() -> None:
     """A real run gets none of this, since nothing about it may change."""
     from . import haste, recording, request, seeding
+    from .layers import launch
     from .protection import trackers, uploads
 
-    _mark_as_watched()
+    mark_as_watched()
     haste.install()
     _keep_bytecode_out_of_users_folders()
     # Descriptor 2 is standard error, whatever the script does to sys.stderr.
@@ -72,11 +73,13 @@ def _begin_audit() -> None:
     recording.begin()
     if request.COMPARES:
         after_import("numpy.random", seeding.seed_numpy)
+    if request.REPLAYS_LAYERS:
+        after_import("transformers", launch.start_early)
     trackers.install()
     uploads.install()
 
 
-def _mark_as_watched() -> None:
+def mark_as_watched() -> None:
     """trainspec looks for this mapping. A fork keeps it, as it does the hooks, and a new program has neither."""
     global _mark
     with open(os.environ["TRAINSPEC_OBSERVER"], "rb") as file:

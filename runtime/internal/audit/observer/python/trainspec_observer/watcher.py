@@ -34,6 +34,7 @@ from .collectors import (
 from .epochs.cutting import Cutter
 from .experiments.collector import Experiments
 from .forward import Call
+from .layers.collector import Layers
 from .precision import measuring, without_autocast
 from .probes import arguments, compiler, eval_dropout, finite_differences, influence, leaks, mixing, rates, replay
 from .rollouts.collector import Rollouts
@@ -64,6 +65,7 @@ def _collectors() -> list[type[Collector]]:
         *following,
         *(probes if request.PROBES else [influence.Unreached] if request.EVERY else []),
         *([replay.Replay] if request.REPLAY_FAMILIES else []),
+        *([Layers] if request.REPLAYS_LAYERS else []),
         *([sketch.Sketch] if request.SKETCH else []),
         # They come last, since the script's own code may change what they cannot put back.
         *([Experiments] if request.PROBES else []),

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .. import records, rerun, tensors
 from ..probes import whole_model
+from ..rerun import CannotProbe
 from ..weight import Weight
 from .own_step import OwnStep
 
@@ -42,5 +43,7 @@ class _Loss:
 def trials(step: OwnStep, samples: list[Any] | None) -> list[records.Trial]:
     catalog = step.script.catalog
     weights = [each for each in catalog.weights if each.tensor.requires_grad]
-    with whole_model.differentiable_in_fp32(nn.ModuleList(catalog.models), weights):
+    if not whole_model.fits(models := nn.ModuleList(catalog.models)):
+        raise CannotProbe("the model is quantised, or too large to copy in fp32")
+    with whole_model.differentiable_in_fp32(models, weights):
         return whole_model.trials(_Loss(step, samples), weights)

@@ -21,7 +21,7 @@ _DECORATION = re.compile(r"\.base_layer(?=\.)|(?<=\.lora_[AB])\.[^.]+(?=\.)|\.mo
 def weights(model: nn.Module) -> dict[str, Tensor]:
     """By the names that they have without wrappers. peft keeps the original of a module that it trains whole."""
     named = [(name, each) for name, each in model.named_parameters() if ".original_module." not in name]
-    found = {_plain(name): each for name, each in named}
+    found = {plain_name(name): each for name, each in named}
     if len(found) < len(named):
         raise CannotProbe("the model has several adapters")
     return found
@@ -35,7 +35,7 @@ def as_in_a_checkpoint(weights: Iterable[Weight], known: catalog.Catalog) -> dic
         while module is not None:
             prefix = known.name_of(module) + "." if heap.derives_from(type(module), "PreTrainedModel") else prefix
             module = known.parents.get(id(module))
-        name = _plain(weight.name.removeprefix(prefix))
+        name = plain_name(weight.name.removeprefix(prefix))
         is_ambiguous = not name or sum(each.name == weight.name for each in known.weights) > 1
         named[f"{name}#{weight.number}" if is_ambiguous else name] = _whole(weight, known)
     return named
@@ -50,13 +50,14 @@ def _whole(weight: Weight, known: catalog.Catalog) -> Tensor:
     return whole
 
 
-def _plain(name: str) -> str:
-    return _DECORATION.sub("", adapters.without_wrappers(name))
+def plain_name(name: str) -> str:
+    """As it is without wrappers and without the name of peft's adapter."""
+    return _DECORATION.sub("", f".{adapters.without_wrappers(name)}.").strip(".")
 
 
 def lora(model: nn.Module) -> records.LoRA | None:
     """The adapter as its config declares it, which the layers may not follow."""
-    layers = {_plain(name): each for name, each in model.named_modules() if "lora_A" in each._modules}
+    layers = {plain_name(name): each for name, each in model.named_modules() if "lora_A" in each._modules}
     if not layers:
         return None
     configs: list[Any] = list(getattr(model, "peft_config", {}).values())
@@ -69,7 +70,9 @@ def lora(model: nn.Module) -> records.LoRA | None:
         r=config.r,
         alpha=config.lora_alpha * (config.r**0.5 if config.use_rslora else 1),
         target_modules=list(layers),
-        modules_to_save=[_plain(name) for name, each in model.named_modules() if "modules_to_save" in each._modules],
+        modules_to_save=[
+            plain_name(name) for name, each in model.named_modules() if "modules_to_save" in each._modules
+        ],
     )
 
 
@@ -82,7 +85,7 @@ def write(model: Any, adapter: records.LoRA | None, directory: str) -> None:
     _write_json(directory, "config.json", config)
     base = {name: each for name, each in named.items() if ".lora_" not in name}
     # A head that shares the embedding which peft has set aside has no name of its own among the weights.
-    head = next(_plain(name) for name, each in model.named_modules() if each is model.get_output_embeddings())
+    head = next(plain_name(name) for name, each in model.named_modules() if each is model.get_output_embeddings())
     if not config["tie_word_embeddings"]:
         base.setdefault(head + ".weight", model.get_output_embeddings().weight)
     sketches.write(os.path.join(directory, "model.safetensors"), base)

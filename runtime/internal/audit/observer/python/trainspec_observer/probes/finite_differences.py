@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from .. import recording, records, rerun
 from ..backward import Pass
+from ..forward import Call
+from ..layers import differences
 from ..precision import measuring
 from ..script import Script
 from . import whole_model
@@ -23,7 +25,13 @@ class FiniteDifferences(Probe):
         self._functions.meet(current.functions)
 
     def examine(self) -> None:
-        calls = [] if self.model.why_not_whole else self.calls.values()
-        checks = [check for call in calls if (check := whole_model.check(call, self.catalog))]
+        checks = (
+            [] if self.model.why_not_in_parts else [each for call in self.calls.values() for each in self._check(call)]
+        )
         with measuring(), rerun.on_this_rank():
             recording.write(records.GradientChecks(checks + self._functions.check()))
+
+    def _check(self, call: Call) -> list[records.GradientCheck]:
+        if self.model.why_not_whole or not whole_model.fits(call.module):
+            return differences.check(call, self.script, self.model)
+        return [each for each in [whole_model.check(call, self.catalog)] if each]

@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +27,7 @@ from . import export
 from .probe import MOST_CALLS, Probe
 from .replay_pass import MicroBatch, Repeat
 
-_MOST_PARAMETERS = 600_000_000
+_MOST_PARAMETERS, _MOST_PARAMETERS_IN_FIRST_LAYERS = 600_000_000, 2_000_000_000
 
 
 class Replay(Probe):
@@ -53,11 +54,36 @@ class Replay(Probe):
 
     def probe(self, access: Access) -> None:
         if self.catalog.rank == 0:
-            access.insist_on_whole()
+            if access.why_not_in_parts:
+                raise CannotProbe(access.why_not_in_parts)
             step = [each for micro_batches in self._last_step.values() for each in micro_batches]
             model = _find_model(step, self.catalog)
-            with _saved_head_untied(model):
-                recording.write(_prepare(model, step, min(self._last_step, default=0), self.script))
+            with _first_layers(model, access) as kept, access.borrowing(model.parameters()), _saved_head_untied(model):
+                record = _prepare(model, step, min(self._last_step, default=0), self.script)
+                record.first_layers = kept
+                recording.write(record)
+
+
+@contextlib.contextmanager
+def _first_layers(model: Any, access: Access) -> Iterator[int]:
+    """A large model keeps two layers, or one of each kind. The rest run the same code. 0 stands for all of them."""
+    stack = next(each for each in model.base_model.children() if isinstance(each, nn.ModuleList))
+    kinds = getattr(model.config, "layer_types", None) or [""]
+    kept = max(2, *(kinds.index(each) + 1 for each in kinds))
+    is_large = access.why_not_whole or sum(each.numel() for each in model.parameters()) > _MOST_PARAMETERS
+    if kept >= len(stack) or not is_large:
+        yield 0
+        return
+    with contextlib.ExitStack() as restore:
+        restore.enter_context(mock.patch.dict(vars(stack), _modules=dict(list(stack._modules.items())[:kept])))
+        for name, each in list(vars(model.config).items()):
+            if name in ("num_hidden_layers", "n_layer") or name in ("layer_types", "no_rope_layers") and each:
+                restore.enter_context(
+                    mock.patch.dict(vars(model.config), {name: kept if isinstance(each, int) else each[:kept]})
+                )
+        if sum(each.numel() for each in model.parameters()) > _MOST_PARAMETERS_IN_FIRST_LAYERS:
+            raise CannotProbe("even the first layers and the head have over 2,000 million parameters")
+        yield kept
 
 
 @contextlib.contextmanager
@@ -109,6 +135,7 @@ def _prepare(model: Any, step: list[MicroBatch], first_pass: int, script: Script
         also_in_fp32=also_in_fp32,
         attention=attention or "",
         uncompiled=rerun.has_compiled() and not repeat.compiled,
+        first_layers=0,
         own_mask=repeat.own_mask,
         last_position=repeat.last_position,
         lora=adapter,
@@ -134,8 +161,6 @@ def _find_model(step: list[MicroBatch], catalog: Catalog) -> Any:
     if model.config.model_type not in request.REPLAY_FAMILIES:
         raise CannotProbe(f"the built-in trainer has no family {model.config.model_type!r}")
     weights = list(model.parameters())
-    if sum(each.numel() for each in weights) > _MOST_PARAMETERS:
-        raise CannotProbe(f"the model has over {_MOST_PARAMETERS // 10**6} million parameters")
     if not all(each.is_floating_point() and each.element_size() > 1 and tensors.is_readable(each) for each in weights):
         raise CannotProbe("the weights are quantised or offloaded")
     if any(getattr(each, "_post_accumulate_grad_hooks", None) for each in weights):
@@ -148,7 +173,7 @@ def _repeat(step: list[MicroBatch], repeat: Repeat, precision: contextlib.Abstra
         if not repeat.compiled:
             stack.enter_context(rerun.on_this_rank())
         stack.enter_context(rerun.gradients_set_aside(repeat.model.parameters()))
-        stack.enter_context(_without_gradient_hooks(repeat.model))
+        stack.enter_context(rerun.without_gradient_hooks(repeat.model))
         stack.enter_context(precision)
         for micro_batch in step:
             call = micro_batch.tokens.lookup.call
@@ -159,19 +184,6 @@ def _repeat(step: list[MicroBatch], repeat: Repeat, precision: contextlib.Abstra
                 repeat.add(micro_batch)
     if not repeat.rows:
         raise CannotProbe("the last step has no supervised token within the limits of a replay")
-
-
-@contextlib.contextmanager
-def _without_gradient_hooks(model: nn.Module) -> Iterator[None]:
-    """A hook on a weight edits its gradient on purpose, as a mask does."""
-    kept = [(hooks, dict(hooks)) for each in model.parameters() if (hooks := each._backward_hooks)]
-    try:
-        for hooks, _ in kept:
-            hooks.clear()
-        yield
-    finally:
-        for hooks, saved in kept:
-            hooks.update(saved)
 
 
 def _precision(model: nn.Module, dtypes: set[torch.dtype]) -> str:

@@ -6,9 +6,9 @@ import contextlib
 import functools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 from unittest import mock
 
 import torch
@@ -19,6 +19,8 @@ from .. import places, records, rerun, tensors
 from ..adapters import unwrap
 from ..catalog import Catalog
 from ..forward import Call, ids_among_arguments
+from ..layers import quantised
+from ..layers import trial as unit_trial
 from ..precision import in_fp32, is_half
 from ..weight import Weight
 from .functions import AGREEMENT
@@ -29,6 +31,8 @@ MOST_PARAMETERS = 600_000_000
 _MOST_GROUPS = 24
 _ROWS, _TOKENS = 4, 16
 _NEAR_ZERO = 0.01
+
+T = TypeVar("T")
 
 
 def by_kind(weights: list[Weight]) -> dict[str, list[Weight]]:
@@ -66,6 +70,14 @@ def _smaller_versions(call: Call) -> list[Call]:
     if isinstance(labels, Tensor) and labels.shape == crop(ids[:1]).shape:
         cropped.kwargs["labels"] = crop(ids[:1]).to(labels)
     return [cropped, one_row, call]
+
+
+def on_smallest(call: Call, work: Callable[[Call], T]) -> T:
+    *smaller, whole = _smaller_versions(call)
+    for each in smaller:
+        with contextlib.suppress(Exception):
+            return work(each)
+    return work(whole)
 
 
 class _StopGradients(TorchFunctionMode):
@@ -114,14 +126,6 @@ class _Projection:
         if not self.size > 0:
             raise rerun.CannotProbe("its outputs are zero or not finite")
 
-    @classmethod
-    def smallest(cls, call: Call, model: nn.Module) -> _Projection:
-        *smaller, whole = _smaller_versions(call)
-        for each in smaller:
-            with contextlib.suppress(Exception):
-                return cls(each, model)
-        return cls(whole, model)
-
     def _run(self) -> list[Tensor]:
         with _StopGradients(self._constants):
             outputs = tensors.within(rerun.run(self.call), depth=1)
@@ -149,18 +153,30 @@ class _Projection:
             return {each: tensors.local(each.tensor.grad) for each in weights if each.tensor.grad is not None}
 
 
-def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
-    """It is None for a call that has no weight to train."""
+def fits(model: nn.Module) -> bool:
+    """Whether a copy in fp32 can be afforded, and differentiated."""
+    return sum(each.numel() for each in model.parameters()) <= MOST_PARAMETERS and not quantised.find(model)
+
+
+def check(call: Call, catalog: Catalog, is_unit: bool = False) -> records.GradientCheck | None:
+    """It is None for a call that has nothing to train. A unit of a model is tried in its input too."""
     model = unwrap(call.module)
     weights = [weight for each in model.parameters() if each.requires_grad and (weight := catalog.get(each))]
-    if not weights:
+    if not weights and not is_unit:
         return None
     name, at = catalog.name_of(model), places.describe(call.place)
     record = records.GradientCheck(name, at, is_model=True, unchecked="", stands_in=False, trials=[])
     try:
         call = rerun.with_arguments(replace(call, autocast={}), lambda each: each.float() if is_half(each) else each)
         with differentiable_in_fp32(model, weights):
-            record.trials = trials(_Projection.smallest(call, model), weights)
+            if is_unit and (given := unit_trial.first_tensor((call.args, call.kwargs))) is not None:
+                source = Weight(
+                    -1, given.detach().clone().requires_grad_(), f"the input of {name}", None, "", None, given.dtype
+                )
+                args, kwargs = unit_trial.with_first_tensor((call.args, call.kwargs), source.tensor)
+                record.trials = trials(_Projection(replace(call, args=args, kwargs=kwargs), model), [*weights, source])
+            else:
+                record.trials = trials(on_smallest(call, lambda each: _Projection(each, model)), weights)
     except Exception as error:
         record.unchecked = rerun.reason(error)
     return record
@@ -168,10 +184,8 @@ def check(call: Call, catalog: Catalog) -> records.GradientCheck | None:
 
 @contextlib.contextmanager
 def differentiable_in_fp32(model: nn.Module, weights: list[Weight]) -> Iterator[None]:
-    if sum(each.numel() for each in model.parameters()) > MOST_PARAMETERS:
-        raise rerun.CannotProbe(f"it has over {MOST_PARAMETERS // 10**6} million parameters to copy in fp32")
-    if any(not each.is_floating_point() for each in model.parameters()):
-        raise rerun.CannotProbe("its weights are quantised or complex")
+    if any(each.is_complex() for each in model.parameters()):
+        raise rerun.CannotProbe("its weights are complex")
     with in_fp32(model), _away_from_zero(weights), contextlib.ExitStack() as stack:
         # The lookup of padding_idx is a stop-gradient, which shows where the head shares the table.
         for table in (each for each in model.modules() if isinstance(each, nn.Embedding)):
