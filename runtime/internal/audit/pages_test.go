@@ -128,7 +128,7 @@ func auditFixture(t *testing.T, text, right string) *job.Audit {
 		return audit.Audit(compared(t, takeRecord(t, write(), "train.py", ranks), later, "train.py", ranks))
 	}
 	j := observedJob(4)
-	j.OutputDir = fork(t, write(), ranks, observer.Request{StopAfter: 4, ReplayFamilies: model.Families()}, "train.py")
+	j.OutputDir = fork(t, write(), ranks, observer.Request{StopAfter: 4, ReplayFamilies: model.Families(), ReplaysLayers: strings.Contains(t.Name(), differs)}, "train.py")
 	run := recordedRun(t, j)
 	run.Reported = func() []reported.Number { return reported.Read([]string{filepath.Join(j.OutputDir, job.LogName)}) }
 	if settings["dataset"] != "" {

@@ -59,9 +59,9 @@ var variants = []variant{
 }
 
 func TestReplay(t *testing.T) {
-	all := append(slices.Clone(variants), variant{"wide+long+lora", "", "replay: 12 of the"})
+	all := append(slices.Clone(variants), variant{"wide+long+lora", "", "trainer: 12 of the"})
 	if os.Getenv("TRAINSPEC_TEST_DEVICE") == device.CUDA {
-		all[len(all)-1].says = "replay: 136 of the 136" // a GPU affords the whole step
+		all[len(all)-1].says = "trainer: 136 of the 136" // a GPU affords the whole step
 		all = append(all, variant{"tf32", "", "in tf32"}, variant{"newer_tf32", "", "in tf32"}, variant{"bf16+tf32", "", "in bf16"})
 	}
 	for _, name := range []string{"qwen2", "qwen3+bf16", "gpt2+lora", "gpt_neox", "phi3", "smollm3", "gemma3_text", "mixtral", "qwen3_moe"} {

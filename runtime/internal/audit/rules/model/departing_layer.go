@@ -49,7 +49,7 @@ func departingLayer(l *record.LayerReplay) rule.Verdict {
 		others = fmt.Sprintf(" It goes on in %s.", words.Listed(names[1:]))
 	}
 	v := rule.Found(severity, l.At, summary,
-		"Against %s as transformers builds it from the config, with the script's own weights, %s is off by %.2g of its size. Rounding in %s moves it by %.2g.%s\n%s",
+		"Against %s as transformers builds it from the config, with the script's own weights, %s is off by %.2g of its size. In %s, rounding moves it by %.2g.%s\n%s",
 		l.Model, what, d.Distance, l.Precision, d.Floor, others, cause).Of(job.Subjects{Modules: names})
 	if !facts.IsForward(d) {
 		return v.ExplainedBy("wrong_gradient", "no_gradient")

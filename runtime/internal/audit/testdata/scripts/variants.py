@@ -17,7 +17,7 @@ import transformers
 from torch.nn import functional as F
 from transformers.models.llama import modeling_llama
 
-DEVICE = "cuda" if os.environ.get("TRAINSPEC_TEST_DEVICE") == "cuda" else "cpu"
+DEVICE = "cuda" if os.environ.get("TRAINSPEC_TEST_DEVICE") == "cuda" and "RANK" not in os.environ else "cpu"
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 WIDE = SHAPE | {"hidden_size": 512, "intermediate_size": 1536, "vocab_size": 49152}
 FAMILIES = {
@@ -26,6 +26,7 @@ FAMILIES = {
     "gemma3_text": {"head_dim": 8, "sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]},
     "mixtral": {"num_local_experts": 4},
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+    "granite": {"embedding_multiplier": 12.0, "logits_scaling": 8.0, "attention_multiplier": 0.3},
     "qwen3": {"head_dim": 8},
     **{name: {} for name in ("llama", "qwen2", "gpt2", "gpt_neox", "phi3", "smollm3", "olmo")},
 }
@@ -86,6 +87,66 @@ def wrong_head_gradient(model):
     model.lm_head.forward = lambda x: F.linear(x, weight / 2 + weight.detach() / 2)
 
 
+def patched_rotation(model):
+    def rotate_half(x):
+        return torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)
+
+    sys.modules[type(model).__module__].rotate_half = rotate_half
+
+
+def patched_norm(model):
+    def forward(self, x):
+        return self.weight * F.layer_norm(x, x.shape[-1:])
+
+    type(model.model.norm).forward = forward
+
+
+def stale_multiplier(model):
+    model.model.embedding_multiplier = 1.0
+
+
+class Quantised(torch.nn.Module):
+    def __init__(self, linear):
+        super().__init__()
+        self.in_features, self.bias = linear.in_features, None
+        self.register_buffer("scale", linear.weight.detach().abs().amax(1, keepdim=True) / 127)
+        self.weight = torch.nn.Parameter((linear.weight / self.scale).round().to(torch.int8), requires_grad=False)
+
+    def forward(self, x):
+        return F.linear(x, self.weight * self.scale)
+
+
+def quantised(model):
+    for layer in model.model.layers:
+        layer.mlp.down_proj = Quantised(layer.mlp.down_proj)
+
+
+def new_head(model):
+    model.lm_head = torch.nn.Sequential(torch.nn.Linear(32, 32), model.lm_head)
+    model.get_output_embeddings = lambda: None
+
+
+def large(model):
+    """It is taken for a model that fits neither in fp32 nor on one rank."""
+    observer = "trainspec_observer."
+    sys.modules[observer + "probes.replay"]._MOST_PARAMETERS = 0
+    sys.modules[observer + "probes.whole_model"].MOST_PARAMETERS = 0
+    sys.modules[observer + "sharding.unsharding"]._MOST_BYTES_ON_CPU = 0
+
+
+def shard(model, words):
+    from torch.distributed import fsdp
+
+    torch.distributed.init_process_group("gloo")
+    if "fsdp1" in words:
+        policy = fsdp.wrap.ModuleWrapPolicy([type(model.model.layers[0])])
+        return fsdp.FullyShardedDataParallel(model, auto_wrap_policy=policy, device_id=torch.device("cpu"))
+    mesh = torch.distributed.init_device_mesh("cpu", (2,))
+    for module in (*model.model.layers, model):
+        fsdp.fully_shard(module, mesh=mesh)
+    return model
+
+
 def late_pad_token(model):
     model.config.pad_token_id = model.config.eos_token_id  # as the Trainer does for a tokenizer that pads with it
 
@@ -134,6 +195,7 @@ def liger(model):
 
 PATCHES = [stale_rope, wide_window, no_soft_cap, stale_scale, wrong_head_gradient]
 PATCHES += [wrong_backward, slightly_wrong_backward, detached_branch]
+PATCHES += [patched_rotation, patched_norm, stale_multiplier, quantised, new_head, large]
 PATCHES += [
     late_pad_token,
     dropout,
@@ -155,6 +217,7 @@ def make_model(words, seed, source):
     else:
         config = tiny.make_config(family, **(WIDE if "wide" in words else SHAPE), **FAMILIES[family])
         config.initializer_range = 1.0 if "noisy" in words else config.initializer_range
+        config.num_hidden_layers = 4 if "large" in words else config.num_hidden_layers
         if "long" in words and family == "mistral":
             config.sliding_window = 224
         torch.manual_seed(seed)
@@ -166,7 +229,11 @@ def make_model(words, seed, source):
             patch(model)
     if "lora" in words:
         model = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules="all-linear", lora_dropout=0.1))
+    if "lora_scale" in words:
+        model.base_model.model.model.layers[1].mlp.up_proj.scaling["default"] *= 2
     model.to(DEVICE).train()
+    if "fsdp1" in words or "fsdp2" in words:
+        return shard(model, words)
     if "traced" in words:  # it hides the inner modules, and compiles far sooner than the default backend
         return torch.compile(model, backend="eager")
     return torch.compile(model, dynamic=True) if "compiled" in words else model
@@ -179,6 +246,8 @@ def train(variant, source):
     if source:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, pad_token="<|im_end|>")
     rows = [tiny.encode(tokenizer, chat) for chat in tiny.make_chats(12 + seed, turns=2)[seed:]]
+    for row in rows if os.environ.get("RANK") == "1" else []:  # other rows, with as many targets
+        row["input_ids"][1] = row["input_ids"][2]
     for row in rows[::4]:  # so that the micro-batches are uneven
         row["labels"][-8:] = [-100] * 8
     for row in rows if "long" in words else []:  # a prompt that is longer than a replay of the wide model affords

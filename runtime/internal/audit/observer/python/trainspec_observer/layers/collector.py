@@ -168,6 +168,7 @@ def _take_turn(unit: units.Unit, run: Callable[..., Any], arguments: Any, real: 
         output, turn.trial, turn.reason = run(*arguments[0], **arguments[1]), None, rerun.reason(error)
         turn.output = trial.first_tensor(output)
     turn.settings = settings.of_modules(unit.module)
+    turn.settings |= {export.plain_name(name): {} for name in packed}
     turn.in_eval_mode = [
         adapters.without_wrappers(name) for name, each in unit.module.named_modules() if not each.training
     ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import os
 import socket
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers.modeling_utils  # noqa: F401 (it is slow, and the script is still training)
@@ -42,7 +44,6 @@ class _Replay:
         self._start: Start = channel.receive()
         self._next: Turn | End | None = None
         self._precision = "tf32" if self._start.uses_tf32 else "fp32"
-        self._is_inside = False
         ids = trial.first_tensor(self._start.arguments[1].get("input_ids"))
         self._record = nothing_compared(self._start.kind[1])
         self._record.tokens = 0 if ids is None else ids.numel()
@@ -95,8 +96,6 @@ class _Replay:
         return None if distance is None else records.Distance(kind, name, distance, LEAST_FLOORS[self._precision])
 
     def _take_turn(self, module: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if self._is_inside:
-            return forward(*args, **kwargs)
         if isinstance(turn := self._peek(), End) or _submodule(self._model, turn.unit) is not module:
             raise CannotProbe("the script does not call its modules in the reference's order")
         self._next, arguments = None, (args, kwargs)
@@ -110,11 +109,9 @@ class _Replay:
                 raise CannotProbe(f"{turn.unit} is given a tensor of another shape than in the reference")
             unit.distances += filter(None, [self._between_units("input", "", turn.given, own)])
             arguments = trial.with_first_tensor(arguments, self._in_fp32(turn.given))
-        self._is_inside = True
-        try:
+        # transformers collects hidden states with hooks, which must see each call once.
+        with mock.patch.dict(vars(module), forward=forward, _forward_hooks=collections.OrderedDict()):
             output = self._compare_unit(module, arguments, turn, unit)
-        finally:
-            self._is_inside = False
         theirs = turn.trial.output if turn.trial else turn.output
         return output if theirs is None else trial.with_first_tensor(output, self._in_fp32(theirs))
 
@@ -184,11 +181,9 @@ def _adopt_modes(unit: nn.Module, turn: Turn) -> None:
 
 
 def _other_settings(unit: nn.Module, turn: Turn) -> list[records.OtherSetting]:
-    with_own_forward = vars(unit).pop("forward")
-    own, unit.forward = settings.of_modules(unit), with_own_forward
     return [
         records.OtherSetting(name, key, str(theirs), str(value))
-        for name, values in own.items()
+        for name, values in settings.of_modules(unit).items()
         for key, value in values.items()
         if (theirs := turn.settings.get(name, {}).get(key, value)) != value
     ]
