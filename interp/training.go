@@ -115,6 +115,7 @@ func (t *trial) trainAfresh(ctx context.Context, id training, j job.Job, run str
 	if j.OutputDir, err = t.root.Claim(place...); err != nil {
 		return nil, err
 	}
+	j.SharedDir = t.root.Given
 
 	progress, done := t.follow(owner.c.Name + ", run " + owner.run)
 	defer done()

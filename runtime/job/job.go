@@ -75,6 +75,8 @@ type Job struct {
 
 	// OutputDir is the run's own, empty directory. It is no part of the job's identity.
 	OutputDir string `json:"output_dir"`
+	// SharedDir holds OutputDir, and those of other hosts' audits if they were given the same. It may be empty.
+	SharedDir string `json:"-"`
 	// Shares lets other jobs run beside this one. It changes no result but the speed, and is no part of the identity either.
 	Shares bool `json:"-"`
 	// Earlier holds what the runs before it in its case would have done to files. It is no part of the identity either.

@@ -17,6 +17,8 @@ import (
 
 // Root is the output directory, held by one invocation.
 type Root struct {
+	// Given is the directory that was asked for, which may hold other invocations' too.
+	Given  string
 	path   string
 	lock   *flock.Flock
 	inputs []string
@@ -30,7 +32,7 @@ func Open(path string, inputs []string) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := &Root{path: path, used: map[string]bool{}}
+	root := &Root{Given: path, path: path, used: map[string]bool{}}
 	for _, input := range inputs {
 		if resolved, err := filepath.EvalSymlinks(input); err == nil {
 			root.inputs = append(root.inputs, resolved)

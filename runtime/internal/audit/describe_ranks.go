@@ -2,13 +2,14 @@ package audit
 
 import (
 	"fmt"
-	"strconv"
+	"maps"
+	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 )
 
@@ -16,11 +17,33 @@ func describeRanks(r *facts.Run) (lines []string) {
 	if facts.SplitModel(r) == "" || len(r.Lead.Mesh.Context) > 0 {
 		lines = append(lines, describeMesh(r))
 	}
-	if facts.AllRanks(r) != "" {
-		seen := lists.Map(r.RanksSeen(), strconv.Itoa)
-		lines = append(lines, fmt.Sprintf("ranks: of %d, only %s %s took steps in view. Audit the others on their own hosts", r.Lead.WorldSize, english.PluralWord(len(seen), "rank", ""), words.Listed(seen)))
+	seen, hostOf := r.RanksSeen(), map[int]string{}
+	for _, p := range lists.Filter(r.Processes(), func(p *record.Process) bool { return p.Launch != nil }) {
+		maps.Copy(hostOf, p.Launch.Hosts)
+	}
+	if names := slices.Compact(slices.Sorted(maps.Values(hostOf))); len(seen) == r.Lead.WorldSize && len(names) > 1 {
+		lines = append(lines, "hosts: "+words.Listed(names))
+	} else if len(seen) < r.Lead.WorldSize {
+		lines = append(lines, fmt.Sprintf("ranks: of %d, only %s took steps in view. %s", r.Lead.WorldSize, hosts.Ranks(seen), describeMissing(r.Lead.WorldSize, seen, hostOf)))
 	}
 	return lines
+}
+
+// describeMissing can name the host of a rank that is watched, under an audit that has not reported here.
+func describeMissing(worldSize int, seen []int, hostOf map[int]string) string {
+	byHost := map[string][]int{}
+	for rank := range worldSize {
+		if !slices.Contains(seen, rank) {
+			byHost[hostOf[rank]] = append(byHost[hostOf[rank]], rank)
+		}
+	}
+	missing := lists.Map(words.SortedKeys(byHost), func(host string) string {
+		if host == "" {
+			return hosts.Ranks(byHost[host])
+		}
+		return fmt.Sprintf("%s (%s)", host, hosts.Ranks(byHost[host]))
+	})
+	return fmt.Sprintf("Nothing came from %s. Run trainspec on every host, with one --out that they share", words.Listed(missing))
 }
 
 func describeMesh(r *facts.Run) string {

@@ -29,6 +29,7 @@ func (r *run) observeFitting(ctx context.Context, request *observer.Request) (*r
 		if !asks || attempt == mostRecuts {
 			return r, watched, log, err
 		}
+		r.meeting.Close()
 		if err := errors.Join(os.RemoveAll(r.job.OutputDir), os.Mkdir(r.job.OutputDir, 0o777)); err != nil {
 			return r, nil, log, err
 		}
@@ -43,8 +44,11 @@ func (r *run) outcome(watched *facts.Run) *life.Outcome {
 // launcher runs the script in directories within this run's. None of its writes to the user's files is real.
 func (r *run) launcher(ctx context.Context) life.Launcher {
 	return func(name string, request observer.Request, args []string, earlier *life.Outcome) (*life.Outcome, error) {
+		if r.meeting.IsSpread() {
+			return nil, errors.New("a script whose ranks run on several hosts cannot be started again. Audit it on one host, with fewer ranks")
+		}
 		j := *r.job
-		j.OutputDir, j.MaxSteps, j.Watchdog = r.inputPath(name), nil, nil
+		j.OutputDir, j.SharedDir, j.MaxSteps, j.Watchdog = r.inputPath(name), "", nil, nil
 		j.Trainer.Command, j.Trainer.KeepWrites, j.Trainer.Metrics, j.Trainer.PassStdin = slices.Concat(j.Trainer.Command, args), nil, nil, false
 		again := newRun(&j, r.device, r.progress)
 		if earlier != nil {

@@ -1,6 +1,7 @@
 package external
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,9 @@ import (
 	"slices"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
+	"github.com/trainspec/trainspec/runtime/internal/audit/baseline"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/life"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/watch"
@@ -29,14 +32,30 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 		return nil, err
 	}
 	r, watched, log, err := r.observeFitting(ctx, &request)
+	defer r.meeting.Close()
+	var seen *job.Result
+	if judged, isJudged := errors.AsType[hosts.Judged](err); isJudged {
+		seen, err = judged.Result, nil
+	} else if err == nil {
+		seen, err = r.judge(ctx, watched, old, request, replay)
+		r.meeting.Announce(seen, err)
+	}
 	if err != nil {
 		return nil, err
 	}
+	result := r.combine(seen, log)
+	result.Launch = r.describeLaunch()
+	return result, nil
+}
+
+// judge adds to the facts what takes further runs, and applies the rules.
+func (r *run) judge(ctx context.Context, watched *facts.Run, old *baseline.Record, request observer.Request, replay facts.Replayer) (*job.Result, error) {
+	j := r.job
 	watched.Reported = r.readReported
 	if args := j.Trainer.Resume; args != nil {
 		watched.Resume = life.Resume(r.outcome(watched), request, *args, r.launcher(ctx))
 	}
-	if device == "cuda" && watched.Lead.Device != device {
+	if r.device == "cuda" && watched.Lead.Device != r.device {
 		return nil, fmt.Errorf("--device cuda was asked for, and the script trains on %s", watched.Lead.Device)
 	}
 	if j.Dataset != nil {
@@ -47,8 +66,8 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 	if watched.AddReplay(replay); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	result := r.combine(audit.Result(watched), log)
-	if result.Launch = r.describeLaunch(); unrecorded != nil {
+	result := audit.Result(watched)
+	if unrecorded != nil {
 		result.Audit.Unrecorded = unrecorded.Error()
 	}
 	return result, nil
@@ -60,6 +79,7 @@ func ObserveBatches(ctx context.Context, j job.Job, device string, steps int, pr
 	if j.MaxSteps != nil {
 		request.StopAfter = min(steps, *j.MaxSteps)
 	}
+	j.SharedDir = ""
 	watched, _, err := newRun(&j, device, progress).observe(ctx, request)
 	if err != nil {
 		return nil, err
@@ -90,23 +110,17 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*facts.Run
 		return nil, metrics.Log{}, err
 	}
 	defer logs.Close()
-	w := &watch.Watch{Job: r.job, Command: r.sandboxed, Progress: r.progress, Stepped: r.stepped}
+	w := &watch.Watch{Job: r.job, Command: r.sandboxed, Progress: r.progress, Meeting: r.meeting, Stepped: r.stepped}
 	err = w.Follow(ctx)
 	r.sandboxed.Stop()
 	r.notes = append(r.notes, slices.Compact(w.Notes)...)
 	r.recordHeldBack(logs, w.Processes)
-	if failure := w.OurFailure(); failure != nil {
-		return nil, metrics.Log{}, failure
-	}
-	var watched *facts.Run
-	if err == nil {
-		watched, err = w.Facts()
-	}
-	if err != nil {
+	watched, err := w.Facts(ctx, cmp.Or(w.OurFailure(), err))
+	if _, isJudged := errors.AsType[hosts.Judged](err); err != nil && w.OurFailure() == nil && !isJudged {
 		return nil, metrics.Log{}, r.withOutput(err)
 	}
-	log, err := logs.Read(false)
-	return watched, log, err
+	log, logErr := logs.Read(false)
+	return watched, log, cmp.Or(err, logErr)
 }
 
 // stepped reports progress, and whether the watchdog trips.

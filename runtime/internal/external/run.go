@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 	"github.com/trainspec/trainspec/runtime/internal/host/process"
@@ -32,6 +33,7 @@ type run struct {
 	// These stay nil unless it runs in a sandbox.
 	sandboxed *sandbox.Process
 	heldBack  *job.HeldBack
+	meeting   *hosts.Meeting
 }
 
 // launch is how to start a trainer, and how to read what it leaves.
@@ -87,7 +89,7 @@ func newRun(j *job.Job, device string, progress func(job.Event)) *run {
 	if progress == nil {
 		progress = func(job.Event) {}
 	}
-	return &run{job: j, device: device, progress: progress, values: map[string]string{}}
+	return &run{job: j, device: device, progress: progress, values: map[string]string{}, meeting: hosts.New(j.SharedDir, observer.RecordingDir(j.OutputDir))}
 }
 
 // prepare refuses what cannot be honoured, and writes the trainer's inputs.

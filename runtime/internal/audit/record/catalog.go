@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"encoding/hex"
 	"slices"
 
 	"github.com/trainspec/trainspec/internal/lists"
@@ -49,6 +50,19 @@ type Setting struct {
 	Device    string   `json:"device"`
 	Layout    Layout   `json:"layout"`
 	Mesh      Mesh     `json:"mesh"`
+}
+
+// Launch is what the ranks of one training have told each other.
+type Launch struct {
+	ID string `json:"id"`
+	// Hosts has the host of each rank that is watched.
+	Hosts map[int]string `json:"hosts"`
+}
+
+func (l *Launch) addTo(p *Process) error {
+	p.Launch = l
+	_, err := hex.DecodeString(l.ID)
+	return require(err == nil && l.ID != "", "a launch has no proper id") // it names a folder
 }
 
 // Layout is what an adapter says of the way in which a library spreads a model over ranks.

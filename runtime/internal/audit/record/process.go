@@ -71,6 +71,10 @@ type Process struct {
 	Recut      int
 	// Lending is set once it has only its shards left to give, while another rank is probed.
 	Lending bool
+	// AwaitsHosts is set if it must live on while ranks under another audit are probed, and Released once they have been.
+	AwaitsHosts, Released bool
+	// Launch is nil without other ranks.
+	Launch *Launch
 	// Crash is nil unless an exception ended the process.
 	Crash *Crash
 	// Failure is the traceback of an error in the observer itself.

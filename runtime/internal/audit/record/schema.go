@@ -66,6 +66,7 @@ type line struct {
 	Crash      *Crash      `json:"crash"`
 	Failure    *Failure    `json:"failure"`
 	Refusal    *Refusal    `json:"refusal"`
+	Launch     *Launch     `json:"launch"`
 	Catalog    *Catalog    `json:"catalog"`
 	Vocabulary *Vocabulary `json:"vocabulary"`
 	Pieces     *Pieces     `json:"pieces"`
@@ -146,7 +147,10 @@ type Milestone struct {
 }
 
 func (m *Milestone) addTo(p *Process) error {
-	flag := map[string]*bool{"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped, "left_epochs": &p.LeftEpochs, "lending": &p.Lending}[m.Name]
+	flag := map[string]*bool{
+		"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped, "left_epochs": &p.LeftEpochs,
+		"lending": &p.Lending, "awaits_hosts": &p.AwaitsHosts, "released": &p.Released,
+	}[m.Name]
 	if flag == nil {
 		return fmt.Errorf("there is no milestone %q", m.Name)
 	}

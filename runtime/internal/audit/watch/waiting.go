@@ -38,7 +38,7 @@ func (w *Watch) judgeQuiet(quiet time.Duration) error {
 
 // showStacks has the processes that train, or else the newest, print where they stand. It returns what they printed.
 func (w *Watch) showStacks() string {
-	const mostStacks = 4
+	const mostStacks = 16
 	chosen := slices.DeleteFunc(slices.Clone(w.Processes), func(p *record.Process) bool { return len(p.Passes) == 0 })
 	if len(chosen) == 0 {
 		chosen = slices.Clone(w.Processes)

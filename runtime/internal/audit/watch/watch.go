@@ -16,6 +16,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/host/process"
@@ -40,6 +41,7 @@ type Watch struct {
 	Job      *job.Job
 	Command  *sandbox.Process
 	Progress func(job.Event)
+	Meeting  *hosts.Meeting
 	// Stepped is given the losses so far, after each step. It reports whether to stop the script.
 	Stepped func(losses []float64) bool
 
@@ -69,7 +71,8 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 			return fmt.Errorf("the script was stopped %s: %w", w.place(), context.Cause(ctx))
 		case <-w.Command.Exited():
 			// A launcher may fail once another host's audit has ended its ranks.
-			if w.Processes, err = reader.Read(); w.stopped() > 0 && w.stopped() == len(w.trainers()) {
+			w.Processes, err = reader.Read()
+			if w.Meeting.Notice(w.Processes); w.stopped() > 0 && w.stopped() == len(w.trainers()) {
 				return err
 			}
 			return cmp.Or(w.whyItFailed(), err)
@@ -79,7 +82,11 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 		if w.Processes, err = reader.Read(); err != nil {
 			return err
 		}
+		w.Meeting.Notice(w.Processes)
 		quiet := idle.Idle(lists.Map(w.trainers(), func(p *record.Process) int { return p.PID })...)
+		if w.waitsForProbes() {
+			quiet = 0
+		}
 		if failure := w.OurFailure(); failure != nil || w.allStopped() || w.stopped() > 0 && quiet >= longestQuietBesideStopped {
 			w.countAllAsStopped()
 			w.Command.Finish(ctx)
@@ -154,9 +161,21 @@ func (w *Watch) stopped() int {
 	return lists.Count(w.Processes, func(p *record.Process) bool { return p.Stopped })
 }
 
-// allStopped holds once every rank of a training waits to be killed.
+// allStopped holds once every rank of a training waits to be killed, or has ended if it runs on another host.
 func (w *Watch) allStopped() bool {
-	return slices.ContainsFunc(w.Processes, func(p *record.Process) bool { return p.Stopped && p.WorldSize <= w.stopped() })
+	return slices.ContainsFunc(w.Processes, func(p *record.Process) bool {
+		return p.Stopped && p.WorldSize <= w.stopped() || p.Released && !slices.ContainsFunc(w.trainers(), func(p *record.Process) bool { return !p.Released })
+	})
+}
+
+// waitsForProbes is true while some rank is idle only because another is probed, perhaps on another host.
+func (w *Watch) waitsForProbes() bool {
+	waiting := lists.Filter(w.Processes, func(p *record.Process) bool {
+		return p.Lending && !p.Finished || p.AwaitsHosts && p.Stopped && !p.Released
+	})
+	return waiting != nil && slices.ContainsFunc(w.Command.PIDs(), func(pid int) bool {
+		return slices.ContainsFunc(waiting, func(p *record.Process) bool { return p.PID == pid })
+	})
 }
 
 // countAllAsStopped keeps a rank that waits for the others from seeming to have reached its end.
@@ -230,10 +249,18 @@ func (Recut) Error() string {
 	return "the script's epochs cannot be cut, since it was not seen to step after a fixed number of batches; use --steps in the place of --epochs"
 }
 
-// Facts says why there are none, if no optimiser stepped.
-func (w *Watch) Facts() (*facts.Run, error) {
-	if p := lists.Find(w.Processes, func(p *record.Process) bool { return p.Recut > 0 }); p != nil {
+// Facts joins the other hosts' ranks to ours, or says why there is nothing to judge. It is given what Follow returned.
+func (w *Watch) Facts(ctx context.Context, failure error) (*facts.Run, error) {
+	if p := lists.Find(w.Processes, func(p *record.Process) bool { return p.Recut > 0 }); p != nil && failure == nil {
 		return nil, Recut{p.Recut}
+	}
+	elsewhere, err := w.Meeting.Gather(ctx, failure)
+	if err != nil {
+		return nil, err
+	}
+	w.Processes = append(w.Processes, elsewhere...)
+	if w.stopped() > 0 {
+		w.countAllAsStopped()
 	}
 	watched, err := facts.New(w.Processes, w.Job)
 	has := func(test func(*record.Process) bool) bool { return slices.ContainsFunc(w.Processes, test) }

@@ -54,6 +54,12 @@ class Refusal:
 
 
 @dataclass
+class Launch:
+    id: str
+    hosts: dict[int, str]
+
+
+@dataclass
 class Layout:
     name: str
     data_parallel: bool
@@ -902,6 +908,7 @@ KINDS: dict[type, str] = {
     Crash: "crash",
     Failure: "failure",
     Refusal: "refusal",
+    Launch: "launch",
     Catalog: "catalog",
     Vocabulary: "vocabulary",
     Pieces: "pieces",

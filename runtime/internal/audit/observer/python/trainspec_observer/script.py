@@ -201,7 +201,10 @@ class Collector:
         """Comes next for a sharded model, on all its ranks. Each must call it equally often, whatever its rows."""
 
     def probe(self, model: Access) -> None:
-        """Comes last, on a rank that may run the model alone."""
+        """Comes next, on a rank that may run the model alone."""
+
+    def halted(self) -> None:
+        """Comes last, for a script that trainspec has stopped."""
 
 
 def summarise(error: Exception) -> str:

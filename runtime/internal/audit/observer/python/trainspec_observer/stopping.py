@@ -15,7 +15,7 @@ import threading
 import time
 import traceback
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from . import heap, recording, records, request
@@ -37,11 +37,15 @@ def our_own_work() -> Iterator[None]:
         guard.give_up(traceback.format_exc())
 
 
-def halt(record: records.Failure | records.Refusal | records.Milestone | records.Recut) -> NoReturn:
+def halt(
+    record: records.Failure | records.Refusal | records.Milestone | records.Recut,
+    then: Callable[[], None] = lambda: None,
+) -> NoReturn:
     """Records why, once the script's files are whole, and waits to be killed."""
     _wait_for_busy_threads()
     _close_files()
     recording.write(record)
+    then()
     while True:
         time.sleep(60)
 

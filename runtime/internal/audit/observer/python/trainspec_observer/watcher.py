@@ -39,6 +39,7 @@ from .precision import measuring, without_autocast
 from .probes import arguments, compiler, eval_dropout, finite_differences, influence, leaks, mixing, rates, replay
 from .rollouts.collector import Rollouts
 from .script import Clipping, Collector, Script, StepReached
+from .sharding.launch import Launch
 from .step import ByHand, Step
 
 # One optimiser may step this many times as often as another, as a GAN's critic does.
@@ -62,6 +63,7 @@ def _collectors() -> list[type[Collector]]:
     probes += [eval_dropout.EvalDropout]
     return [
         *([outputs.Outputs] if request.COMPARES else []),
+        *([] if request.EVERY else [Launch]),
         *following,
         *(probes if request.PROBES else [influence.Unreached] if request.EVERY else []),
         *([replay.Replay] if request.REPLAY_FAMILIES else []),
@@ -419,7 +421,7 @@ class Watcher:
             with stopping.our_own_work():
                 self.script.is_stopping = True
                 self.finish()
-            stopping.halt(records.Milestone("stopped"))
+            stopping.halt(records.Milestone("stopped"), lambda: self.script.tell(Collector.halted))
 
     def finish(self) -> None:
         if self._finished:

@@ -24,9 +24,8 @@ from .channel import Channel
 from .distances import LEAST_FLOORS, Measure
 from .messages import End, Start, Turn, nothing_compared
 
-# Below so many of the least floors, a distance needs no closer look.
-_PLAINLY_ROUNDING = 1.5
-_NUDGE = 2e-7
+# A further twin is drawn while some distance is beyond so many floors. One may be quiet by chance.
+_PLAINLY_ROUNDING = (1.5, 2, 3, 3)
 
 
 def serve(descriptor: int) -> None:
@@ -132,14 +131,15 @@ class _Replay:
         routes = any("expert" in name for name in turn.weights)
         output, exact = self._take(module, arguments, turn, self._in_fp32)
         measure = Measure(exact, trial.first_tensor(arguments), self._start.real, precision, routes)
-        distances, floors = measure.distances(theirs), {}
+        distances = measure.distances(theirs)
         if ("output", "") not in distances and exact.output.numel() >= 16:
             raise CannotProbe("its output is not finite, or has another shape than the reference's")
-        if any(each > _PLAINLY_ROUNDING * measure.least_floor(kind) for (kind, _), each in distances.items()):
-            floors = measure.distances(self._twin(module, arguments, turn, precision))
-        for (kind, name), each in distances.items():
-            floor = floors.get((kind, name), 1.0) if floors else 0.0
-            unit.distances.append(records.Distance(kind, name, each, max(floor, measure.least_floor(kind))))
+        floors = {key: measure.least_floor(key[0]) for key in distances}
+        for draw, enough in enumerate(_PLAINLY_ROUNDING):
+            if any(each > enough * floors[key] for key, each in distances.items()):
+                drawn = measure.distances(self._twin(module, arguments, turn, precision, draw))
+                floors = {key: max(each, drawn.get(key, 1.0)) for key, each in floors.items()}
+        unit.distances += [records.Distance(*key, each, floors[key]) for key, each in distances.items()]
         return output
 
     def _take(
@@ -157,12 +157,16 @@ class _Replay:
 
         return trial.take(module, run, arguments, weights, self._start.real)
 
-    def _twin(self, module: nn.Module, arguments: Any, turn: Turn, precision: str) -> trial.Trial:
+    def _twin(self, module: nn.Module, arguments: Any, turn: Turn, precision: str, draw: int) -> trial.Trial:
         """The reference's own unit, rounded as the script's is. It shows how far rounding alone moves each number."""
         device = torch.device(self._start.device)
         if precision == "fp32":
-            return self._take(module, arguments, turn, lambda each: _nudged(self._in_fp32(each)))[1]
+            return self._take(module, arguments, turn, lambda each: _nudged(self._in_fp32(each), torch.float32, draw))[
+                1
+            ]
         half = torch.float16 if precision in ("fp16", "tf32") else torch.bfloat16
+        if draw and (given := trial.first_tensor(arguments)) is not None and given.is_floating_point():
+            arguments = trial.with_first_tensor(arguments, _nudged(given, half, draw))
         if turn.given is not None and is_half(turn.given):
             arguments = tree_map_only(Tensor, lambda each: _rounded(each, half), arguments)
         with rerun.autocast_as({device.type: half}):
@@ -189,8 +193,10 @@ def _other_settings(unit: nn.Module, turn: Turn) -> list[records.OtherSetting]:
     ]
 
 
-def _nudged(tensor: Tensor) -> Tensor:
-    return tensor * (1 + _NUDGE * trial.output_gradient(tensor, None))
+def _nudged(tensor: Tensor, precision: torch.dtype, draw: int) -> Tensor:
+    """By about one rounding."""
+    noise = torch.rand(tensor.shape, generator=torch.Generator(tensor.device).manual_seed(draw), device=tensor.device)
+    return tensor * (1 + max(2e-7, torch.finfo(precision).eps / 2) * (2 * noise - 1))
 
 
 def _rounded(tensor: Tensor, half: torch.dtype) -> Tensor:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import torch.distributed as dist
 
 _PREFIX = "trainspec/"
+# The ranks stop at the same step, but one may still be logging or saving.
+_SECONDS_TO_ARRIVE = 30
 
 
 def _store() -> Any:
@@ -15,6 +18,10 @@ def _store() -> Any:
 
 def put(key: str, value: str) -> None:
     _store().set(_PREFIX + key, value)
+
+
+def append(key: str, value: str) -> None:
+    _store().append(_PREFIX + key, value)
 
 
 def settle(key: str, value: str) -> str:
@@ -29,3 +36,11 @@ def peek(key: str) -> str:
 
 def count(key: str, increase: int) -> int:
     return int(_store().add(_PREFIX + key, increase))
+
+
+def reaches(key: str, ranks: int) -> bool:
+    """Waits a while for so many to have counted. All get the same answer."""
+    deadline = time.monotonic() + _SECONDS_TO_ARRIVE
+    while (arrived := count(key, 0)) < ranks and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return settle(key + "/reached", str(arrived >= ranks)) == "True"

@@ -14,8 +14,6 @@ from ..catalog import Catalog
 from ..weight import Weight
 from . import store
 
-# The ranks stop at the same step, but one may still be logging or saving.
-_SECONDS_TO_ARRIVE = 30
 _PAUSE = 0.002
 _DONE = "done"
 
@@ -32,12 +30,8 @@ class Team:
 
     def assemble(self) -> bool:
         """All get the same answer, so that none starts a collective that another would miss."""
-        deadline = time.monotonic() + _SECONDS_TO_ARRIVE
-        arrived = store.count(self._key + "arrived", 1)
-        while arrived < len(self._ranks) and time.monotonic() < deadline:
-            time.sleep(10 * _PAUSE)
-            arrived = store.count(self._key + "arrived", 0)
-        return store.settle(self._key + "assembled", str(arrived >= len(self._ranks))) == "True"
+        store.count(self._key + "arrived", 1)
+        return store.reaches(self._key + "arrived", len(self._ranks))
 
     def fetch(self, weights: list[Weight]) -> list[Tensor]:
         self._ask(" ".join(str(each.number) for each in weights))
