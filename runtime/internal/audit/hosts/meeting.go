@@ -49,6 +49,8 @@ type Meeting struct {
 	dir       string
 	worldSize int
 	leave     func()
+	// crash is what the first rank here that raised has said.
+	crash string
 
 	mu  sync.Mutex
 	own report
@@ -73,6 +75,9 @@ func (m *Meeting) Notice(processes []*record.Process) {
 		return
 	}
 	ranks = lists.Filter(ranks, func(p *record.Process) bool { return p.Launch.ID == ranks[0].Launch.ID })
+	if p := lists.Find(ranks, func(p *record.Process) bool { return p.Crash != nil }); p != nil {
+		m.crash = p.Crash.Message
+	}
 	m.mu.Lock()
 	m.worldSize, m.own.Ranks = ranks[0].WorldSize, slices.Sorted(slices.Values(lists.Map(ranks, func(p *record.Process) int { return p.Rank })))
 	m.mu.Unlock()

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,24 +39,28 @@ func (m *Meeting) Gather(ctx context.Context, failure error) ([]*record.Process,
 	}
 	m.mu.Lock()
 	if m.own.HasEnded = true; failure != nil {
-		m.own.Failure = failure.Error()
+		m.own.Failure = cmp.Or(m.crash, failure.Error())
 	}
 	m.mu.Unlock()
+	var failures []error
 	for started := time.Now(); ctx.Err() == nil; time.Sleep(pause) {
 		// The verdict is written before the judge's report goes, so it is looked for second.
 		others := lists.Filter(m.reports(), func(r report) bool { return r.Recording != m.own.Recording && !m.isLost(r) })
 		if v := (verdict{}); read(filepath.Join(m.dir, verdictName), &v) == nil && failure == nil {
 			return nil, v.asError()
 		}
+		if now := failuresOf(others); len(now) > len(failures) { // a host that has failed too may leave first
+			failures = now
+		}
 		listed := len(m.own.Ranks) + len(lists.FlatMap(others, func(r report) []int { return r.Ranks }))
 		isJudge := others == nil || others[0].Ranks[0] > m.own.Ranks[0]
 		switch isLate := time.Since(started) > longestUnlisted; {
 		case failure != nil && isLate:
-			return nil, errors.Join(append([]error{failure}, failuresOf(others)...)...)
+			return nil, errors.Join(append([]error{failure}, failures...)...)
 		case failure == nil && isJudge && (listed >= m.worldSize || isLate) && !slices.ContainsFunc(others, func(r report) bool { return !r.HasEnded }):
 			return m.readOthers(others)
 		case failure == nil && !isJudge && failuresOf(others[:1]) != nil:
-			return nil, errors.Join(failuresOf(others)...)
+			return nil, errors.Join(failures...)
 		}
 	}
 	return nil, fmt.Errorf("it was stopped while it waited for the other hosts: %w", errors.Join(failure, context.Cause(ctx)))
