@@ -56,6 +56,7 @@ var spreads = []spread{
 	{"sp+plain_norm", 2, "ranks_diverge", "", []string{"within a tensor-parallel group", "1.norm.weight"}},
 	{"tp+fsdp2+same_rows", 4, "ranks_share_data", "", []string{"Ranks 0 and 2"}},
 	{"pp+sees_future+undivided", 2, "sees_future loss_scale", "", nil},
+	{"pp+unshifted", 2, "wrong_target", "", []string{"learns to copy its input"}},
 	{"pp+by_global_rank", 2, "ranks_disagree_on_data", "", nil},
 	{"pp+local_norm+softmax_twice", 2, "wrong_loss_input wrong_clipping", "", nil},
 	{"pp+zero_bubble+never_zeroed", 2, "wrong_accumulation", "", nil},

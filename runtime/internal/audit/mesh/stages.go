@@ -139,8 +139,12 @@ func (g *Group) joinProbes(stages []*Group) {
 		g.Gaps[record.OfInfluence] = g.Gaps[record.OfFuture]
 		return
 	}
+	byDistance := func(a, b *record.Leak) int { return cmp.Compare(a.Distance, b.Distance) }
 	if leaks := ofAll(stages, func(s *Group) *record.Leak { return s.Leaks[record.OfFuture] }); leaks != nil {
-		g.Leaks[record.OfFuture] = slices.MaxFunc(leaks, func(a, b *record.Leak) int { return cmp.Compare(a.Distance, b.Distance) })
+		g.Leaks[record.OfFuture] = slices.MaxFunc(leaks, byDistance)
+	}
+	if leaks := ofAll(stages, func(s *Group) *record.Leak { return s.Leaks[record.OfOwnToken] }); leaks != nil {
+		g.Leaks[record.OfOwnToken] = slices.MinFunc(leaks, byDistance)
 	}
 	for i, own := range ofAll(stages, func(s *Group) *record.Influence { return s.Influence }) {
 		g.Influence = cmp.Or(g.Influence, &record.Influence{})

@@ -5,9 +5,13 @@ The model does not compute what its config describes.
 
 ## What it finds
 
-The built-in trainer, which shares no code with PyTorch, replays the script's last step. It takes the script's own weights, rows and token weights, and both sides leave out dropout, and hooks that edit a weight's gradient. The layers' outputs, the log-probabilities and the gradients are then compared. Each may differ by 5 times its [noise floor](../checks.md#tensors), which is how far rounding alone moves it. The finding names the first layer that departs, and any [known fault](../mutate.md#the-faults) that gives the script's numbers.
+trainspec repeats a part of the script's last step on a reference, with the script's own weights and without dropout. Outputs and gradients may each differ by 5 times their [noise floor](../checks.md#tensors), which is how far rounding alone moves them. There are two references, and the report says which were used.
 
-The rule needs an unsharded transformers model of a [known family](../models.md), with at most 600 million parameters, and plain LoRA if it has an adapter. Of a large step only a part is replayed: at least 64 tokens, and enough to get past a prompt and a sliding window, but no more than 2,048 tokens of a row. A step in half precision or TF32 is repeated in fp32 too. That can reveal a bug which rounding hid, but never makes the rule hold.
+**transformers' own layers** serve every architecture that it has, encoders and vision towers included. They are built afresh from the config, in a process that the script has not patched, and are compared one at a time. So the model may be of any size, sharded or quantised, and may have a plain LoRA adapter. One row is replayed, of 64 to 512 tokens, or enough to get past a sliding window of up to 2,048. The finding names the layer, the part of it, and the likely cause: a buffer or a setting that is not what the config gives, a patched class, a hook, or a kernel.
+
+**The built-in trainer** shares no code with PyTorch, so it can also find a bug in transformers itself. It serves the [known families](../models.md), and takes the script's own rows and token weights: at least 64 tokens, and enough to get past a prompt and a sliding window, but no more than 2,048 tokens of a row. Of a model with more than 600 million parameters, it runs the first layers and the head, if those have at most 2 billion. The finding names any [known fault](../mutate.md#the-faults) that gives the script's numbers. A step in half precision or TF32 is repeated in fp32 too. That can reveal a bug which rounding hid, but never makes the rule hold.
+
+A class of your own has no reference. In half precision, a mixture of experts is judged by its outputs and by what it passes back, since rounding sends some tokens to other experts.
 
 ## Why it hurts
 
@@ -29,7 +33,7 @@ model = AutoModelForCausalLM.from_config(config)
 
 ## When it may be a choice
 
-You may have changed the architecture on purpose, without a change of the config. A script that passes an attention mask of its own design gets only a warning.
+You may have changed the architecture on purpose, without a change of the config. A script that passes an attention mask of its own design gets only a warning. So does one that has cast a buffer, such as RoPE's frequencies, to half precision.
 */
 
 package model

@@ -118,7 +118,7 @@ class Future(_LeakProbe):
 
     def examine_stages(self) -> None:
         self.model.insist_on_whole()
-        stage_leaks.record_worst(self.name, list(self.calls.values()), self.script)
+        stage_leaks.about_the_future(self.name, list(self.calls.values()), self.script)
 
 
 class OwnToken(_LeakProbe):
@@ -133,6 +133,10 @@ class OwnToken(_LeakProbe):
         row = int(is_own.sum(1).argmax())
         position = int(is_own[row].nonzero().median())
         return Question(row, position, position + 1, [position])
+
+    def examine_stages(self) -> None:
+        self.model.insist_on_whole()
+        stage_leaks.about_own_token(self.name, list(self.calls.values()), self.script)
 
 
 class Neighbours(_LeakProbe):

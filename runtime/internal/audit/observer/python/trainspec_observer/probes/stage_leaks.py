@@ -1,4 +1,4 @@
-"""Asks each stage of a pipeline whether its output depends on later positions. If none does, the model does not."""
+"""Asks each stage of a pipeline what the leak probes ask of a whole model."""
 
 from __future__ import annotations
 
@@ -13,20 +13,27 @@ from ..forward import Call
 from ..script import Script
 
 
-def record_worst(probe: str, calls: list[Call], script: Script) -> None:
-    leaks = [_ask(probe, call, script) for call in calls if call.first_inputs]
-    if leaks:
+def about_the_future(probe: str, calls: list[Call], script: Script) -> None:
+    """The model sees later positions if any stage does."""
+    if leaks := [_ask(probe, call, script, own_token=False) for call in calls if call.first_inputs]:
         recording.write(max(leaks, key=lambda leak: leak.distance))
 
 
-def _ask(probe: str, call: Call, script: Script) -> records.Leak:
+def about_own_token(probe: str, calls: list[Call], script: Script) -> None:
+    """It sees a position's own token only if every stage does."""
+    if leaks := [_ask(probe, call, script, own_token=True) for call in calls if call.first_inputs]:
+        recording.write(min(leaks, key=lambda leak: leak.distance))
+
+
+def _ask(probe: str, call: Call, script: Script, own_token: bool) -> records.Leak:
     ids, given = call.first_inputs["input_ids"], tensors.within((call.args, call.kwargs))[0]
     if ids.dim() != 2 or given.dim() < 2 or len(given) != len(ids) or given.shape[1] < 2:
         raise rerun.CannotProbe("a stage's input does not have the rows and positions of the tokens")
     cut, edited = given.shape[1] // 2, given.clone()
-    edited[:, cut:] = tensors.altered(given[:, cut:])
+    end, watched = (cut + 1, slice(cut, cut + 1)) if own_token else (ids.shape[1], slice(max(0, cut - 16), cut))
+    edited[:, cut:end] = tensors.altered(given[:, cut:end])
     changed = rerun.with_arguments(call, lambda each: edited if each is given else each)
-    before, after = (_first_halves(each, given.shape[:2], script) for each in (call, changed))
+    before, after = (_trace(each, given.shape[:2], watched, script) for each in (call, changed))
     if not before or len(before) != len(after):
         raise rerun.CannotProbe("a stage's output does not have the rows and positions of the tokens")
     moved = [
@@ -35,18 +42,17 @@ def _ask(probe: str, call: Call, script: Script) -> records.Leak:
         if (distance := tensors.largest_change(old, new)) != 0
     ]
     distance = tensors.largest_change(before[-1][2], after[-1][2])
-    return records.Leak(probe, ids[0], cut, ids.shape[1], "", distance, moved[:1], False, None, len(call.used))
+    return records.Leak(probe, ids[0], cut, end, "", distance, moved[:1], False, None, len(call.used))
 
 
-def _first_halves(call: Call, shape: torch.Size, script: Script) -> list[tuple[nn.Module, places.Place, Tensor]]:
+def _trace(call: Call, shape: torch.Size, watched: slice, script: Script) -> list[tuple[nn.Module, places.Place, Tensor]]:
     trace = []
 
     def listener(original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
         output = original(module, *args, **kwargs)
         for each in tensors.within(output, depth=1)[:1]:
             if each.dim() == 3 and each.shape[:2] == shape and each.is_floating_point():
-                half = shape[1] // 2
-                trace.append((module, places.caller(), each[0, max(0, half - 16) : half].float()))
+                trace.append((module, places.caller(), each[0, watched].float()))
         return output
 
     with torch.no_grad(), script.listen(listener):
