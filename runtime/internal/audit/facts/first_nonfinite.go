@@ -61,7 +61,7 @@ func nonfiniteGradient(s *Step, rank int) *NonfiniteValue {
 	// Clipping spreads a NaN to every tensor, so the passes say best where it began.
 	for _, pass := range own.Passes {
 		for _, c := range pass.Gradients {
-			if !numeric.IsFinite(c.NormAfter.Or(0)) && !slices.Contains(weights, c.Weight) {
+			if !numeric.IsFinite(c.NormAfter) && !slices.Contains(weights, c.Weight) {
 				weights = append(weights, c.Weight)
 			}
 		}

@@ -137,10 +137,10 @@ func (s *RankStep) Carried() []float64 {
 		var was, is float64
 		for _, c := range pass.Gradients {
 			if members[c.Weight] != nil && left[c.Weight] > 0 {
-				was, is = math.Hypot(was, left[c.Weight]), math.Hypot(is, c.NormBefore.Or(0))
+				was, is = math.Hypot(was, left[c.Weight]), math.Hypot(is, c.NormBefore)
 			}
 			if !pass.Returned {
-				left[c.Weight] = c.NormAfter.Or(0)
+				left[c.Weight] = c.NormAfter
 			}
 		}
 		if shares[i] = 1; was > 0 {

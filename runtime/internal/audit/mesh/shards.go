@@ -118,7 +118,7 @@ func (c copies) joinPasses(passes []*record.Pass) {
 		return byWeight(pass.Gradients, func(c record.Contribution) int { return c.Weight })
 	})
 	for i, whole := range addUp(c, own, func(a, b record.Contribution) record.Contribution {
-		return record.Contribution{NormBefore: hypot(a.NormBefore, b.NormBefore), NormAfter: hypot(a.NormAfter, b.NormAfter)}
+		return record.Contribution{NormBefore: math.Hypot(a.NormBefore, b.NormBefore), NormAfter: math.Hypot(a.NormAfter, b.NormAfter)}
 	}) {
 		passes[i] = edited(passes[i], func(pass *record.Pass) {
 			pass.Gradients = lists.Map(pass.Gradients, func(c record.Contribution) record.Contribution {

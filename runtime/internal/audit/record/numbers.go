@@ -2,11 +2,12 @@ package record
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Number is a JSON number, or one of the strings "nan", "inf" and "-inf".
@@ -27,7 +28,7 @@ func (n *Number) Or(fallback float64) float64 {
 	return float64(*n)
 }
 
-// Floats are stored as little-endian fp32, in base64.
+// Floats are stored as little-endian fp32, in base64. Those that were read may share memory, and must not be changed.
 type Floats []float32
 
 // MarshalJSON encodes them.

@@ -49,11 +49,13 @@ type Pass struct {
 	// Rewards are the values of the script's variables that have that word in their names.
 	Rewards [][]Number `json:"rewards" by:"preferences"`
 	// NamesReference is set if one such as ref_logps holds a tensor.
-	NamesReference bool           `json:"names_reference" by:"preferences"`
-	Tokens         []*Tokens      `json:"tokens" by:"tokens"`
-	SwitchedOff    []SwitchedOff  `json:"switched_off" by:"modes"`
-	Gradients      []Contribution `json:"gradients" by:"gradients"`
-	Randomness     `json:"randomness" by:"randomness"`
+	NamesReference bool          `json:"names_reference" by:"preferences"`
+	Tokens         []*Tokens     `json:"tokens" by:"tokens"`
+	SwitchedOff    []SwitchedOff `json:"switched_off" by:"modes"`
+	// Gradients are unpacked from Packed.
+	Gradients  []Contribution `json:"-"`
+	Packed     Contributions  `json:"gradients" by:"gradients"`
+	Randomness `json:"randomness" by:"randomness"`
 	// Inputs describes those of its first call.
 	Inputs *Inputs `json:"inputs" by:"evaluations"`
 	// Indices is a digest of those of the latest batch, if a DataLoader gave that.
@@ -62,10 +64,9 @@ type Pass struct {
 
 func (pass *Pass) addTo(p *Process) error {
 	p.Passes, pass.Event = append(p.Passes, pass), p.nextEvent()
-	err := p.lists(pass.Reached...)
-	for _, c := range pass.Gradients {
-		err = cmp.Or(err, p.fits(c.Weight, c.Added))
-	}
+	var err error
+	pass.Gradients, err = pass.Packed.unpack(p)
+	pass.Packed, err = Contributions{}, cmp.Or(err, p.lists(pass.Reached...))
 	for _, off := range pass.SwitchedOff {
 		err = cmp.Or(err, p.lists(off.Weight))
 	}
@@ -84,16 +85,6 @@ type Chunk struct {
 	MicroBatch int `json:"micro_batch"`
 	// Divisor is what the schedule divides the gradients by, once it has run.
 	Divisor int `json:"divisor"`
-}
-
-// Contribution is what a pass adds to one weight's gradient. A norm is nil where there is no gradient.
-type Contribution struct {
-	Weight int    `json:"weight"`
-	Added  Floats `json:"added"`
-	// OfMesh is set if this rank got only a part, or a summand. Added is then scaled so that the mean over the ranks is right.
-	OfMesh     bool    `json:"of_mesh"`
-	NormBefore *Number `json:"norm_before"`
-	NormAfter  *Number `json:"norm_after"`
 }
 
 // NoTarget is the target of a position that is not trained.

@@ -82,7 +82,7 @@ func staleGradient(s *facts.Step) rule.Verdict {
 	own, earlier := s.Lead(), s.Previous.Lead().Members()
 	var stale []int
 	for _, c := range own.Passes[0].Gradients {
-		if t := earlier[c.Weight]; t != nil && t.NormLeft.Or(0) > 0 && numeric.Near(c.NormBefore.Or(0), t.NormLeft.Or(0), 1e-4) && numeric.IsFinite(t.NormLeft.Or(0)) {
+		if t := earlier[c.Weight]; t != nil && t.NormLeft.Or(0) > 0 && numeric.Near(c.NormBefore, t.NormLeft.Or(0), 1e-4) && numeric.IsFinite(t.NormLeft.Or(0)) {
 			stale = append(stale, c.Weight)
 		}
 	}

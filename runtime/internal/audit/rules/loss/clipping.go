@@ -41,7 +41,7 @@ func clippedBeforeUnscaling(r *facts.Run) rule.Verdict {
 // unclippedNorm is that which the last pass left, without the loss scale.
 func unclippedNorm(s *facts.Step) (norm float64) {
 	for _, c := range s.LastPass().Gradients {
-		norm = math.Hypot(norm, c.NormAfter.Or(0)/s.LastPass().LossScale.Or(1))
+		norm = math.Hypot(norm, c.NormAfter/s.LastPass().LossScale.Or(1))
 	}
 	return norm
 }

@@ -18,11 +18,14 @@ from torch.distributed.tensor import Replicate, Shard, parallel
 from torch.utils.data import DataLoader, DistributedSampler
 
 WORDS = sys.argv[-1].split("+")
-VOCABULARY, WIDTH, HEAD, LENGTH, MICRO_BATCHES, LIMIT = 40, 16, 4, 16, 2, 0.1
+VOCABULARY, MICRO_BATCHES, LIMIT = 40, 2, 0.1
 
 
 def has(*words):
     return any(word in WORDS for word in words)
+
+
+BLOCKS, WIDTH, HEAD, LENGTH = (50, 128, 64, 1024) if has("deep") else (2, 16, 4, 16)
 
 
 class Block(nn.Module):
@@ -117,7 +120,7 @@ sizes = [2 if has("pp") else 1, 0, 2 if has("tp", "sp") else 1]
 sizes[1] = dist.get_world_size() // sizes[0] // sizes[2]
 mesh = dist.init_device_mesh("cpu", tuple(sizes), mesh_dim_names=("pp", "dp", "tp"))
 torch.manual_seed(0)
-blocks = [Block(), Block()]
+blocks = [Block() for _ in range(BLOCKS)]
 model = nn.Sequential(nn.Embedding(VOCABULARY, WIDTH), *blocks, nn.Linear(WIDTH, VOCABULARY))
 rows = torch.randint(VOCABULARY, (128, LENGTH + 1))
 if has("tp", "sp"):
@@ -128,6 +131,8 @@ elif has("fsdp2", "hsdp"):
     shard(model)
 elif has("fsdp1"):
     model = flatten(model)
+elif has("ddp"):
+    model = nn.parallel.DistributedDataParallel(model)
 trained = list(model.parameters())[: -1 if has("left_out") else None]
 optimizer = torch.optim.AdamW(trained, 1e-2, weight_decay=0, foreach=False)
 if stage := next((int(word[-1]) for word in WORDS if word in ("zero1", "zero2", "zero3")), 0):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -13,6 +14,8 @@ from . import graph, places, records, stopping, tensors
 from .forward import Call, Output
 from .script import Collector, Script
 from .weight import Weight
+
+_AS_IT_IS = contextlib.nullcontext()
 
 
 class Pass:
@@ -125,6 +128,6 @@ def _give_gradient(
     take: Callable[[Tensor], Tensor | None], slot: int, gradients: tuple[Tensor | None, ...]
 ) -> tuple[Tensor | None, ...] | None:
     replacement = None
-    with stopping.our_own_work(), torch.no_grad():
+    with stopping.our_own_work(), torch.no_grad() if torch.is_grad_enabled() else _AS_IT_IS:
         replacement = None if gradients[slot] is None else take(gradients[slot])
     return None if replacement is None else (*gradients[:slot], replacement, *gradients[slot + 1 :])

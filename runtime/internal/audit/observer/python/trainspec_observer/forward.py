@@ -63,11 +63,16 @@ class Call:
         return name_tensors(self.module, self.args, self.kwargs)
 
 
-def parameter_names(module: nn.Module) -> list[str]:
+def parameter_names(module: nn.Module) -> tuple[str, ...]:
     try:
-        return list(inspect.signature(type(unwrap(module)).forward).parameters)[1:]
+        return _parameters_of(type(unwrap(module)).forward)
     except (TypeError, ValueError, AttributeError):  # a scripted module has no signature
-        return []
+        return ()
+
+
+@functools.lru_cache(maxsize=64)
+def _parameters_of(method: Any) -> tuple[str, ...]:
+    return tuple(inspect.signature(method).parameters)[1:]
 
 
 def name_tensors(module: nn.Module, args: Any, kwargs: Any) -> dict[str, Tensor]:

@@ -68,8 +68,8 @@ def walk_from(nodes: list[Node], keep_marks: bool) -> Graph:
         if name == "AccumulateGrad":
             graph.leaves.append((node.variable, node))
             continue
-        marks = node.metadata.get(MARKS, ()) if keep_marks else node.metadata.pop(MARKS, ())
-        graph.marks += [(node, slot, what) for slot, what in marks]
+        if MARKS in (metadata := node.metadata):
+            graph.marks += [(node, *each) for each in (metadata[MARKS] if keep_marks else metadata.pop(MARKS))]
         graph.has_labels |= name.startswith("NllLoss")
         if name.startswith("SplitWithSizes"):
             graph.splits.append(node)

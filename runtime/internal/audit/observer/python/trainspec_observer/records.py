@@ -233,12 +233,12 @@ class SwitchedOff:
 
 
 @dataclass
-class Contribution:
-    weight: int
+class Contributions:
+    weights: list[int]
     added: list[float]
-    of_mesh: bool
-    norm_before: float | None
-    norm_after: float | None
+    of_mesh: list[int]
+    norms_before: list[float]
+    norms_after: list[float]
 
 
 @dataclass
@@ -280,7 +280,7 @@ class Pass:
     names_reference: bool | None = None  # for the collector "preferences" to fill
     tokens: list[Tokens] | None = None  # for the collector "tokens" to fill
     switched_off: list[SwitchedOff] | None = None  # for the collector "modes" to fill
-    gradients: list[Contribution] | None = None  # for the collector "gradients" to fill
+    gradients: Contributions | None = None  # for the collector "gradients" to fill
     randomness: Randomness | None = None  # for the collector "randomness" to fill
     inputs: Inputs | None = None  # for the collector "evaluations" to fill
     indices: int | None = None  # for the collector "epochs" to fill

@@ -76,17 +76,24 @@ class Script:
         self.is_stopping = self.refuses_steps = False
         # While this is set, it is given the roots of each backward pass, and steps and saves are refused.
         self.before_backward: Callable[[list[Tensor]], None] | None = None
-        self.collectors: list[Collector] = []
+        self._collectors: list[Collector] = []
+        # By an event's name, the collectors that override it.
+        self._told: dict[str, list[Collector]] = {}
+
+    def collect_with(self, collectors: list[Collector]) -> None:
+        self._collectors, self._told = collectors, {}
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
         """event is a method of Collector."""
-        for collector in self.collectors:
-            if (method := getattr(type(collector), event.__name__)) is not event:
-                collector.attempt(method, collector, *args)
+        name = event.__name__
+        if (told := self._told.get(name)) is None:
+            told = self._told[name] = [each for each in self._collectors if getattr(type(each), name) is not event]
+        for collector in told:
+            collector.attempt(getattr(collector, name), *args)
 
     def drop(self, name: str, reason: str) -> None:
         """Tells a collector of no more events."""
-        self.collectors = [each for each in self.collectors if each.name != name]
+        self.collect_with([each for each in self._collectors if each.name != name])
         recording.write(records.Gap(name, reason, ""))
 
     def listen(self, listener: Listener) -> contextlib.AbstractContextManager[None]:

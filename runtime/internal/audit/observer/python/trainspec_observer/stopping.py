@@ -15,7 +15,7 @@ import threading
 import time
 import traceback
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NoReturn
 
 from . import heap, recording, records, request
@@ -24,17 +24,23 @@ from .windows import guard
 _LONGEST_WAIT_FOR_THREADS = 30
 
 
-@contextlib.contextmanager
-def our_own_work() -> Iterator[None]:
-    """An exception here is trainspec's fault, and must not reach the script as its own."""
-    try:
-        yield
-    except Exception as error:
+class our_own_work:
+    """An exception here is trainspec's fault, and must not reach the script as its own.
+
+    Every module and every weight enters it in every pass, for which a generator would be too slow.
+    """
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
         if not request.EVERY:
             halt(records.Failure(traceback.format_exc()))
         if guard.is_from_signal(error):
-            raise
+            return False
         guard.give_up(traceback.format_exc())
+        return True
 
 
 def halt(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -146,6 +146,18 @@ def numbers_of(values: Sequence[Any]) -> list[float | None]:
     if values and all(type(each) is Tensor and each.dim() == 0 and each.device == values[0].device for each in values):
         return list(map(float, torch.stack(list(values)).tolist()))
     return list(map(number, values))
+
+
+def joined(vectors: list[Tensor], join: Callable[[list[Tensor]], Tensor] = torch.cat) -> Tensor:
+    if len({each.device for each in vectors}) > 1:
+        vectors = [each.cpu() for each in vectors]
+    return join(vectors) if vectors else torch.zeros(0, device="cpu")
+
+
+def stacked(numbers: list[Tensor | None]) -> Tensor:
+    """None counts as 0."""
+    zero = next((torch.zeros_like(each) for each in numbers if each is not None), torch.zeros((), device="cpu"))
+    return joined([zero if each is None else each for each in numbers], torch.stack)
 
 
 def noise_like(shaped: Iterable[Tensor]) -> Iterator[Tensor]:

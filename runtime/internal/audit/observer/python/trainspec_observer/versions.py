@@ -9,6 +9,8 @@ is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_
 
 
 def current_autocast() -> dict[str, torch.dtype]:
+    if not torch._C._is_any_autocast_enabled():
+        return {}
     if hasattr(torch, "get_autocast_dtype"):
         return {kind: torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
     on_cpu = {"cpu": torch.get_autocast_cpu_dtype()} if torch.is_autocast_cpu_enabled() else {}

@@ -77,7 +77,7 @@ def _collectors() -> list[type[Collector]]:
 class Watcher:
     def __init__(self, script: Script, steps: int, collects: bool = True) -> None:
         self.script = script
-        script.collectors = [kind(script) for kind in _collectors()] if collects else []
+        script.collect_with([kind(script) for kind in _collectors()] if collects else [])
         self.cutter = Cutter(script)
         self.loss_scale: float | None = None
         self.steps_seen = 0

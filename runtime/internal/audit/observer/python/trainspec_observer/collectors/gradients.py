@@ -38,11 +38,14 @@ class Gradients(Collector):
         return tensors.sample(gradient)
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
-        before, after = self._before.get, self._norms().get
-        record.gradients = [
-            records.Contribution(each.number, added, each in self._of_mesh, before(each.number), after(each.number))
-            for each, added in self._added.items()
-        ]
+        numbers, after = [each.number for each in self._added], self._norms()
+        record.gradients = records.Contributions(
+            weights=numbers,
+            added=tensors.joined(list(self._added.values())),
+            of_mesh=[each.number for each in self._of_mesh],
+            norms_before=tensors.stacked(list(map(self._before.get, numbers))),
+            norms_after=tensors.stacked(list(map(after.get, numbers))),
+        )
 
     def _norms(self) -> dict[int, Tensor]:
         gradients = {each.number: found for each in self.catalog.weights if (found := each.gradient) is not None}

@@ -63,13 +63,13 @@ class TokenReader(Collector):
         if is_split := tensors.is_distributed(head.values):  # as under loss_parallel
             head.values, gradient = reading.whole(head.values), reading.whole(gradient)
         earlier = next((each for each in self._tokens if each.lookup in head.lookups), None)
-        if earlier is not None and (all(earlier.merit()[:2]) or earlier.merit()[0] and projection):
+        if earlier is not None and (all(earlier.merit[:2]) or earlier.merit[0] and projection):
             return None
         with measuring():
             found = reading.read(
                 head, projection, gradient, list(self.script.forward.lookups.values()), self.script.thermometer
             )
-            if found is not None and earlier is not None and earlier.merit() >= found.merit():
+            if found is not None and earlier is not None and earlier.merit >= found.merit:
                 found = None
             if found is not None:
                 self.script.tell(Collector.logits_seen, found, functools.partial(reading.logits_at, head, projection))
@@ -78,7 +78,7 @@ class TokenReader(Collector):
         if found is None:
             return None
         self._tokens = [each for each in self._tokens if each is not earlier] + [found]
-        return self.script.fault.reweigh(found, gradient) if found.merit()[0] and not is_split else None
+        return self.script.fault.reweigh(found, gradient) if found.merit[0] and not is_split else None
 
     def _keep_upstream(self, output: Output, gradient: Tensor) -> None:
         self._upstream.setdefault(output.call, {})[output.index] = gradient.clone()

@@ -34,7 +34,7 @@ class Mixing(Probe):
 
     def tokens_read(self, pass_number: int, tokens: Tokens, loss: Tensor | None) -> None:
         # A few targets may be the next tokens by chance.
-        if tokens.lookup.ids.dim() == 2 and all(tokens.merit()[:2]) and len(tokens.fit.targets.unique()) > 4:
+        if tokens.lookup.ids.dim() == 2 and all(tokens.merit[:2]) and len(tokens.fit.targets.unique()) > 4:
             self._axes[tokens.lookup.call.module] = int(tokens.time_first)
 
     def examine(self) -> None:

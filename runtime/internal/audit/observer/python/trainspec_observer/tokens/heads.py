@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -44,8 +45,9 @@ class HeadFinder:
         for i, output in enumerate(outputs):
             if not output.requires_grad or output.dim() < 2 or request.EVERY and tensors.is_distributed(output):
                 continue
-            alike = [each for each in lookups if each.ids.numel() == output.shape[:-1].numel() > 1]
-            of_vocabulary = [each for each in alike if _may_be_vocabulary(output.shape[-1], each)]
+            *positions, width = output.shape
+            alike = [each for each in lookups if each.ids.numel() == math.prod(positions) > 1]
+            of_vocabulary = [each for each in alike if _may_be_vocabulary(width, each)]
             if (
                 of_vocabulary
                 and output is not self._normalised

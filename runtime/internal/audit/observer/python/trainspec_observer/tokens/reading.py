@@ -51,9 +51,10 @@ class Tokens:
         hits = (wanted == self.ids[:, ahead:])[wanted != targets.NO_TARGET]
         return float(hits.float().mean()) if len(hits) else 0.0
 
+    @functools.cached_property
     def merit(self) -> tuple[bool, bool, float]:
-        ahead = max(self.share_predicting(1), 0.99 * self.share_predicting(2))
-        return self.fit.share_explained() > 0.9, self.share_predicting(1) > 0.9, ahead if ahead > 0.5 else 0
+        ahead = max(next_token := self.share_predicting(1), 0.99 * self.share_predicting(2))
+        return self.fit.share_explained() > 0.9, next_token > 0.9, ahead if ahead > 0.5 else 0
 
     def record(self, loss: Tensor | None) -> records.Tokens:
         fit, layout = self.fit, self.layout
@@ -133,7 +134,7 @@ def read(
         for lookup in (projection or head).lookups
         for time_first in (False, True)[: lookup.ids.dim()]
     ]
-    tokens = max(readings, key=Tokens.merit)
+    tokens = max(readings, key=lambda each: each.merit)
     named = head.call.first_inputs | head.call.named_tensors() | tokens.lookup.call.named_tensors()
     for other in others:
         named |= other.call.named_tensors()
@@ -150,7 +151,7 @@ def read_from_loss(loss: Tensor, found: graph.Graph, catalog: Catalog, forward: 
             projection = None if head.is_logits else find_projection(head, catalog)
             if head.is_logits or projection:
                 tokens = read(head, projection, gradient, list(forward.lookups.values()), Thermometer())
-                if tokens is not None and tokens.merit()[0]:
+                if tokens is not None and tokens.merit[0]:
                     return tokens
     return None
 

@@ -73,7 +73,7 @@ class Lookout(Watcher):
             if self._lines.is_whole:
                 self._store.put("steps", self._after, self._rank, self._ranks, self._lines.all)
         self._lines.all.clear()
-        self.script.collectors.clear()  # they and the script refer to each other
+        self.script.collect_with([])  # they and the script refer to each other
         recording.keep_in_memory(None)
         super().__init__(Script(None, self._laps), 0, collects=False)
 
