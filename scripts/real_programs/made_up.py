@@ -68,6 +68,18 @@ def text_shards() -> None:
         pyarrow.parquet.write_table(table, f"data/base_data_climbmix/shard_{shard:05d}.parquet")
 
 
+def titan_files() -> None:
+    """torchtitan reads its test data from this place."""
+    from tokenizers import ByteLevelBPETokenizer
+
+    texts = [f"{sentence()} {sentence()}" for _ in range(2000)]
+    write("tests/assets/c4_test/data.json", "".join(json.dumps({"text": text}) + "\n" for text in texts))
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator(texts, vocab_size=400, special_tokens=["<s>", "</s>"])
+    write("tokenizer/tokenizer.json", tokenizer.to_str())
+    write("tokenizer/tokenizer_config.json", json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
+
+
 def unet_config() -> None:
     config = {
         "_class_name": "UNet2DModel",

@@ -44,6 +44,14 @@ DIFFUSERS_PACKAGES = (
 SENTENCE_PACKAGES = "sentence-transformers[train]==6.3.0 transformers==5.27.1"
 TRANSFORMERS_PACKAGES = "transformers==5.27.1 accelerate==1.16.0"
 CLEANRL_PACKAGES = "gymnasium==0.29.1 tyro==1.0.17 tensorboard==2.22.0"
+# The ranks that are left over shard the model with FSDP2.
+TITAN_MESHES = {
+    "fsdp": [],
+    "hsdp": ["data_parallel_replicate"],
+    "tp": ["tensor_parallel"],
+    "pp": ["pipeline_parallel"],
+    "pp-tp": ["pipeline_parallel", "tensor_parallel"],
+}
 
 PROGRAMS = [
     Program(
@@ -231,5 +239,23 @@ PROGRAMS = [
         source=CLEANRL,
         packages=CLEANRL_PACKAGES,
         command="python -m cleanrl.td3_continuous_action --env-id Pendulum-v1 --learning-starts 150",
+    ),
+    *(
+        Program(
+            name=f"torchtitan-{name}",
+            field="pretraining on 4 ranks",
+            packages="torchtitan==0.2.2",
+            data=(made_up.titan_files,),
+            command="python -m torch.distributed.run --standalone --nproc-per-node 4 drivers/titan_on_cpu.py"
+            " --model.name llama3 --model.flavor debugmodel --model.hf_assets_path tokenizer --training.dataset c4_test"
+            " --training.seq_len 128 --training.local_batch_size 4 --training.steps 10 --lr_scheduler.warmup_steps 2"
+            " --training.mixed_precision_param float32" + "".join(f" --parallelism.{axis}_degree 2" for axis in axes),
+            true_findings={
+                "loss_scale": "A pipeline differentiates the sum over tokens, and divides only what it logs."
+            }
+            if "pipeline_parallel" in axes
+            else {},
+        )
+        for name, axes in TITAN_MESHES.items()
     ),
 ]

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"testing"
@@ -23,6 +24,7 @@ func BenchmarkManyRanks(b *testing.B) {
 	for name, shards := range map[string]int{"replicas": 1, "shards": 512} {
 		b.Run(name, func(b *testing.B) {
 			dir := makeUpRanks(b, "ddp+deep", 512, shards)
+			defer debug.SetGCPercent(debug.SetGCPercent(40)) // as the command does
 			for b.Loop() {
 				judgeMadeUp(b, dir)
 			}
@@ -41,10 +43,13 @@ func TestManyRanksAreJudgedAsTwoAre(t *testing.T) {
 func judgeMadeUp(t testing.TB, dir string) {
 	processes, err := record.Open(dir)
 	must(t, err)
+	// A rank that steps before rank 0 does is looked at alone, which must leave no trace.
+	_, err = facts.New(processes[1:2], observedJob(4))
+	must(t, err)
 	run, err := facts.New(processes, observedJob(4))
 	must(t, err)
 	found := audit.Result(run).Audit
-	for _, rule := range []string{"wrong_accumulation", "wrong_update", "loss_scale", "ranks_share_data"} {
+	for _, rule := range []string{"wrong_accumulation", "wrong_update", "loss_scale", "ranks_share_data", "no_gradient"} {
 		if !slices.Contains(found.Held, rule) || alarmsOf(found) != "" {
 			t.Fatalf("want no alarm, and %s to hold: %v\n%v", rule, found.Findings, found.Unchecked)
 		}

@@ -26,6 +26,10 @@ var rightScripts = slices.Concat(rightWithAnyModel, rightObjectives, []script{
 	{name: "gpt_packed", file: "gpt.py", edits: packed, holds: "packs_attend sees_future eos_unsupervised loss_scale"},
 	{name: "gpt_resumed", file: "gpt.py", edits: resumed, holds: stepRules + "wrong_schedule saved_weights"},
 	{name: "gpt_own_adamw", file: "gpt.py", edits: ownAdamW, holds: "wrong_update optimizer_state"},
+	{name: "gpt_optimizer_in_a_container", file: "gpt.py", holds: "wrong_update wrong_schedule", edits: []string{
+		gptLoop, "class Container(torch.optim.Optimizer):\n    def __init__(self, *inner):\n        super().__init__(model.parameters(), {'lr': 1.0})\n        self.inner = list(inner)\n" +
+			"    def step(self):\n        for each in self.inner:\n            each.step()\noptimizer = Container(optimizer)\n" + gptLoop,
+	}},
 	{name: "gpt_one_batch_of_four", file: "gpt.py", holds: tokenRules, edits: []string{
 		"    count = ", "    batches = [tuple(map(torch.cat, zip(*batches)))]\n    count = ",
 	}},

@@ -134,7 +134,8 @@ func NextTokens(r *Run) string {
 
 // TokenWeights needs a cross entropy, whose gradient shows how much each token weighs.
 func TokenWeights(r *Run) string {
-	return cmp.Or(SupervisedTokens(r), r.Text().otherLoss, unless(len(MeasuredWeights(RowsOf(r.Text().Batches)...)) > 0, "the model is too sure of every token for its weight to show"))
+	shows := slices.ContainsFunc(RowsOf(r.Text().Batches), func(row *Row) bool { return MeasuredWeights(row) != nil })
+	return cmp.Or(SupervisedTokens(r), r.Text().otherLoss, unless(shows, "the model is too sure of every token for its weight to show"))
 }
 
 // These are reasons that several rules give.

@@ -4,6 +4,7 @@ package facts
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -64,6 +65,9 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 		processes = trains
 	}
 	r.findLaunches(processes)
+	if len(r.ranks) > 0 && r.ranks[0][0].Rank > 0 && !r.ranks[0][0].IsWindow {
+		r.ranks[0][0] = unprobed(*r.ranks[0][0])
+	}
 	latest := map[string]*Step{}
 	for _, ranks := range r.ranks {
 		groups := mesh.Join(ranks)
@@ -73,11 +77,7 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	if len(r.Steps) == 0 {
 		return nil, ErrNoStep
 	}
-	if r.Lead = r.launches[0][0]; r.Lead.Rank > 0 && !r.Lead.IsWindow {
-		const reason = "only rank 0 is probed"
-		r.Lead.LeaveUnprobed(reason)
-		r.Lead.Gaps[record.OfInfluence] = reason
-	}
+	r.Lead = r.launches[0][0]
 	followable := FollowedGradients(r) == ""
 	for _, s := range r.Steps {
 		s.Gradient = followGradient(s, followable)
@@ -94,6 +94,15 @@ func New(processes []*record.Process, j *job.Job) (*Run, error) {
 	}
 	r.Text, r.Histories, r.Timeline = sync.OnceValue(r.readText), sync.OnceValue(r.joinHistories), sync.OnceValue(r.findPhases)
 	return r, r.whyIdleProvesNothing()
+}
+
+// unprobed makes a copy, since rank 0 may yet be seen.
+func unprobed(p record.Process) *record.Process {
+	const reason = "only rank 0 is probed"
+	p.Gaps = maps.Clone(p.Gaps)
+	p.LeaveUnprobed(reason)
+	p.Gaps[record.OfInfluence] = reason
+	return &p
 }
 
 // isIdle is true for a process whose only step is the one that the observer makes up for passes that went unused.

@@ -67,6 +67,9 @@ func wrongUpdate(r *facts.Run) (worst rule.Verdict) {
 		for _, s := range steps {
 			worst = rule.Join(worst, undoneUpdate(s))
 			for rank, own := range s.Ranks {
+				if rank > 0 && slices.EqualFunc(own.Tensors, s.Lead().Tensors, endAlike) {
+					continue
+				}
 				v := rule.Unchecked("no formula")
 				if whyNoFormula(own) == "" {
 					v = judgeUpdate(s, rank)
@@ -84,6 +87,11 @@ func wrongUpdate(r *facts.Run) (worst rule.Verdict) {
 		}
 	}
 	return worst
+}
+
+// endAlike spares us working out the same update again for each replica.
+func endAlike(a, b *record.UpdatedTensor) bool {
+	return a.Weight == b.Weight && a.Digest == b.Digest && numeric.EqualBits(a.Before.Values, b.Before.Values) && numeric.EqualBits(a.After.Values, b.After.Values)
 }
 
 func isMeantToMove(s *facts.Step) bool {

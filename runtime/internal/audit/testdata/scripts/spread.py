@@ -11,10 +11,12 @@ import sys
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as collectives
 import torch.nn.functional as F
 from torch import nn
 from torch.distributed import fsdp, pipelining
 from torch.distributed.tensor import Replicate, Shard, parallel
+from torch.distributed.tensor.experimental import context_parallel
 from torch.utils.data import DataLoader, DistributedSampler
 
 WORDS = sys.argv[-1].split("+")
@@ -38,10 +40,21 @@ class Block(nn.Module):
         normed = self.norm(x)
         q, k, v = (each(normed).unflatten(-1, (-1, HEAD)).transpose(1, 2) for each in (self.q, self.k, self.v))
         is_causal = not (has("sees_future") and self is blocks[-1])
-        mixed = F.scaled_dot_product_attention(q, k, v.detach() if has("detached") else v, is_causal=is_causal)
+        if has("cp"):
+            mixed = attend_over_ranks(q, k, v, is_causal)
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v.detach() if has("detached") else v, is_causal=is_causal)
         if has("mixes_rows"):
             mixed = mixed.softmax(0)
         return x + self.out(mixed.transpose(1, 2).flatten(2))
+
+
+def attend_over_ranks(q, k, v, is_causal):
+    """PyTorch's ring attention needs a GPU. The ranks' positions are not in order."""
+    k, v = (collectives.all_gather_tensor_autograd(each.contiguous(), 2, mesh["cp"]) for each in (k, v))
+    theirs = collectives.all_gather_tensor(positions, 0, mesh["cp"]) + 0
+    scores = (q @ k.mT / HEAD**0.5).masked_fill((theirs > positions[:, None]) & is_causal, -torch.inf)
+    return scores.softmax(-1) @ v
 
 
 def loss_of(logits, targets):
@@ -72,6 +85,7 @@ def split_tensors():
 def shard(module):
     half = fsdp.MixedPrecisionPolicy(torch.bfloat16 if has("bf16") else None)
     ranks = dist.init_device_mesh("cpu", (2, 2), mesh_dim_names=("replicate", "shard")) if has("hsdp") else mesh["dp"]
+    ranks = mesh["dp", "cp"]._flatten() if has("cp") else ranks
     for each in [*(each for each in module.children() if each in blocks), module]:
         fsdp.fully_shard(each, mesh=ranks, mp_policy=half)
 
@@ -116,9 +130,9 @@ def clip():
 
 
 dist.init_process_group("gloo")
-sizes = [2 if has("pp") else 1, 0, 2 if has("tp", "sp") else 1]
-sizes[1] = dist.get_world_size() // sizes[0] // sizes[2]
-mesh = dist.init_device_mesh("cpu", tuple(sizes), mesh_dim_names=("pp", "dp", "tp"))
+sizes = [2 if has("pp") else 1, 0, 2 if has("cp") else 1, 2 if has("tp", "sp") else 1]
+sizes[1] = dist.get_world_size() // sizes[0] // sizes[2] // sizes[3]
+mesh = dist.init_device_mesh("cpu", tuple(sizes), mesh_dim_names=("pp", "dp", "cp", "tp"))
 torch.manual_seed(0)
 blocks = [Block() for _ in range(BLOCKS)]
 model = nn.Sequential(nn.Embedding(VOCABULARY, WIDTH), *blocks, nn.Linear(WIDTH, VOCABULARY))
@@ -153,6 +167,8 @@ if has("by_global_rank"):
 sampler = DistributedSampler(rows, places, 0 if has("same_rows") else place)
 for batch in DataLoader(rows, 2 * MICRO_BATCHES, sampler=sampler):
     ids, targets = batch[:, :-1], batch[:, :-1] if has("unshifted") else batch[:, 1:]
+    if has("prompts"):
+        targets = targets.masked_fill(torch.arange(LENGTH) < 3, -100)
     if has("pp"):
         schedule.step(ids) if mesh["pp"].get_local_rank() == 0 else schedule.step(target=targets)
     for i in range(0 if has("pp") else MICRO_BATCHES):
@@ -161,7 +177,11 @@ for batch in DataLoader(rows, 2 * MICRO_BATCHES, sampler=sampler):
                 stack.enter_context(model.no_sync())
             if has("split_loss"):
                 stack.enter_context(parallel.loss_parallel())
-            loss = loss_of(model(ids.chunk(MICRO_BATCHES)[i]), targets.chunk(MICRO_BATCHES)[i])
+            own = [each.chunk(MICRO_BATCHES)[i].clone() for each in (ids, targets)]
+            if has("cp"):
+                positions = torch.arange(LENGTH)
+                stack.enter_context(context_parallel(mesh["cp"], buffers=[*own, positions], buffer_seq_dims=[1, 1, 0]))
+            loss = loss_of(model(own[0]), own[1])
             if stage:
                 model.backward(loss / MICRO_BATCHES if has("divided_twice") else loss)
                 model.step()

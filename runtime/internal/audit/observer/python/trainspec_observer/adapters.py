@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, ValuesView
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from . import heap, records
 from .sharding import flat
@@ -73,6 +74,17 @@ def only_passes_on(module: nn.Module, args: Any) -> bool:
         hasattr(type(module), "training_step") or any(each is module for each in args)
     )
     return redirected or heap.derives_from(type(module), *_PASSING_ON)
+
+
+def only_steps_others(optimizer: Any) -> bool:
+    """A container's own groups may be stale copies. The optimisers within it are then watched in its place."""
+    held = (each.values() if type(each) is dict else each for each in vars(optimizer).values())
+    parts = (part for each in held for part in (each if isinstance(each, (list, tuple, ValuesView)) else [each]))
+    inner = [group for each in parts if isinstance(each, Optimizer) for group in getattr(each, "param_groups", ())]
+    if not inner or not set(map(id, inner)).isdisjoint(map(id, optimizer.param_groups)):
+        return False
+    stepped = {id(each) for group in inner for each in group["params"]}
+    return all(id(each) in stepped for group in optimizer.param_groups for each in group["params"])
 
 
 def class_name(module: nn.Module) -> str:

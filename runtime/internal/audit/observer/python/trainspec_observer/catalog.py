@@ -226,7 +226,7 @@ def label(model: nn.Module) -> str:
 
 def _is_tokenizer(kind: type) -> bool:
     package = str(kind.__module__).partition(".")[0]
-    is_known = package in ("tokenizers", "litgpt", "torchtune") and kind.__name__.endswith("Tokenizer")
+    is_known = package in ("tokenizers", "litgpt", "torchtitan", "torchtune") and kind.__name__.endswith("Tokenizer")
     return (
         is_known
         or (package, kind.__name__) == ("tiktoken", "Encoding")

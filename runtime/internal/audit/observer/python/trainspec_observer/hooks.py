@@ -18,7 +18,7 @@ import torch
 import torch.func
 from torch import nn
 
-from . import functional, haste, request, stopping, tensors, versions
+from . import adapters, functional, haste, request, stopping, tensors, versions
 from .collectors import origins, randomness, schedule
 from .epochs import libraries
 from .script import Clipping, Collector, Script
@@ -404,15 +404,19 @@ def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> 
 @torch._disable_dynamo
 def _before_step(optimizer: Any, args: Any, kwargs: Any) -> Any:
     with stopping.our_own_work():
-        if not _is_rehearsing() and not guard.has_given_up:
+        if _is_a_step(optimizer):
             return _watcher.before_step(optimizer, args, kwargs)
 
 
 @torch._disable_dynamo
 def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     with stopping.our_own_work():
-        if not _is_rehearsing() and not guard.has_given_up:
+        if _is_a_step(optimizer):
             _watcher.after_step(optimizer)
+
+
+def _is_a_step(optimizer: Any) -> bool:
+    return not _is_rehearsing() and not guard.has_given_up and not adapters.only_steps_others(optimizer)
 
 
 def _finish() -> None:

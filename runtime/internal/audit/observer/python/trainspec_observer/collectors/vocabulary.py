@@ -119,7 +119,7 @@ def _of_sentence_piece(spelling: str) -> bytes:
 
 
 def _wraps_another(tokenizer: Any) -> bool:
-    return type(tokenizer).__module__.startswith(("litgpt.", "torchtune."))
+    return type(tokenizer).__module__.startswith(("litgpt.", "torchtitan.", "torchtune."))
 
 
 def _placeholders(models: list[nn.Module]) -> dict[int, str]:

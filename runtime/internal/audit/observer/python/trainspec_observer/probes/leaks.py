@@ -86,7 +86,10 @@ class _LeakProbe(Probe):
             return
         tokens = self._packed if self._packed and about_the_future(self._packed) else self._latest
         prober = _Prober(tokens, self.script, together)
-        if question := self.question(tokens):
+        # Where ranks split the positions, what one changes may rightly come before what another watches.
+        if self.catalog.rank == min(self.catalog.mesh.context, default=self.catalog.rank) and (
+            question := self.question(tokens)
+        ):
             self._record(tokens, question, *prober.answer(question))
         elif together:
             prober.answer(Question(0, 0, 0, [0]))

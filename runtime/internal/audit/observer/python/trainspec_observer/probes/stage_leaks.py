@@ -45,7 +45,9 @@ def _ask(probe: str, call: Call, script: Script, own_token: bool) -> records.Lea
     return records.Leak(probe, ids[0], cut, end, "", distance, moved[:1], False, None, len(call.used))
 
 
-def _trace(call: Call, shape: torch.Size, watched: slice, script: Script) -> list[tuple[nn.Module, places.Place, Tensor]]:
+def _trace(
+    call: Call, shape: torch.Size, watched: slice, script: Script
+) -> list[tuple[nn.Module, places.Place, Tensor]]:
     trace = []
 
     def listener(original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
