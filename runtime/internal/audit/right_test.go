@@ -30,6 +30,7 @@ var rightScripts = slices.Concat(rightWithAnyModel, rightObjectives, []script{
 		gptLoop, "class Container(torch.optim.Optimizer):\n    def __init__(self, *inner):\n        super().__init__(model.parameters(), {'lr': 1.0})\n        self.inner = list(inner)\n" +
 			"    def step(self):\n        for each in self.inner:\n            each.step()\noptimizer = Container(optimizer)\n" + gptLoop,
 	}},
+	{name: "gpt_on_one_line", file: "gpt.py", holds: "wrong_loss_input loss_broadcast", edits: []string{gptLoss + "\n" + gptBackward, gptLoss + "; loss.backward(); last = loss.item()\n"}},
 	{name: "gpt_one_batch_of_four", file: "gpt.py", holds: tokenRules, edits: []string{
 		"    count = ", "    batches = [tuple(map(torch.cat, zip(*batches)))]\n    count = ",
 	}},

@@ -35,7 +35,8 @@ if os.environ.get("SHARDED"):
 torch.manual_seed(rank)
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 for step in range(9):
-    optimizer.zero_grad()
+    if os.environ.get("SHARDED") != "and never zeroed":
+        optimizer.zero_grad()
     model(torch.randn(4, 4)).square().mean().backward()
     assert not (os.environ.get("FAILS") and rank == 1 and step == 1), "no such shard"
     dist.barrier()
@@ -45,6 +46,7 @@ for step in range(9):
 func auditTwoHosts(t *testing.T, isShared bool, setting string) (results [2]*job.Result, failures [2]error) {
 	t.Parallel()
 	shared, kept := [2]string{t.TempDir(), t.TempDir()}, t.TempDir()
+	name, value, _ := strings.Cut(setting, " ")
 	var hosts sync.WaitGroup
 	for rank := range 2 {
 		j := observedScript(t, onTwoHosts, nil)
@@ -52,7 +54,7 @@ func auditTwoHosts(t *testing.T, isShared bool, setting string) (results [2]*job
 			j.SharedDir = shared[0]
 		}
 		j.OutputDir, j.Trainer.KeepWrites = filepath.Join(j.SharedDir, fmt.Sprint(rank)), []string{kept}
-		j.Trainer.Env = map[string]string{"RANK": fmt.Sprint(rank), "KEPT": kept, "GLOO_SOCKET_IFNAME": "lo", cmp.Or(setting, "PLAIN"): "1"}
+		j.Trainer.Env = map[string]string{"RANK": fmt.Sprint(rank), "KEPT": kept, "GLOO_SOCKET_IFNAME": "lo", cmp.Or(name, "PLAIN"): cmp.Or(value, "1")}
 		if err := os.Mkdir(j.OutputDir, 0o777); err != nil {
 			t.Fatal(err)
 		}
@@ -89,6 +91,15 @@ func TestAHostLendsItsShardsAndIsNamedIfItDoesNotReport(t *testing.T) {
 	}
 	if !slices.Contains(results[0].Audit.Held, "wrong_gradient") {
 		t.Errorf("the model was not run again: %+v", results[0].Audit.Unchecked)
+	}
+}
+
+func TestAHostAloneSeesGradientsThatAreNeverZeroed(t *testing.T) {
+	results, failures := auditTwoHosts(t, false, "SHARDED and never zeroed")
+	for rank, result := range results {
+		if failures[rank] != nil || len(result.Audit.Findings) != 1 || result.Audit.Findings[0].Rule != "wrong_accumulation" {
+			t.Errorf("got %+v, %v", result, failures[rank])
+		}
 	}
 }
 

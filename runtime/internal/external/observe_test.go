@@ -2,6 +2,7 @@ package external
 
 import (
 	"compress/gzip"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -35,7 +36,8 @@ func observedScript(t *testing.T, script string, files map[string]string) *job.J
 		Trainer: job.Trainer{Name: job.Command, Observe: true, Dir: t.TempDir(), Command: []string{"python3", "train.py"}, Env: map[string]string{}},
 	}
 	write := func(name, text string) {
-		if err := os.WriteFile(filepath.Join(j.Trainer.Dir, name), []byte(text), 0o666); err != nil {
+		path := filepath.Join(j.Trainer.Dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, []byte(text), 0o666)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -72,6 +74,19 @@ func TestAScriptThatTrainsOutOfSightIsRefused(t *testing.T) {
 	j.Trainer.Command = []string{"python3", "-uI", "train.py"}
 	_, err := Run(t.Context(), j, "cpu", nil)
 	wantError(t, err, "cannot be watched", "runs with -I")
+}
+
+func TestATrainingOnARayClusterOutsideTheAuditIsRefused(t *testing.T) {
+	t.Parallel()
+	j := observedScript(t, "from ray.train.base_trainer import BaseTrainer\nBaseTrainer().fit()", map[string]string{
+		"ray/train/base_trainer.py": "class BaseTrainer:\n    def fit(self): raise SystemExit('it trained')",
+		"ray/__init__.py": `from unittest.mock import Mock
+is_initialized = remote = util = Mock()
+nodes = lambda: [dict(NodeID=name, NodeManagerHostname=name, Alive=name != "dead") for name in ("head", "dead", "worker")]
+get = lambda asked: [True, False]`,
+	})
+	_, err := Run(t.Context(), j, "cpu", nil)
+	wantError(t, err, "cannot be watched", "runs outside trainspec on worker.")
 }
 
 func TestALauncherWithAnEnvironmentOfItsOwnIsWatched(t *testing.T) {

@@ -35,6 +35,7 @@ package gradient
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -50,7 +51,7 @@ import (
 func init() {
 	rule.Register(rule.Rule{
 		Name: "wrong_accumulation", Area: rule.Gradient, Topic: "accumulation", Watched: rule.Throughout, Origin: record.StepOrigin,
-		Requires: []facts.Need{facts.FollowedGradients}, Check: wrongAccumulation,
+		Requires: []facts.Need{facts.WholeGradients}, Check: wrongAccumulation,
 	})
 }
 
@@ -59,9 +60,13 @@ func wrongAccumulation(r *facts.Run) rule.Verdict {
 	for _, s := range r.Finite {
 		if s.Gradient.Followed {
 			worst, followed = rule.Join(worst, judgeAccumulation(r, s).During(s)), true
+		} else if own := s.Lead(); facts.AllRanks(r) != "" && own.Passes != nil && !own.Passes[0].Returned && !own.InsidePass {
+			worst = rule.Join(worst, staleGradient(s).During(s)) // one rank alone shows that
 		}
 	}
 	switch lead := r.Finite[0].Lead(); {
+	case facts.AllRanks(r) != "":
+		return rule.Join(worst, rule.Unchecked("%s", facts.AllRanks(r)))
 	case followed && len(facts.PrimarySteps(r.Finite)) < 2:
 		return rule.Join(worst, rule.Unchecked(facts.OneStep))
 	case followed:
@@ -90,9 +95,13 @@ func staleGradient(s *facts.Step) rule.Verdict {
 		return rule.Held
 	}
 	slices.Sort(stale)
+	share := ""
+	if s.Gradient.Followed {
+		share = fmt.Sprintf(" A share of %.2g of the step's gradient is no multiple of its own passes' sum.", s.Gradient.Residual)
+	}
 	return rule.Found(job.Error, own.At, "Gradients are never zeroed",
-		"Step %d's first backward pass adds to what step %d left in %s. A share of %.2g of the step's gradient is no multiple of its own passes' sum.\n"+
-			"Call optimizer.zero_grad() after each optimizer.step().", s.Number, s.Previous.Number, facts.WeightNames(own.Process, stale), s.Gradient.Residual).OfTensors(own.Process, stale...)
+		"Step %d's first backward pass adds to what step %d left in %s.%s\n"+
+			"Call optimizer.zero_grad() after each optimizer.step().", s.Number, s.Previous.Number, facts.WeightNames(own.Process, stale), share).OfTensors(own.Process, stale...)
 }
 
 func judgeAccumulation(r *facts.Run, s *facts.Step) rule.Verdict {

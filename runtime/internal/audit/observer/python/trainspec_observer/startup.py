@@ -61,7 +61,7 @@ def _begin_audit() -> None:
     """A real run gets none of this, since nothing about it may change."""
     from . import haste, recording, request, seeding
     from .layers import launch
-    from .protection import trackers, uploads
+    from .protection import ray_clusters, trackers, uploads
 
     mark_as_watched()
     haste.install()
@@ -77,6 +77,7 @@ def _begin_audit() -> None:
         after_import("transformers", launch.start_early)
     trackers.install()
     uploads.install()
+    ray_clusters.install()
 
 
 def mark_as_watched() -> None:

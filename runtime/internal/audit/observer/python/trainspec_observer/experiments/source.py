@@ -33,7 +33,8 @@ class Route:
 
     def __init__(self, code: CodeType, forward_line: int, backward_line: int) -> None:
         self._function = _definition(code)
-        forward, backward = _path(self._function.body, forward_line), _path(self._function.body, backward_line)
+        forward = _path(self._function.body, forward_line)
+        backward = _path(self._function.body, backward_line, last=True)
         # Each block that holds both lines, outermost first, with the indices of the statements that hold them.
         self._blocks = [(a[0], a[1], b[1]) for a, b in zip(forward, backward) if a[0] is b[0]]
         if not self._blocks or forward_line > backward_line and self._blocks[-1][1] != self._blocks[-1][2]:
@@ -98,10 +99,11 @@ def path_to(code: CodeType, line: int) -> list[tuple[list[ast.stmt], int]]:
     return _path(_definition(code).body, line)
 
 
-def _path(block: list[ast.stmt], line: int) -> list[tuple[list[ast.stmt], int]]:
-    for index, statement in enumerate(block):
+def _path(block: list[ast.stmt], line: int, last: bool = False) -> list[tuple[list[ast.stmt], int]]:
+    """A line may hold several statements."""
+    for index, statement in sorted(enumerate(block), reverse=last):
         if _holds(statement, line):
-            inner = (_path(getattr(statement, field, []), line) for field in ("body", "orelse", "finalbody"))
+            inner = (_path(getattr(statement, field, []), line, last) for field in ("body", "orelse", "finalbody"))
             return [(block, index), *next(filter(None, inner), [])]
     return []
 
