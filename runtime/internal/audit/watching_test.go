@@ -124,7 +124,7 @@ func TestAHangUnderTorchrunIsFound(t *testing.T) {
 	j.Trainer.HangTimeout = 8 * time.Second
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
 	defer cancel()
-	if _, err := external.Observe(ctx, j, "cpu", observer.Request{}, nil, nil); err == nil || !strings.Contains(err.Error(), "hangs after step 1") {
+	if _, err := external.Observe(ctx, j, "cpu", observer.Request{}, nil, nil); err == nil || !strings.Contains(err.Error(), "hangs after step 1") || !strings.Contains(err.Error(), "on ranks 0 and 1, at ") {
 		t.Error(err)
 	}
 }

@@ -10,8 +10,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trainspec/trainspec/internal/lists"
+	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/internal/audit/words"
 	"github.com/trainspec/trainspec/runtime/job"
 )
 
@@ -24,11 +27,10 @@ func (w *Watch) judgeQuiet(quiet time.Duration) error {
 	limit := cmp.Or(w.Job.Trainer.HangTimeout, job.DefaultHangTimeout)
 	switch {
 	case w.updates > 0 && quiet > limit:
-		w.showStacks()
-		return fmt.Errorf("the script hangs %s: for %v it has neither computed nor written anything. "+
-			"If it only waits, raise --hang-timeout, or hang_timeout in a spec", w.place(), limit)
+		return fmt.Errorf("the script hangs %s: for %v it has neither computed nor written anything. %s"+
+			"If it only waits, raise --hang-timeout, or hang_timeout in a spec", w.place(), limit, whereRanksWait(w.showStacks()))
 	case w.updates == 0 && quiet > max(ShortestWaitShown, 2*w.waitShown):
-		where := "before its first step" + cmp.Or(whereItWaits(w.showStacks()), w.lastProgram())
+		where := "before its first step" + cmp.Or(append(lists.Map(w.showStacks(), stack.where), w.lastProgram())...)
 		w.waitShown = quiet
 		w.Progress(job.Event{Phase: job.Waiting, Detail: where})
 		w.Notes = append(w.Notes, "it waited quietly "+where)
@@ -36,8 +38,14 @@ func (w *Watch) judgeQuiet(quiet time.Duration) error {
 	return nil
 }
 
-// showStacks has the processes that train, or else the newest, print where they stand. It returns what they printed.
-func (w *Watch) showStacks() string {
+// stack is what a process has printed of where it stands.
+type stack struct {
+	process *record.Process
+	text    string
+}
+
+// showStacks has the processes that train, or else the newest, print theirs.
+func (w *Watch) showStacks() (stacks []stack) {
 	const mostStacks = 16
 	chosen := slices.DeleteFunc(slices.Clone(w.Processes), func(p *record.Process) bool { return len(p.Passes) == 0 })
 	if len(chosen) == 0 {
@@ -46,19 +54,32 @@ func (w *Watch) showStacks() string {
 	}
 	log, err := os.Open(w.logPath())
 	if err != nil {
-		return ""
+		return nil
 	}
 	defer log.Close()
 	_, _ = log.Seek(0, io.SeekEnd) // at worst, older stacks are read too
-	shown := 0
 	for _, p := range chosen {
-		if shown < mostStacks && w.Command.Signal(p.PID, observer.StackSignal) {
+		if len(stacks) < mostStacks && w.Command.Signal(p.PID, observer.StackSignal) {
 			time.Sleep(100 * time.Millisecond)
-			shown++
+			text, _ := io.ReadAll(io.LimitReader(log, 1<<20))
+			stacks = append(stacks, stack{p, string(text)})
 		}
 	}
-	stacks, _ := io.ReadAll(io.LimitReader(log, 1<<20))
-	return string(stacks)
+	return stacks
+}
+
+// whereRanksWait names together those that wait at one place. It is empty for a single process.
+func whereRanksWait(stacks []stack) (sentences string) {
+	byPlace := map[string][]int{}
+	for _, s := range stacks {
+		if s.process.WorldSize > 1 && s.where() != "" {
+			byPlace[s.where()] = append(byPlace[s.where()], s.process.Rank)
+		}
+	}
+	for _, place := range words.SortedKeys(byPlace) {
+		sentences += fmt.Sprintf("It waits on %s%s.\n", hosts.Ranks(lists.SortedSet(byPlace[place])), place)
+	}
+	return sentences
 }
 
 // lastProgram stands in for a stack, where a launcher waits before any Python has started.
@@ -76,9 +97,9 @@ var (
 	libraryRoot = regexp.MustCompile(`^.*(-packages|/lib/python3[^/]*)/`)
 )
 
-// whereItWaits names the first line of the user's own, and the library's function in which that waits.
-func whereItWaits(stacks string) string {
-	frames := stackFrame.FindAllStringSubmatch(stacks, -1)
+// where names the first line of the user's own, and the library's function in which that waits.
+func (s stack) where() string {
+	frames := stackFrame.FindAllStringSubmatch(s.text, -1)
 	own := slices.IndexFunc(frames, func(frame []string) bool { return !libraryFile.MatchString(frame[1]) })
 	if len(frames) == 0 {
 		return ""

@@ -83,7 +83,7 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 			return err
 		}
 		w.Meeting.Notice(w.Processes)
-		quiet := idle.Idle(lists.Map(w.trainers(), func(p *record.Process) int { return p.PID })...)
+		quiet := idle.Idle(lists.Map(w.workers(), func(p *record.Process) int { return p.PID })...)
 		if w.waitsForProbes() {
 			quiet = 0
 		}
@@ -154,6 +154,16 @@ func (w *Watch) cannotBeWatched() error {
 // trainers lists the processes that have been seen to train.
 func (w *Watch) trainers() []*record.Process {
 	return lists.Filter(w.Processes, func(p *record.Process) bool { return p.Stopped || len(p.Passes)+len(p.Updates) > 0 })
+}
+
+// workers are those that train. Before any does, it is the newest, so that its launcher's heartbeats are not taken for work.
+func (w *Watch) workers() []*record.Process {
+	if trainers := w.trainers(); trainers != nil || w.Command.Lingers() {
+		return trainers
+	}
+	alive := w.Command.PIDs()
+	running := lists.Filter(w.Processes, func(p *record.Process) bool { return slices.Contains(alive, p.PID) })
+	return running[max(0, len(running)-1):]
 }
 
 // stopped counts the processes that wait to be killed.
