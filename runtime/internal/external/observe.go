@@ -31,8 +31,8 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 	if err != nil {
 		return nil, err
 	}
+	defer func() { r.meeting.Close() }() // that of the last run
 	r, watched, log, err := r.observeFitting(ctx, &request)
-	defer r.meeting.Close()
 	var seen *job.Result
 	if judged, isJudged := errors.AsType[hosts.Judged](err); isJudged {
 		seen, err = judged.Result, nil

@@ -22,11 +22,6 @@ type LayerReplay struct {
 	WithOwnBuffers *[]ReplayedUnit `json:"with_own_buffers"`
 }
 
-func (l *LayerReplay) addTo(p *Process) error {
-	p.LayerReplays = append(p.LayerReplays, l)
-	return nil
-}
-
 // ReplayedUnit is a layer, or a module outside the layers. The one without a name has the model's outputs.
 type ReplayedUnit struct {
 	Name      string `json:"name"`

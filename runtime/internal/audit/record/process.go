@@ -107,6 +107,8 @@ func (p *Process) add(record any) error {
 		p.Preferences = append(p.Preferences, r.Answers...)
 	case *Worker:
 		p.Workers = append(p.Workers, r)
+	case *LayerReplay:
+		p.LayerReplays = append(p.LayerReplays, r)
 	case *Mixings:
 		p.Mixings = r
 	case *Arguments:
