@@ -29,7 +29,7 @@ func TestDefaultJob(t *testing.T) {
 		Dataset: &job.Dataset{Split: "train", Format: "synthetic", AppendEOS: true, LongRows: "drop", NumRows: 1024},
 		Seed:    42, Shuffle: true, SequenceLen: 512, MicroBatchSize: 1, GradientAccumulationSteps: 1, NumEpochs: 1,
 		Optimizer: "adamw", LearningRate: 5e-5, LRScheduler: "linear", AdamBeta1: 0.9, AdamBeta2: 0.999, AdamEpsilon: 1e-8, MaxGradNorm: 1,
-		Precision: "fp32", WeightsPrecision: "fp32", Attention: "auto", OutputDir: dir,
+		Precision: "fp32", WeightsPrecision: "fp32", Attention: "auto", OutputDir: dir, SharedDir: filepath.Join(dir, "../../.."),
 	}
 	if !reflect.DeepEqual(runtime.jobs, []job.Job{want}) {
 		t.Errorf("got  %+v\nwant %+v", runtime.jobs, want)

@@ -13,7 +13,7 @@ import (
 
 // breakCollector has one raise at whatever it is told first, once the script has taken some steps.
 const breakCollector = `from trainspec_observer.hooks import _watcher
-broken = next(each for each in _watcher.script.collectors if each.name == %q)
+broken = next(each for each in _watcher.script._collectors if each.name == %q)
 attempt = broken.attempt
 broken.attempt = lambda work, *args: attempt(work if _watcher.steps_seen < %d else lambda *_: 1 / 0, *args)
 `
