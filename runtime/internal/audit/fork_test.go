@@ -20,7 +20,7 @@ import (
 
 // pythons import the libraries after the observer's hooks are in place, as a watched script does.
 var pythons = warm.Pythons{Modules: []string{
-	"torch", "torch._dynamo", "torch._inductor.compile_fx", "torch.distributed.run", "torch.distributed.fsdp", "torch.distributed.pipelining", "transformers.trainer",
+	"torch", "torch._dynamo", "torch._inductor.compile_fx", "torch.distributed.run", "torch.distributed.fsdp", "transformers.trainer",
 	"transformers.models.auto.modeling_auto", "transformers.models.auto.tokenization_auto", "transformers.models.llama.modeling_llama",
 	"peft", "lightning", "trl.trainer.sft_trainer", "trl.trainer.dpo_trainer",
 }}
