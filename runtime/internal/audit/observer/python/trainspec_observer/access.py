@@ -38,7 +38,7 @@ def probe(script: Script) -> None:
     is_first = 0 in (catalog.rank, *catalog.mesh.pipeline)
     if catalog.layout.hides_weights:
         return _without_model(script, is_first, f"{catalog.layout.name} keeps the weights where they cannot be found")
-    if not any(each.is_sharded or each.span for each in catalog.weights):
+    if not catalog.has_spread_weights:
         return script.tell(Collector.probe, Access(is_first))
     if not adapters.has_other_ranks() or not (team := Team(catalog)).assemble():
         return _without_model(script, is_first, "the model is sharded, and its ranks did not all stop at the same step")

@@ -49,6 +49,11 @@ class Catalog:
         """Whether the model's own tensors are not all whole and plain."""
         return self.layout.hides_weights or any(each.is_sharded for each in self.weights)
 
+    @property
+    def has_spread_weights(self) -> bool:
+        """Whether other ranks hold a part of some weight, or of the buffer in which it is trained."""
+        return any(each.is_sharded or each.span for each in self.weights)
+
     def found(self, name: str) -> list[Any]:
         return [each for each in self._found if heap.derives_from(type(each), name)]
 

@@ -394,7 +394,7 @@ def _destroy_process_group(original: Function, /, *args: Any, **kwargs: Any) -> 
     if (
         not any((*args, *kwargs.values()))
         and not request.EVERY
-        and any(each.is_sharded or each.span for each in _watcher.script.catalog.weights)
+        and _watcher.script.catalog.has_spread_weights
         and sys.exc_info()[0] is None
     ):
         _finish()

@@ -87,9 +87,8 @@ class _LeakProbe(Probe):
         tokens = self._packed if self._packed and about_the_future(self._packed) else self._latest
         prober = _Prober(tokens, self.script, together)
         # Where ranks split the positions, what one changes may rightly come before what another watches.
-        if self.catalog.rank == min(self.catalog.mesh.context, default=self.catalog.rank) and (
-            question := self.question(tokens)
-        ):
+        asks = self.catalog.rank == min(self.catalog.mesh.context, default=self.catalog.rank)
+        if asks and (question := self.question(tokens)):
             self._record(tokens, question, *prober.answer(question))
         elif together:
             prober.answer(Question(0, 0, 0, [0]))
