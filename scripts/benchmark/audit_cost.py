@@ -8,40 +8,33 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from card_memory import CardMemory
 from main import GIB, measure
 from workloads import WORKLOADS, Json
 
 SCRIPT = str(Path(__file__).with_name("audited.py"))
-COLUMNS = ["workload", "loop", "unwatched s", "audited s", "ratio", "without the replay"]
-COLUMNS += ["device GiB", "audited GiB", "recording MB"]
+COLUMNS = ["workload", "loop", "unwatched s", "audited s", "ratio", "GPU GiB", "audited GiB", "recording MB"]
 
 
 def run_both(request: Json, options: argparse.Namespace) -> Json:
     with tempfile.TemporaryDirectory() as temporary:
         directory = Path(temporary)
-        peak, report = directory / "peak", directory / "report.json"
-        script = [sys.executable, SCRIPT, json.dumps(request | {"directory": temporary, "replay": True})]
-        unreplayed = [*script[:2], json.dumps(request | {"directory": temporary, "replay": False})]
-        figures = {"unwatched": measure(script, directory / "log")["seconds"], "peak": int(peak.read_text())}
-        audit = [
-            options.trainspec,
-            "audit",
-            f"--out={directory}/audit",
-            f"--json={report}",
-            f"--keep-writes={peak}",
-            "--",
-        ]
-        figures["unreplayed"] = measure(audit + unreplayed, directory / "log")["seconds"]
-        peak.unlink()
-        figures["audited"] = measure(audit + script, directory / "log")["seconds"]
-        print(json.loads(report.read_text())["cases"][0]["audits"][0]["unchecked"], file=sys.stderr)
-        recorded = sum(file.stat().st_size for file in directory.glob("audit/**/*.jsonl"))
-        return figures | {"audited_peak": int(peak.read_text()), "recorded": recorded}
+        report = directory / "report.json"
+        script = [sys.executable, SCRIPT, json.dumps(request | {"directory": temporary})]
+        audit = [options.trainspec, "audit", f"--out={directory}/audit", f"--json={report}", "--"]
+        figures = {}
+        for way, command in (("unwatched", script), ("audited", audit + script)):
+            with CardMemory() as memory:
+                figures[way] = measure(command, directory / "log")["seconds"]
+            figures[f"{way}_peak"] = memory.peak
+        found = json.loads(report.read_text())["cases"][0]["audits"][0]
+        print(figures, *(each for each in found["seen"] if "replay" in each), found["unchecked"], file=sys.stderr)
+        return figures | {"recorded": sum(file.stat().st_size for file in directory.glob("audit/**/*.jsonl"))}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="+", choices=["cpu", "gpu", "7b-lora"])
+    parser.add_argument("workloads", nargs="+", choices=["cpu", "gpu", "1.5b", "7b-lora"])
     parser.add_argument("--loops", nargs="+", default=["trainer", "plain"], choices=["trainer", "plain"])
     parser.add_argument("--trainspec", default="trainspec", help="the binary")
     parser.add_argument("--rounds", type=int, default=1, help="how many runs each median is taken over")
@@ -53,8 +46,8 @@ def main() -> None:
             rounds = [run_both(request, options) for _ in range(options.rounds)]
             m = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
             cells = [f"{m['unwatched']:.1f}", f"{m['audited']:.1f}", f"{m['audited'] / m['unwatched']:.2f}"]
-            cells += [f"{m['unreplayed'] / m['unwatched']:.2f}"]
-            cells += [f"{m['peak'] / GIB:.2f}", f"{m['audited_peak'] / GIB:.2f}", f"{m['recorded'] / 1e6:.1f}"]
+            cells += [f"{m[key] / GIB:.2f}" for key in ("unwatched_peak", "audited_peak")]
+            cells += [f"{m['recorded'] / 1e6:.1f}"]
             print("|", " | ".join([name, loop, *cells]), "|", flush=True)
 
 

@@ -1,20 +1,11 @@
 """An ordinary training script on random weights and rows, for audit_cost.py and watch_cost.py to time."""
 
-import atexit
 import json
+import socket
 import sys
-import time
-from pathlib import Path
 from typing import Any
 
 request = json.loads(sys.argv[1])
-
-
-@atexit.register
-def write_peak() -> None:
-    """It is registered before torch is imported, so that it runs after an audit's probes."""
-    cuda = sys.modules["torch"].cuda
-    Path(request["directory"], "peak").write_text(str(cuda.max_memory_allocated() if cuda.is_initialized() else 0))
 
 
 def make_model(device: str) -> Any:
@@ -34,17 +25,25 @@ def make_model(device: str) -> Any:
 
 
 def make_clock() -> Any:
-    """Writes the time at which each step begins."""
+    """After each turn of some steps, it gives its peak of GPU memory, and waits until it may go on."""
+    import torch
     import transformers
 
+    connection = socket.create_connection(("127.0.0.1", request["port"])).makefile("rw")
+
     class Clock(transformers.TrainerCallback):
-        def on_step_begin(self, *_: Any, **__: Any) -> None:
-            times.append(time.monotonic())
+        def on_step_begin(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
+            if state.global_step % request["turn"] == 0:
+                self.on_train_end()
 
         def on_train_end(self, *_: Any, **__: Any) -> None:
-            Path(request["directory"], "times").write_text(json.dumps([*times, time.monotonic()]))
+            peak = 0
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+                peak = torch.cuda.max_memory_allocated()
+            print(peak, file=connection, flush=True)
+            connection.readline()
 
-    times: list[float] = []
     return Clock()
 
 
@@ -56,8 +55,6 @@ def main() -> None:
     half = request["precision"] == "bf16"
     device = "cuda" if half else "cpu"
     model = make_model(device)
-    if not request["replay"]:
-        model.config.model_type = "unknown"
     shape = (request["steps"], request["rows"], request["length"])
     batches = torch.randint(3, request["config"]["vocab_size"], shape)
     if request["loop"] == "trainer":
@@ -67,7 +64,8 @@ def main() -> None:
         rows = [{"input_ids": ids, "labels": ids} for ids in batches.flatten(0, 1)]
         held_out = [{"input_ids": ids.flip(0), "labels": ids.flip(0)} for ids in batches[0]]
         trainer = transformers.Trainer(model, arguments, train_dataset=rows, eval_dataset=held_out)
-        trainer.add_callback(make_clock())
+        if "port" in request:
+            trainer.add_callback(make_clock())
         trainer.train()
         return
     optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 5e-5, fused=True)

@@ -51,6 +51,9 @@ func describeLayerReplay(l *record.LayerReplay) []string {
 	}
 	floors := slices.Max(lists.Map(distances, func(d record.Distance) record.Number { return d.Distance / d.Floor }))
 	lines := []string{fmt.Sprintf("%s in %s, at most %.2g noise floors off where %d are allowed", line, l.Precision, floors, facts.LayerTolerance)}
+	if l.ThroughHost {
+		lines = append(lines, "that replay could not share the GPU's memory with the script, and copied the weights through the CPU's, which is slower")
+	}
 	if left := lists.Filter(l.Units, func(u record.ReplayedUnit) bool { return facts.WhyNotCompared(u) != "" }); len(left) > 0 {
 		lines = append(lines, fmt.Sprintf("left out of that replay: %s (%s)", words.Listed(lists.Map(left, func(u record.ReplayedUnit) string { return u.Name })), facts.WhyNotCompared(left[0])))
 	}

@@ -10,6 +10,8 @@ type LayerReplay struct {
 	Precision string `json:"precision"`
 	Attention string `json:"attention"`
 	OwnMask   bool   `json:"own_mask"`
+	// ThroughHost is set if the model is on a GPU, whose memory the reference could not share.
+	ThroughHost bool `json:"through_host"`
 	// Tokens is 0 for a model that takes none.
 	Tokens int `json:"tokens"`
 	// Unchecked says why the comparison ended early, if it did.

@@ -88,9 +88,12 @@ def only_steps_others(optimizer: Any) -> bool:
 
 
 def class_name(module: nn.Module) -> str:
-    """That of the script's own class. FSDP2 derives one from it."""
-    module = module._modules.get(WITHIN_FSDP1, module)
-    return type(module).__name__.removeprefix("FSDP" if hasattr(type(module), "_get_fsdp_state") else "")
+    return own_class(module._modules.get(WITHIN_FSDP1, module)).__name__
+
+
+def own_class(module: nn.Module) -> type:
+    """FSDP2 derives one from it."""
+    return type(module).__bases__[-1] if hasattr(type(module), "_get_fsdp_state") else type(module)
 
 
 def without_wrappers(name: str) -> str:

@@ -733,6 +733,7 @@ class LayerReplay:
     precision: str
     attention: str
     own_mask: bool
+    through_host: bool
     tokens: int
     unchecked: str
     units: list[ReplayedUnit]

@@ -17,9 +17,9 @@ from ..probes.probe import Probe
 from ..rerun import CannotProbe
 from ..script import Script
 from ..sketcher import uses_tf32
-from . import launch, quantised, settings, shortening, trial, units
+from . import bridge, launch, quantised, settings, shortening, trial, units
 from .channel import Channel
-from .messages import End, Start, Turn, nothing_compared
+from .messages import End, Notice, Start, Turn, nothing_compared
 
 _MOST_MODELS = 4
 # Beyond so many noise floors, it is worth asking whether a buffer is the cause.
@@ -32,19 +32,33 @@ class Layers(Probe):
     def __init__(self, script: Script) -> None:
         super().__init__(script)
         self._has_looked = False
+        self._models: dict[nn.Module, Call] = {}
 
     def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
         if not self._has_looked and self.catalog.rank == 0 and next(_models_within(call.module), None):
             launch.connection()
         self._has_looked = True
 
+    def finish(self) -> None:
+        calls = {model: call for call in self.calls.values() for model in _models_within(call.module)}
+        self._models = dict(list(calls.items())[:_MOST_MODELS]) if self.catalog.rank == 0 else {}
+        if self._models:
+            torch.cuda.empty_cache()  # the reference needs room on the GPU
+            self._notified = Channel(launch.connection())
+            with contextlib.suppress(ConnectionError):
+                modules = [adapters.own_class(each).__module__ for each in self._models]
+                self._notified.send(Notice(modules, str(self.catalog.device)))
+
     @functools.cached_property
     def _channel(self) -> Channel:
-        return Channel(launch.connection())
+        channel = self._notified
+        if (handle := channel.receive()) is not None:
+            with contextlib.suppress(RuntimeError):  # some allocators and drivers share no memory, which is only slower
+                channel.bridge = bridge.opened(handle)
+        return channel
 
     def examine(self) -> None:
-        calls = {model: call for call in self.calls.values() for model in _models_within(call.module)}
-        for model, call in list(calls.items())[:_MOST_MODELS] if self.catalog.rank == 0 else ():
+        for model, call in self._models.items():
             try:
                 if self.model.why_not_in_parts:
                     raise CannotProbe(self.model.why_not_in_parts)
@@ -76,6 +90,7 @@ class Layers(Probe):
             record.with_own_buffers = attempt(named, adopts_buffers=True).units
         mask = named.get("attention_mask")
         record.at, record.own_mask = places.describe(outer.place), mask is not None and getattr(mask, "ndim", 0) != 2
+        record.through_host = self.catalog.device.type == "cuda" and self._channel.bridge is None
         record.attention = getattr(model.config, "_attn_implementation", None) or ""
         return record
 
@@ -97,14 +112,9 @@ class Layers(Probe):
         return record
 
 
-def _own_class(module: nn.Module) -> type:
-    """FSDP2 derives one from it."""
-    return type(module).__bases__[-1] if hasattr(type(module), "_get_fsdp_state") else type(module)
-
-
 def _models_within(module: nn.Module) -> Iterator[nn.Module]:
     """The outermost that transformers itself defines."""
-    kind = _own_class(module)
+    kind = adapters.own_class(module)
     if kind.__module__.startswith("transformers.models.") and heap.derives_from(kind, "PreTrainedModel"):
         yield module
     else:
@@ -126,7 +136,7 @@ def _as_it_trains(model: Any, outer: Call) -> Iterator[None]:
 
 
 def _start(model: Any, parts: list[units.Unit], named: dict[str, Any], adopts_buffers: bool) -> Start:
-    kind, adapter, device = _own_class(model), export.lora(model), next(model.parameters()).device
+    kind, adapter, device = adapters.own_class(model), export.lora(model), next(model.parameters()).device
     if any(each.is_meta or each.device != device for each in model.parameters()):
         raise CannotProbe("the weights are offloaded, or lie on several devices")
     return Start(

@@ -14,9 +14,11 @@ from types import ModuleType
 _PROGRAM = """
 import json, sys
 sys.path[:] = json.loads(sys.argv[1])
-from trainspec_observer import startup
+from trainspec_observer import haste, startup
 startup.mark_as_watched()
+haste.install()
 from trainspec_observer.layers import reference
+haste.training_begins()
 reference.serve(int(sys.argv[2]))
 """
 
@@ -41,9 +43,11 @@ def _start(owner: int) -> socket.socket:
     ours.settimeout(None)
     with theirs:
         arguments = [sys.executable, "-S", "-c", _PROGRAM, json.dumps(path), str(theirs.fileno())]
+        # Only PyTorch's usual allocator shares its memory everywhere.
+        env = {name: each for name, each in os.environ.items() if not name.endswith("_ALLOC_CONF")}
         quiet = subprocess.DEVNULL
         _children.append(
-            subprocess.Popen(arguments, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=[theirs.fileno()])
+            subprocess.Popen(arguments, env=env, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=[theirs.fileno()])
         )
     return ours
 

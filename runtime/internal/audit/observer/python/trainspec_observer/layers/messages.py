@@ -1,4 +1,4 @@
-"""What the script tells its reference: a Start, a Turn for each call of a unit, and an End."""
+"""What the script tells its reference: a Notice, and for each model a Start, a Turn for each unit, and an End."""
 
 from __future__ import annotations
 
@@ -10,6 +10,15 @@ from torch import Tensor
 from .. import records
 from .settings import Settings
 from .trial import Trial
+
+
+@dataclass
+class Notice:
+    """Lets the reference get ready while other probes run. It answers with the handle of a bridge, or with None."""
+
+    # Those that define the models.
+    modules: list[str]
+    device: str
 
 
 @dataclass
@@ -55,4 +64,4 @@ class End:
 
 def nothing_compared(model: str, reason: str = "") -> records.LayerReplay:
     """What the reference answers, before it has seen a unit."""
-    return records.LayerReplay(model, None, "", "", False, 0, reason, [], [], [], None)
+    return records.LayerReplay(model, None, "", "", False, False, 0, reason, [], [], [], None)

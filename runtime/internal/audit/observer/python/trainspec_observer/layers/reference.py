@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import importlib
 import os
 import socket
 from collections.abc import Callable
@@ -19,10 +20,10 @@ from torch.utils._pytree import tree_map_only
 from .. import records, rerun
 from ..precision import is_half, without_autocast
 from ..rerun import CannotProbe
-from . import fresh, settings, trial
+from . import bridge, fresh, settings, trial
 from .channel import Channel
 from .distances import LEAST_FLOORS, Measure
-from .messages import End, Start, Turn, nothing_compared
+from .messages import End, Notice, Start, Turn, nothing_compared
 
 # A further twin is drawn while some distance is beyond so many floors. One may be quiet by chance.
 _PLAINLY_ROUNDING = (1.5, 2, 3, 3)
@@ -32,9 +33,21 @@ def serve(descriptor: int) -> None:
     channel = Channel(socket.socket(fileno=descriptor))
     torch.backends.cudnn.enabled = False  # it rounds fp32 by default
     with contextlib.suppress(EOFError, ConnectionError):
+        _get_ready(channel, channel.receive())
         while True:
             channel.send(_Replay(channel).run())
     os._exit(0)
+
+
+def _get_ready(channel: Channel, notice: Notice) -> None:
+    handle = None
+    with contextlib.suppress(Exception):  # what matters fails again, and is then reported
+        for name in notice.modules:
+            importlib.import_module(name)
+        if (device := torch.device(notice.device)).type == "cuda":
+            torch.cuda.set_device(device)
+            channel.bridge, handle = bridge.build(device)
+    channel.send(handle)
 
 
 class _Replay:
