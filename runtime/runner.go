@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
-	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/internal/external"
 	"github.com/trainspec/trainspec/runtime/internal/host/memory"
 	"github.com/trainspec/trainspec/runtime/internal/native/model"
@@ -88,11 +87,8 @@ func (r *Runner) train(ctx context.Context, task train.Task, progress func(job.E
 	if !task.Job.Trainer.Observe {
 		return external.Run(ctx, task.Job, r.device, progress)
 	}
-	replay := func(step *record.Replay, pid int) (*job.TensorComparison, error) {
-		done() // the script has ended, and a worker needs its memory
-		return r.replay(ctx, task.Job, step, pid, progress)
-	}
-	return external.Observe(ctx, task.Job, r.device, observer.Request{Fault: task.Fault, ReplayFamilies: model.Families(), ReplaysLayers: true}, replay, progress)
+	request := observer.Request{Fault: task.Fault, ReplayFamilies: model.Families(), ReplaysLayers: true}
+	return external.Observe(ctx, task.Job, r.device, request, r.replays(ctx, task.Job, done, progress), progress)
 }
 
 func missingFiles(j *job.Job) (missing []string, err error) {

@@ -33,7 +33,8 @@ func (r *run) observeFitting(ctx context.Context, request *observer.Request) (*r
 		if err := errors.Join(os.RemoveAll(r.job.OutputDir), os.Mkdir(r.job.OutputDir, 0o777)); err != nil {
 			return r, nil, log, err
 		}
-		request.Window, r = recut.Window, newRun(r.job, r.device, r.progress)
+		again := newRun(r.job, r.device, r.progress)
+		request.Window, again.replays, r = recut.Window, r.replays, again
 	}
 }
 

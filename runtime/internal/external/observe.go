@@ -23,8 +23,9 @@ import (
 const hashSeed = "PYTHONHASHSEED"
 
 // Observe carries out a job whose trainer is watched. replay is needed only if the request names families to replay.
-func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replay facts.Replayer, progress func(job.Event)) (*job.Result, error) {
+func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replays *watch.Replays, progress func(job.Event)) (*job.Result, error) {
 	r := newRun(j, device, progress)
+	r.replays = replays
 	request.SaveTokenizer = j.Dataset != nil
 	request.Epochs, request.Compares = j.Trainer.Epochs, j.Record != "" || j.Against != ""
 	old, err := OpenRecords(j)
@@ -37,7 +38,7 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 	if judged, isJudged := errors.AsType[hosts.Judged](err); isJudged {
 		seen, err = judged.Result, nil
 	} else if err == nil {
-		seen, err = r.judge(ctx, watched, old, request, replay)
+		seen, err = r.judge(ctx, watched, old, request)
 		r.meeting.Announce(seen, err)
 	}
 	if err != nil {
@@ -49,7 +50,7 @@ func Observe(ctx context.Context, j *job.Job, device string, request observer.Re
 }
 
 // judge adds to the facts what takes further runs, and applies the rules.
-func (r *run) judge(ctx context.Context, watched *facts.Run, old *baseline.Record, request observer.Request, replay facts.Replayer) (*job.Result, error) {
+func (r *run) judge(ctx context.Context, watched *facts.Run, old *baseline.Record, request observer.Request) (*job.Result, error) {
 	j := r.job
 	watched.Reported = r.readReported
 	if args := j.Trainer.Resume; args != nil {
@@ -63,7 +64,7 @@ func (r *run) judge(ctx context.Context, watched *facts.Run, old *baseline.Recor
 		watched.Dataset = r.readDataset(ctx, watched)
 	}
 	unrecorded := r.useRecords(ctx, watched, old, request)
-	if watched.AddReplay(replay); ctx.Err() != nil {
+	if watched.AddReplay(r.replays.Result); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	result := audit.Result(watched)
@@ -110,9 +111,10 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*facts.Run
 		return nil, metrics.Log{}, err
 	}
 	defer logs.Close()
-	w := &watch.Watch{Job: r.job, Command: r.sandboxed, Progress: r.progress, Meeting: r.meeting, Stepped: r.stepped}
+	w := &watch.Watch{Job: r.job, Command: r.sandboxed, Progress: r.progress, Meeting: r.meeting, Replays: r.replays, Stepped: r.stepped}
 	err = w.Follow(ctx)
 	r.sandboxed.Stop()
+	r.replays.Wait()
 	r.notes = append(r.notes, slices.Compact(w.Notes)...)
 	r.recordHeldBack(logs, w.Processes)
 	watched, err := w.Facts(ctx, cmp.Or(w.OurFailure(), err))

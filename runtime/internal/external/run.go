@@ -11,6 +11,7 @@ import (
 
 	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/watch"
 	"github.com/trainspec/trainspec/runtime/internal/compare/sketch"
 	"github.com/trainspec/trainspec/runtime/internal/host/process"
 	"github.com/trainspec/trainspec/runtime/internal/host/sandbox"
@@ -34,6 +35,7 @@ type run struct {
 	sandboxed *sandbox.Process
 	heldBack  *job.HeldBack
 	meeting   *hosts.Meeting
+	replays   *watch.Replays
 }
 
 // launch is how to start a trainer, and how to read what it leaves.

@@ -73,6 +73,8 @@ type Process struct {
 	Lending bool
 	// AwaitsHosts is set if it must live on while ranks under another audit are probed, and Released once they have been.
 	AwaitsHosts, Released bool
+	// HasRoom is set once its GPU could also hold the built-in trainer, for the Replay.
+	HasRoom bool
 	// Launch is nil without other ranks.
 	Launch *Launch
 	// Crash is nil unless an exception ended the process.

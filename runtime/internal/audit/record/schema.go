@@ -149,7 +149,7 @@ type Milestone struct {
 func (m *Milestone) addTo(p *Process) error {
 	flag := map[string]*bool{
 		"imported_torch": &p.ImportedTorch, "mutated": &p.Mutated, "finished": &p.Finished, "stopped": &p.Stopped, "left_epochs": &p.LeftEpochs,
-		"lending": &p.Lending, "awaits_hosts": &p.AwaitsHosts, "released": &p.Released,
+		"lending": &p.Lending, "awaits_hosts": &p.AwaitsHosts, "released": &p.Released, "has_room": &p.HasRoom,
 	}[m.Name]
 	if flag == nil {
 		return fmt.Errorf("there is no milestone %q", m.Name)

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/trainspec/trainspec/internal/lists"
-
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/hosts"
@@ -42,6 +41,7 @@ type Watch struct {
 	Command  *sandbox.Process
 	Progress func(job.Event)
 	Meeting  *hosts.Meeting
+	Replays  *Replays // it may be nil
 	// Stepped is given the losses so far, after each step. It reports whether to stop the script.
 	Stepped func(losses []float64) bool
 
@@ -83,6 +83,7 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 			return err
 		}
 		w.Meeting.Notice(w.Processes)
+		w.Replays.beginIfThereIsRoom(w.Processes)
 		quiet := idle.Idle(lists.Map(w.workers(), func(p *record.Process) int { return p.PID })...)
 		if w.waitsForProbes() {
 			quiet = 0

@@ -4,6 +4,7 @@ package noise
 import (
 	"math/rand/v2"
 
+	"github.com/trainspec/trainspec/internal/lists"
 	"github.com/trainspec/trainspec/runtime/internal/formats/tensor"
 	"github.com/trainspec/trainspec/runtime/internal/native/random"
 )
@@ -33,8 +34,10 @@ func Coarsest(a, b string) string {
 func Nudged(t tensor.Tensor, share float64, seed int, name string) tensor.Tensor {
 	values := t.Floats()
 	nudged := random.Seed(int64(seed)).Named(name).Draw(len(values), func(r *rand.Rand) float64 { return share * (2*r.Float64() - 1) })
-	for i, value := range values {
-		nudged[i] = value + value*nudged[i]
-	}
+	lists.InChunks(len(values), func(start, end int) {
+		for i := start; i < end; i++ {
+			nudged[i] = values[i] + values[i]*nudged[i]
+		}
+	})
 	return tensor.Of(nudged, t.Shape.Dimensions...)
 }

@@ -43,11 +43,11 @@ func Of[T float32 | int32 | uint8](values []T, dimensions ...int) Tensor {
 func (t Tensor) Floats() []float32 {
 	switch t.Shape.DType {
 	case dtypes.BFloat16:
-		return lists.Map(View[uint16](t.Data), func(bits uint16) float32 { return bfloat16.FromBits(bits).Float32() })
+		return converted(View[uint16](t.Data), func(bits uint16) float32 { return bfloat16.FromBits(bits).Float32() })
 	case dtypes.Float16:
-		return lists.Map(View[uint16](t.Data), func(bits uint16) float32 { return float16.Frombits(bits).Float32() })
+		return converted(View[uint16](t.Data), func(bits uint16) float32 { return float16.Frombits(bits).Float32() })
 	case dtypes.Float64:
-		return lists.Map(View[float64](t.Data), func(x float64) float32 { return float32(x) })
+		return converted(View[float64](t.Data), func(x float64) float32 { return float32(x) })
 	default:
 		return View[float32](t.Data)
 	}
@@ -60,12 +60,23 @@ func (t Tensor) As(dtype dtypes.DType) Tensor {
 	case t.Shape.DType:
 		return t
 	case dtypes.BFloat16:
-		return Tensor{shape, Bytes(lists.Map(t.Floats(), roundToBFloat16))}
+		return Tensor{shape, Bytes(converted(t.Floats(), roundToBFloat16))}
 	case dtypes.Float16:
-		return Tensor{shape, Bytes(lists.Map(t.Floats(), func(x float32) uint16 { return float16.Fromfloat32(x).Bits() }))}
+		return Tensor{shape, Bytes(converted(t.Floats(), func(x float32) uint16 { return float16.Fromfloat32(x).Bits() }))}
 	default:
 		return Tensor{shape, Bytes(t.Floats())}
 	}
+}
+
+// converted uses every core, since one tensor may be a third of a model.
+func converted[From, To any](values []From, convert func(From) To) []To {
+	result := make([]To, len(values))
+	lists.InChunks(len(values), func(start, end int) {
+		for i := start; i < end; i++ {
+			result[i] = convert(values[i])
+		}
+	})
+	return result
 }
 
 // roundToBFloat16 is ours because GoMLX's conversion truncates.

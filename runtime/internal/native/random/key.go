@@ -5,9 +5,8 @@ package random
 import (
 	"hash/fnv"
 	"math/rand/v2"
-	"runtime"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/trainspec/trainspec/internal/lists"
 )
 
 // Key stands for a path such as (seed, step, sample, position).
@@ -33,19 +32,12 @@ func Seed(seed int64) Key { return Key(0).With(int(seed)) }
 
 // Draw returns n values. The first values are the same whatever n is.
 func (k Key) Draw(n int, draw func(*rand.Rand) float64) []float32 {
-	const chunk = 1 << 16
 	values := make([]float32, n)
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for start := 0; start < n; start += chunk {
-		group.Go(func() error {
-			source := rand.New(rand.NewPCG(uint64(k), uint64(k.With(start))))
-			for i := start; i < min(start+chunk, n); i++ {
-				values[i] = float32(draw(source))
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // no draw fails
+	lists.InChunks(n, func(start, end int) {
+		source := rand.New(rand.NewPCG(uint64(k), uint64(k.With(start))))
+		for i := start; i < end; i++ {
+			values[i] = float32(draw(source))
+		}
+	})
 	return values
 }

@@ -210,6 +210,8 @@ class Collector:
     def probe(self, model: Access) -> None:
         """Comes next, on a rank that may run the model alone."""
 
+    def probes_ended(self) -> None: ...
+
     def halted(self) -> None:
         """Comes last, for a script that trainspec has stopped."""
 

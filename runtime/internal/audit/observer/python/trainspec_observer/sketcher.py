@@ -67,7 +67,7 @@ class Sketcher:
                 self._sketches[f"weight {name}"] = sketches.sample(part)
             gradient = _whole(torch.zeros_like(weight) if weight.grad is None else weight.grad)
             for name, part in sketches.unfused(whole_name, gradient):
-                self._sketches[f"gradient {name}"] = sketches.fold(part) / loss_scale
+                self._sketches[f"gradient {name}"] = sketches.fold(part).cpu() / loss_scale
 
     def after_update(self, weights: Mapping[str, Tensor]) -> None:
         for whole_name, weight in weights.items():

@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 import struct
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+from . import tensors
+
+K = TypeVar("K")
+
 SIZE = 16381
+_BYTES_FETCHED_AT_ONCE = 32 << 20
 _TYPES = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16", torch.float64: "F64"}
 
 
 def fold(tensor: Tensor) -> Tensor:
-    """Adds up the elements that lie SIZE apart, so that each one counts."""
+    """Adds up the elements that lie SIZE apart, so that each one counts. The result stays on their device."""
     flat = tensor.detach().reshape(-1)
     if len(flat) <= SIZE:
-        return flat.to("cpu", torch.float32, copy=True)
+        return flat.to(torch.float32, copy=True)
     whole = len(flat) // SIZE * SIZE
     folded = flat[:whole].view(-1, SIZE).sum(0, dtype=torch.float32)
     folded[: len(flat) - whole] += flat[whole:]
-    return folded.cpu()
+    return folded
+
+
+def fetched(folded: Mapping[K, Tensor]) -> dict[K, Tensor]:
+    """Brings them to the CPU together, since each fetch waits for the device."""
+    together = tensors.joined(list(folded.values())).cpu()
+    return dict(zip(folded, together.split([len(each) for each in folded.values()]))) if folded else {}
 
 
 def sample(tensor: Tensor) -> Tensor:
@@ -39,11 +50,11 @@ def unfused(name: str, tensor: Tensor) -> Iterator[tuple[str, Tensor]]:
         yield name, tensor
 
 
-def write(path: str, tensors: Mapping[str, Tensor]) -> None:
+def write(path: str, named: Mapping[str, Tensor]) -> None:
     """Writes safetensors, a package that the script may not have."""
     header, end = {}, 0
     # The widest come first, so that each is aligned.
-    ordered = sorted(tensors.items(), key=lambda each: -each[1].element_size())
+    ordered = sorted(named.items(), key=lambda each: -each[1].element_size())
     for name, tensor in ordered:
         start, end = end, end + tensor.numel() * tensor.element_size()
         header[name] = {"dtype": _TYPES[tensor.dtype], "shape": list(tensor.shape), "data_offsets": [start, end]}
@@ -51,6 +62,14 @@ def write(path: str, tensors: Mapping[str, Tensor]) -> None:
     text += b" " * (-len(text) % 8)
     with open(path, "wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
-        for _, tensor in ordered:
-            dense = tensor.detach().cpu().contiguous()
-            file.write((ctypes.c_char * (dense.numel() * dense.element_size())).from_address(dense.data_ptr()))
+        for piece in _on_the_cpu([tensor for _, tensor in ordered]):
+            file.write(tensors.memory_of(piece))
+
+
+def _on_the_cpu(all_tensors: list[Tensor]) -> Iterator[Tensor]:
+    """Gives their bytes in pieces. One pinned buffer is many times quicker than fresh memory for each."""
+    is_pinned = any(each.is_cuda for each in all_tensors)
+    buffer = torch.empty(_BYTES_FETCHED_AT_ONCE, dtype=torch.uint8, device="cpu", pin_memory=is_pinned)
+    for tensor in all_tensors:
+        for piece in tensors.as_bytes(tensor).split(len(buffer)):
+            yield piece if piece.is_cpu else buffer[: len(piece)].copy_(piece)

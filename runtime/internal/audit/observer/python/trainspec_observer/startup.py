@@ -74,7 +74,7 @@ def _begin_audit() -> None:
     if request.COMPARES:
         after_import("numpy.random", seeding.seed_numpy)
     if request.REPLAYS_LAYERS:
-        after_import("transformers", launch.start_early)
+        after_import("transformers.utils", launch.start_early)  # the package itself is ready seconds later
     trackers.install()
     uploads.install()
     ray_clusters.install()

@@ -438,6 +438,7 @@ class Watcher:
             self.script.tell(Collector.finish)
             if request.PROBES:
                 access.probe(self.script)
+                self.script.tell(Collector.probes_ended)
         recording.write(records.Milestone("finished"))
 
 

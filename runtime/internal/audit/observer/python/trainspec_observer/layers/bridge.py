@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.multiprocessing import reductions
 
+from ..tensors import as_bytes
+
 _BYTES = 128 << 20
 
 
@@ -26,7 +28,7 @@ def loads(bridge: Tensor, tensors: Iterable[Tensor]) -> Iterator[list[tuple[Tens
     """Each is as much as crosses at once: pieces of the tensors' bytes, with their places on the bridge."""
     load, used = [], 0
     for tensor in tensors:
-        rest = tensor.view(-1).view(torch.uint8)
+        rest = as_bytes(tensor)
         while len(rest):
             piece, rest = rest[: len(bridge) - used], rest[len(bridge) - used :]
             load.append((piece, bridge[used : used + len(piece)]))

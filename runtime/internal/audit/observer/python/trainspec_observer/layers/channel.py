@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import pickle
 import socket
 from typing import Any
@@ -10,24 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..tensors import as_bytes, memory_of
 from . import bridge
 
 _DONE = b"."
 
 
-def _bytes_of(tensor: Tensor) -> Any:
-    return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
-
-
-def _dense(tensor: Tensor) -> Tensor:
-    """An axis of one element may have any stride, which a view as bytes refuses."""
-    dense = tensor.detach().contiguous()
-    return dense.as_strided([dense.numel()], [1])
-
-
 class Channel:
     def __init__(self, connection: socket.socket) -> None:
-        self._file = connection.makefile("rwb")
+        self._connection, self._file = connection, connection.makefile("rwb")
         self.bridge: Tensor | None = None
 
     def send(self, message: Any) -> None:
@@ -44,10 +35,10 @@ class Channel:
 
         Pickler(self._file).dump(message)
         for tensor in tensors.values():
-            if (dense := _dense(tensor).cpu()).numel():
-                self._file.write(_bytes_of(dense))
+            if (dense := as_bytes(tensor).cpu()).numel():
+                self._file.write(memory_of(dense))
         self._file.flush()
-        for load in () if self.bridge is None else bridge.loads(self.bridge, map(_dense, crossing.values())):
+        for load in () if self.bridge is None else bridge.loads(self.bridge, crossing.values()):
             for piece, place in load:
                 place.copy_(piece)
             self._hand_over()
@@ -66,7 +57,7 @@ class Channel:
 
         message = Unpickler(self._file).load()
         for tensor in tensors.values():
-            if tensor.numel() and self._file.readinto(_bytes_of(tensor)) < tensor.nbytes:
+            if tensor.numel() and self._file.readinto(memory_of(tensor)) < tensor.nbytes:
                 raise EOFError
         for load in () if self.bridge is None else bridge.loads(self.bridge, crossing.values()):
             self._await_turn()
@@ -74,6 +65,11 @@ class Channel:
                 piece.copy_(place)
             self._hand_over()
         return message
+
+    def close(self) -> None:
+        self.bridge = None
+        with contextlib.suppress(OSError):  # the other has ended first
+            self._connection.shutdown(socket.SHUT_RDWR)
 
     def _hand_over(self) -> None:
         if self.bridge is not None and self.bridge.is_cuda:

@@ -58,6 +58,7 @@ class Layers(Probe):
         return channel
 
     def examine(self) -> None:
+        torch.cuda.empty_cache()
         for model, call in self._models.items():
             try:
                 if self.model.why_not_in_parts:
@@ -68,6 +69,8 @@ class Layers(Probe):
                 recording.write(nothing_compared(type(model).__name__, "the reference's process ended early"))
             except Exception as error:
                 recording.write(nothing_compared(type(model).__name__, rerun.reason(error)))
+        if self._models:
+            self._notified.close()  # which ends the reference, and frees its memory
 
     def _replay(self, model: Any, outer: Call, own: shortening.OwnCall) -> records.LayerReplay:
         def attempt(named: dict[str, Any], adopts_buffers: bool = False) -> records.LayerReplay:

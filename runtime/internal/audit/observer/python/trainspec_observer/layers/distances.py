@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -46,6 +48,10 @@ class Measure:
         """Each token counts alike, and by what the layer adds to what it passes on. Nothing to compare gives None."""
         if other is None or other.shape != exact.shape or self._is_rounded and exact.numel() < _FEWEST_ROUNDED_ELEMENTS:
             return None
+
+        if exact.dim() != 3 and passed_on is None:  # as below, in the few operations that a folded tensor needs
+            whole, distance = float(exact.norm()), float(exact.dist(other.to(exact)))
+            return min(1e6, distance / max(whole, 1e-30)) if math.isfinite(whole + distance) else None
 
         def norms(tensor: Tensor) -> Tensor:
             tensor = without_padding(tensor, self._real)

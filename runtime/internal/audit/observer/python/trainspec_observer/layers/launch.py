@@ -14,6 +14,8 @@ from types import ModuleType
 _PROGRAM = """
 import json, sys
 sys.path[:] = json.loads(sys.argv[1])
+# transformers imports these if it finds them, which takes seconds, and no model needs them.
+sys.modules.update(dict.fromkeys(["accelerate", "deepspeed", "peft", "sklearn", "torchao"]))
 from trainspec_observer import haste, startup
 startup.mark_as_watched()
 haste.install()
@@ -23,7 +25,7 @@ reference.serve(int(sys.argv[2]))
 """
 
 
-def start_early(transformers: ModuleType) -> None:
+def start_early(_: ModuleType) -> None:
     """A data loader's worker imports the script's libraries too."""
     is_first_rank = os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
     if is_first_rank and multiprocessing.current_process().name == "MainProcess":

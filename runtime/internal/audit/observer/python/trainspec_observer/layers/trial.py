@@ -88,7 +88,8 @@ def _take(
         with without_autocast():
             found = torch.autograd.grad(output, leaves, output_gradient(output, real), allow_unused=True)
     gradients = [torch.zeros_like(leaf) if each is None else each for leaf, each in zip(leaves, found)]
-    trial.gradients = {name: sketches.fold(each.to_dense()) for name, each in zip(trained, gradients)}
+    trial.gradients = sketches.fetched({name: sketches.fold(each.to_dense()) for name, each in zip(trained, gradients)})
+    trial.inner = sketches.fetched(trial.inner)
     trial.vectors = [name for name, each in trained.items() if each.squeeze().dim() < 2]
     trial.input_gradient = None if source is None else gradients[-1]
     torch.clear_autocast_cache()

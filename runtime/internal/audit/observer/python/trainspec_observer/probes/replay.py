@@ -28,6 +28,9 @@ from .probe import MOST_CALLS, Probe
 from .replay_pass import MicroBatch, Repeat
 
 _MOST_PARAMETERS, _MOST_PARAMETERS_IN_FIRST_LAYERS = 600_000_000, 2_000_000_000
+_BUILT_IN_TRAINERS_GPU = torch.device("cuda", 0)
+# It holds weights and gradients in fp32, in a pool that grows by doubling.
+_BYTES_OF_CUDA, _BYTES_PER_PARAMETER, _MARGIN = 1 << 30, 16, 2
 
 
 class Replay(Probe):
@@ -38,6 +41,8 @@ class Replay(Probe):
         # By the number of its pass, each micro-batch of the step under way, and of the one before.
         self._this_step: dict[int, list[MicroBatch]] = {}
         self._last_step: dict[int, list[MicroBatch]] = {}
+        # What the script held of its GPU as it trained, and what the built-in trainer will take.
+        self._held = self._needed = 0
 
     def pass_begins(self, current: Pass) -> None:
         if len(self._this_step) < MOST_CALLS:
@@ -52,6 +57,9 @@ class Replay(Probe):
             self._last_step = self._this_step
         self._this_step = {}
 
+    def finish(self) -> None:
+        self._held = torch.cuda.max_memory_reserved() if self.catalog.device == _BUILT_IN_TRAINERS_GPU else 0
+
     def probe(self, access: Access) -> None:
         if self.catalog.rank == 0:
             if access.why_not_in_parts:
@@ -62,6 +70,21 @@ class Replay(Probe):
                 record = _prepare(model, step, min(self._last_step, default=0), self.script)
                 record.first_layers = kept
                 recording.write(record)
+                self._needed = _BYTES_OF_CUDA + _BYTES_PER_PARAMETER * sum(map(Tensor.numel, model.parameters()))
+            # Further probes take as much as the script did. Beside them, only a small replay goes unnoticed.
+            if self._needed <= self._held / 4:
+                self._offer_room(kept=self._held)
+
+    def probes_ended(self) -> None:
+        torch.cuda.empty_cache()
+        self._offer_room(kept=0)
+
+    def _offer_room(self, kept: int) -> None:
+        """Lets the built-in trainer begin at once, if the GPU can hold it beside the script."""
+        if self._held and self._needed:
+            free = torch.cuda.mem_get_info()[0] - max(0, kept - torch.cuda.memory_reserved())
+            if free >= _MARGIN * self._needed:
+                recording.write(records.Milestone("has_room"))
 
 
 @contextlib.contextmanager

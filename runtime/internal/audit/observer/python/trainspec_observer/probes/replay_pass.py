@@ -55,7 +55,7 @@ class Repeat:
         for number, parts in self._activations.items():
             if len(parts) == len(self._log_probabilities):
                 found[f"activation layer {number}"] = sketches.fold(torch.cat(parts))
-        return found | {f"gradient {name}": each for name, each in self._gradients.items()}
+        return sketches.fetched(found | {f"gradient {name}": each for name, each in self._gradients.items()})
 
     def add(self, micro_batch: MicroBatch) -> None:
         tokens = micro_batch.tokens
@@ -160,11 +160,11 @@ class Repeat:
         return abs(share - 1) < tolerance and float((weights / usual - 1).abs().quantile(0.9)) < 5 * tolerance
 
     def _take(self, seen: _Seen, kept: Tensor, log_probabilities: Tensor) -> None:
-        self._log_probabilities.append(log_probabilities.detach().cpu())
+        self._log_probabilities.append(log_probabilities.detach())
         for number, output in seen.layers.items():
             # A few tokens of a trained model are a hundred times as large as the rest.
             scaled = nn.functional.normalize(output[kept.to(output.device)].float(), dim=1)
-            self._activations.setdefault(number, []).append(scaled.cpu())
+            self._activations.setdefault(number, []).append(scaled)
         for whole_name, weight in export.weights(self.model).items():
             if weight.grad is not None:
                 for name, gradient in sketches.unfused(whole_name, tensors.local(weight.grad)):
