@@ -72,18 +72,21 @@ type Vector map[int][]float64
 
 // Add adds a multiple of a sample. It passes over one from a rank whose weight has another size.
 func (v Vector) Add(weight int, sample record.Floats, factor float64) {
-	if v[weight] == nil {
-		v[weight] = make([]float64, len(sample))
+	sum := v[weight]
+	if sum == nil {
+		sum = make([]float64, len(sample))
+		v[weight] = sum
 	}
-	for i := range min(len(sample), len(v[weight])) {
-		v[weight][i] += factor * float64(sample[i])
+	for i := range min(len(sample), len(sum)) {
+		sum[i] += factor * float64(sample[i])
 	}
 }
 
 func (v Vector) Dot(other Vector) (sum float64) {
 	for _, weight := range words.SortedKeys(v) {
-		for i := range min(len(v[weight]), len(other[weight])) {
-			sum += v[weight][i] * other[weight][i]
+		a, b := v[weight], other[weight]
+		for i := range min(len(a), len(b)) {
+			sum += a[i] * b[i]
 		}
 	}
 	return sum

@@ -24,9 +24,8 @@ import (
 )
 
 const (
-	shortestPause = 50 * time.Millisecond
-	// pauseFactor keeps the reading of a long recording to a small share of one core.
-	pauseFactor = 20
+	// pause lies between readings of the recording, which take only what is new.
+	pause = 50 * time.Millisecond
 	// A launcher may ask an isolated Python about PyTorch, as for the number of GPUs. One that goes on for this long trains.
 	longestUnwatched = 6 * time.Second
 	// What a launcher has left behind, and is quiet for this long before any step, is taken for a server.
@@ -62,7 +61,7 @@ type Watch struct {
 func (w *Watch) Follow(ctx context.Context) (err error) {
 	reader := record.NewReader(os.DirFS(observer.RecordingDir(w.Job.OutputDir)))
 	idle := process.NewIdleTimer(w.Command.Family)
-	for pause := shortestPause; ; {
+	for {
 		select {
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -78,7 +77,6 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 			return cmp.Or(w.whyItFailed(), err)
 		case <-time.After(pause):
 		}
-		started := time.Now()
 		if w.Processes, err = reader.Read(); err != nil {
 			return err
 		}
@@ -101,7 +99,6 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 		} else if err := cmp.Or(w.findStrays(), w.judgeQuiet(quiet)); err != nil {
 			return err
 		}
-		pause = max(shortestPause, min(time.Second, pauseFactor*time.Since(started)))
 	}
 }
 
@@ -205,8 +202,11 @@ func (w *Watch) stopsAtStep() bool {
 		return false
 	}
 	w.updates = updates
-	sofar, err := facts.New(w.Processes, w.Job)
 	// A loss is the mean of all ranks', of which some may have yet to step.
+	if stepped := lists.Filter(w.Processes, func(p *record.Process) bool { return len(p.Updates) > 0 }); len(stepped) < stepped[0].WorldSize {
+		return false
+	}
+	sofar, err := facts.New(w.Processes, w.Job)
 	return err == nil && facts.AllRanks(sofar) == "" && w.Stepped(audit.Losses(sofar))
 }
 

@@ -102,6 +102,12 @@ func recompute(own *facts.RankStep, t *record.UpdatedTensor, f formula) (r recom
 	return r
 }
 
+// lacksState tries one element, since all have the same moments.
+func lacksState(own *facts.RankStep, t record.UpdatedTensor, f formula) bool {
+	t.Gradient = t.Gradient[:min(1, len(t.Gradient))]
+	return recompute(own, &t, f).lacksState
+}
+
 // whyNoFormula says why an optimiser's updates cannot be worked out again, or is "".
 func whyNoFormula(own *facts.RankStep) string {
 	switch f := formulaOf(own.Update); {
@@ -113,7 +119,7 @@ func whyNoFormula(own *facts.RankStep) string {
 		return "the update rule of " + own.Optimizer + " is not known"
 	default:
 		for _, t := range own.Tensors {
-			if needsWhole := own.Family == "Muon" || own.Family == "Adafactor"; needsWhole && t.Gradient != nil && t.Direction == nil || recompute(own, t, f).lacksState {
+			if needsWhole := own.Family == "Muon" || own.Family == "Adafactor"; needsWhole && t.Gradient != nil && t.Direction == nil || lacksState(own, *t, f) {
 				return own.Optimizer + " keeps its state in its own way"
 			}
 		}

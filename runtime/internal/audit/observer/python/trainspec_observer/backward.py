@@ -32,6 +32,8 @@ class Pass:
         self._place, self._by_library = places.caller(), places.is_called_by_library()
         self._handles: list[Any] = []
         self._hooked: dict[int, graph.Node] = {}
+        # Small gradients are kept until the pass ends, and measured together. A hook of ours for each takes longer.
+        self._kept: dict[Weight, list[tuple[Tensor | None]]] = {}
         self._splits: set[graph.Node] = set()
         self._mean_weight: Tensor | None = None
 
@@ -70,13 +72,16 @@ class Pass:
             weight = self._script.catalog.get(leaf)
             if weight is not None and self._hooked.get(id(leaf)) is not node:
                 self._hooked[id(leaf)] = node
-                self.on_gradient(node, 0, self.reach, weight)
+                if leaf.numel() <= tensors.MOST_IN_SMALL_TENSOR and type(leaf) is nn.Parameter:
+                    self._handles.append(node.register_prehook(self._kept.setdefault(weight, []).append))
+                else:
+                    self.on_gradient(node, 0, self._reach_one, weight)
         # Only where FSDP1 splits its flat parameter does it show which of the weights get a gradient.
         for split in found.splits:
             leaf = getattr(split.next_functions[0][0], "variable", None)
             for each in self._script.catalog.within(leaf) if leaf is not None and split not in self._splits else ():
                 if each.span and each.span.flat is leaf and each.tensor.requires_grad:
-                    self.on_gradient(split, each.span.slot, self.reach, each)
+                    self.on_gradient(split, each.span.slot, self._reach_one, each)
             self._splits.add(split)
 
     def on_gradient(self, node: graph.Node, slot: int, take: Callable[..., Tensor | None], *args: Any) -> None:
@@ -84,15 +89,20 @@ class Pass:
         hook = functools.partial(_give_gradient, functools.partial(take, *args), slot)
         self._handles.append(node.register_prehook(hook))
 
-    def reach(self, weight: Weight, gradient: Tensor) -> None:
-        self.reached[weight] = None
-        self._script.tell(Collector.gradient_arrives, weight, gradient)
+    def _reach(self, arrivals: list[tuple[Weight, Tensor]]) -> None:
+        self.reached.update((weight, None) for weight, _ in arrivals)
+        self._script.tell(Collector.gradients_arrive, arrivals)
 
-    def reach_returned(self, asked: Iterable[Any], gradients: Any) -> None:
-        """Takes the inputs and the result of torch.autograd.grad."""
-        for tensor, gradient in zip(asked, gradients if asked else ()):
-            if gradient is not None and (weight := self._script.catalog.get(tensor)):
-                self.reach(weight, gradient)
+    def _reach_one(self, weight: Weight, gradient: Tensor) -> None:
+        self._reach([(weight, gradient)])
+
+    def gather(self, asked: Iterable[Any], returned: Any) -> None:
+        """Takes the kept gradients, and those that torch.autograd.grad has returned for the asked inputs."""
+        found = [(self._script.catalog.get(tensor), each) for tensor, each in zip(asked, returned if asked else ())]
+        for weight, kept in self._kept.items():
+            found += [(weight, each) for (each,) in kept]
+            kept.clear()
+        self._reach([(weight, each) for weight, each in found if weight is not None and each is not None])
 
     def _take_mean_weight(self, gradient: Tensor) -> None:
         self._mean_weight = tensors.local(gradient).float().sum()

@@ -149,8 +149,7 @@ class Forward:
             self.lookups[id(module), is_later] = lookup = Lookup(args[0].clone(), module, self.call)
             mark(outputs[0], lookup)
             self.embedded.add(id(outputs[0]))
-        else:
-            autocast = current_autocast()
+        elif (autocast := current_autocast()) or isinstance(module, nn.Linear):
             self.dtypes.update(dtypes_of(module, outputs[0], autocast))
             self.call.inner_autocast |= autocast
         return outputs

@@ -64,21 +64,20 @@ def walk_from(nodes: list[Node], keep_marks: bool) -> Graph:
     graph.nodes = seen = set(pending)
     while pending:
         node = pending.pop()
-        name = type(node).__name__
-        if name == "AccumulateGrad":
+        if (name := type(node).__name__) == "AccumulateGrad":
             graph.leaves.append((node.variable, node))
             continue
         if MARKS in (metadata := node.metadata):
             graph.marks += [(node, *each) for each in (metadata[MARKS] if keep_marks else metadata.pop(MARKS))]
-        graph.has_labels |= name.startswith("NllLoss")
         if name.startswith("SplitWithSizes"):
             graph.splits.append(node)
-        if hasattr(node, "_forward_cls"):
-            graph.functions.add(node._forward_cls)
         for child, _ in node.next_functions:
             if child is not None and child not in seen:
                 seen.add(child)
                 pending.append(child)
+    kinds = set(map(type, seen))
+    graph.has_labels = any(each.__name__.startswith("NllLoss") for each in kinds)
+    graph.functions = {each._forward_cls for each in kinds if hasattr(each, "_forward_cls")}
     return graph
 
 

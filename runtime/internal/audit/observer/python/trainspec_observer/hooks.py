@@ -31,6 +31,7 @@ Function = Callable[..., Any]
 
 _watcher = Lookout() if request.EVERY else Watcher(Script(), request.STOP_AFTER)
 _eval_frame = torch._C._dynamo.eval_frame
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
 
 
 def install() -> None:
@@ -186,8 +187,8 @@ _never_compile(_outside_compiler)
 
 def _is_rehearsing() -> bool:
     """A compiler runs code on fake tensors, and a CUDA graph records it without running it."""
-    is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
-    return is_fake or bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+    is_fake = torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_FAKE) is not None
+    return bool(is_fake or torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
 def _unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .versions import current_autocast
+
 
 @contextlib.contextmanager
 def in_fp32(model: nn.Module) -> Iterator[None]:
@@ -37,7 +39,9 @@ def in_fp32(model: nn.Module) -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_autocast() -> Iterator[None]:
-    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+    with contextlib.ExitStack() as stack:
+        for kind in current_autocast():
+            stack.enter_context(torch.autocast(kind, enabled=False))
         yield
 
 

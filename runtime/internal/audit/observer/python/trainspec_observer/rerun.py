@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
 import random
 import sys
@@ -20,6 +21,7 @@ from torch.utils._pytree import tree_map_only
 from .adapters import has_other_ranks, unwrap
 from .forward import Call
 from .script import summarise
+from .tensors import memory_of
 
 
 class CannotProbe(Exception):
@@ -106,12 +108,22 @@ def same_random_state() -> Iterator[None]:
 
 def random_states(on_device: bool = True) -> dict[str, int]:
     """A digest of the state of each global generator."""
-    states: dict[str, Any] = {"python": random.getstate(), "torch": torch.get_rng_state().tolist()}
-    if numpy := sys.modules.get("numpy.random"):
-        states["numpy"] = numpy.get_state()
+    states = {"python": random.getstate(), "torch": _as_bytes(torch.get_rng_state())}
     if on_device and torch.cuda.is_initialized():
-        states["cuda"] = torch.cuda.get_rng_state().tolist()
-    return {name: digest_of_state(each) for name, each in states.items()}
+        states["cuda"] = _as_bytes(torch.cuda.get_rng_state())
+    digests = {name: _known_digest(each) for name, each in states.items()}
+    numpy = sys.modules.get("numpy.random")
+    return digests | ({"numpy": digest_of_state(numpy.get_state())} if numpy else {})
+
+
+def _as_bytes(state: Tensor) -> bytes:
+    return bytes(memory_of(state))
+
+
+@functools.lru_cache(maxsize=4)
+def _known_digest(state: Any) -> int:
+    """Each pass asks several times, mostly for the same states."""
+    return digest_of_state(list(state) if isinstance(state, bytes) else state)
 
 
 @contextlib.contextmanager

@@ -171,8 +171,8 @@ class Collector:
     def graph_found(self, current: Pass, found: Graph) -> None:
         """Comes for the pass's own graph, and for each that it differentiates from within."""
 
-    def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
-        """Comes before a pass adds it to the weight's gradient."""
+    def gradients_arrive(self, arrivals: list[tuple[Weight, Tensor]]) -> None:
+        """Gives what a pass adds to the weights' gradients, at any time until it ends."""
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None: ...
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import functools
+import itertools
 import numbers
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -17,9 +19,10 @@ from .sharding import parts
 from .sharding.parts import Part
 
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _COLUMNS_IN_ROW_DIGEST = 4096
-_MOST_ELEMENTS_IN_ONE_SUM = 1 << 14
+_MOST_ELEMENTS_IN_ONE_SUM = MOST_IN_SMALL_TENSOR = 1 << 14
 
 
 def is_distributed(tensor: Tensor | Part) -> bool:
@@ -90,11 +93,7 @@ def _as_in_a_mean(tensor: Tensor | Part, measured: Tensor) -> Tensor:
 
 def _is_plain(tensor: Any) -> bool:
     """Most are, and each step measures thousands, so these are spared every operation that they do not need."""
-    return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
-        and tensor.dtype in _USUAL_FLOATS
-        and tensor.layout == torch.strided
-    )
+    return type(tensor) in _PLAIN_TYPES and tensor.dtype in _USUAL_FLOATS and tensor.layout is torch.strided
 
 
 def sample(tensor: Tensor | Part) -> Tensor:
@@ -109,6 +108,28 @@ def sample(tensor: Tensor | Part) -> Tensor:
     held, positions = _positions_in(part, elements.device)
     values = torch.zeros(min(part.size, request.SAMPLE_SIZE), dtype=torch.float32, device=elements.device)
     return _as_in_a_mean(tensor, values.index_copy_(0, held, _take(elements, positions)))
+
+
+def samples(of: Sequence[Tensor | Part]) -> list[Tensor]:
+    """As sample does for each, but in a few operations for all the small ones."""
+    alike: dict[Any, list[Any]] = collections.defaultdict(list)
+    for each in of if len(of) > 1 else ():
+        if _is_plain(plain := cast(Tensor, each)) and 0 < plain.numel() <= MOST_IN_SMALL_TENSOR:
+            alike[plain.device, plain.dtype].append(plain)
+    found: dict[int, Tensor] = {}
+    for (device, _), small in alike.items():
+        positions, lengths = _positions_end_to_end(tuple(map(Tensor.numel, small)), device)
+        with torch.no_grad():
+            taken = torch._utils._flatten_dense_tensors(small).take(positions).float()
+        found.update(zip(map(id, small), taken.split(lengths)))
+    return [found[id(each)] if id(each) in found else sample(each) for each in of]
+
+
+@functools.lru_cache(maxsize=16)
+def _positions_end_to_end(sizes: tuple[int, ...], device: torch.device) -> tuple[Tensor, list[int]]:
+    own = [_positions(size, torch.device("cpu")) for size in sizes]
+    starts = itertools.accumulate(sizes, initial=0)
+    return torch.cat([each + start for each, start in zip(own, starts)]).to(device), list(map(len, own))
 
 
 def _take(elements: Tensor, positions: Tensor) -> Tensor:
@@ -143,14 +164,22 @@ def norm(tensor: Any) -> Any:
 
 def norms(of: Sequence[Any]) -> list[Any]:
     """As norm does for each, but in one call where that is as exact."""
-    together = [each for each in of if _is_plain(each) and each.dtype == torch.float32 and _adds_up_exactly(each)]
+    together = [each for each in of if _adds_up_exactly(each)]
     with torch.no_grad():
-        found = dict(zip(map(id, together), torch._foreach_norm(together) if together else ()))
+        measured = list(torch._foreach_norm(together)) if together else []
+    if len(together) == len(of):
+        return measured
+    found = dict(zip(map(id, together), measured))
     return [found[id(each)] if id(each) in found else norm(each) for each in of]
 
 
-def _adds_up_exactly(tensor: Tensor) -> bool:
-    return bool(tensor.is_cuda or tensor.numel() <= _MOST_ELEMENTS_IN_ONE_SUM)
+def _adds_up_exactly(tensor: Any) -> bool:
+    return (
+        type(tensor) in _PLAIN_TYPES
+        and tensor.dtype is torch.float32
+        and tensor.layout is torch.strided
+        and (tensor.is_cuda or tensor.numel() <= _MOST_ELEMENTS_IN_ONE_SUM)
+    )
 
 
 def numbers_of(values: Sequence[Any]) -> list[float | None]:

@@ -206,7 +206,7 @@ class Watcher:
             return self.backward(run, roots, retained)
         result = run()
         with stopping.our_own_work(), measuring():
-            self._pass.reach_returned([getattr(getattr(each, "node", 0), "variable", each) for each in inputs], result)
+            self._pass.gather([getattr(getattr(each, "node", 0), "variable", each) for each in inputs], result)
         return result
 
     def backward(self, run: Callable[[], Any], roots: Any, retained: bool, returns_for: Any = None) -> Any:
@@ -234,7 +234,7 @@ class Watcher:
             self._pass = None
             current.close()
         with stopping.our_own_work(), measuring():
-            current.reach_returned(returns_for or (), result)
+            current.gather(returns_for or (), result)
             record = current.record(self.loss_scale, returned=returns_for is not None)
             self.tell(Collector.pass_ended, current, record)
             for each in (record, *self._inside_pass):

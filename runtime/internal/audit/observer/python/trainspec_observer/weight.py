@@ -47,6 +47,8 @@ class Weight:
 
     @property
     def gradient(self) -> Tensor | Part | None:
+        if self.span is None and type(self.tensor) is nn.Parameter:  # most are, and each pass asks for all
+            return self.tensor.grad
         gradient = self.stored.grad
         if gradient is not None and tensors.is_distributed(gradient) and tensors.is_distributed(self.tensor):
             return _split_as(self.tensor, gradient)

@@ -22,20 +22,22 @@ class Gradients(Collector):
         self._of_mesh: set[Weight] = set()
         self._before = self._norms()
 
-    def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
-        values = self._sample(weight, gradient)
-        self._added[weight] = self._added[weight] + values if weight in self._added else values
+    def gradients_arrive(self, arrivals: list[tuple[Weight, Tensor]]) -> None:
+        placed = [self._placed(*each) for each in arrivals]
+        for (weight, _), (_, count), values in zip(arrivals, placed, tensors.samples([each for each, _ in placed])):
+            values = values if count == 1 else values * count
+            self._added[weight] = self._added[weight] + values if weight in self._added else values
 
-    def _sample(self, weight: Weight, gradient: Tensor) -> Tensor:
-        """Ranks that split a tensor each give their part of it, scaled so that the mean over them is the whole."""
+    def _placed(self, weight: Weight, gradient: Tensor) -> tuple[Tensor | parts.Part, int]:
+        """Ranks that split a tensor each give their part, times their count, so that their mean is the whole."""
         if tensors.is_distributed(gradient):
             self._of_mesh.add(weight)
-            return tensors.sample(gradient) * parts.block_of(gradient).count
+            return gradient, parts.block_of(gradient).count
         if tensors.is_distributed(weight.tensor) and gradient.shape != weight.shape:
             self._of_mesh.add(weight)
             block = parts.block_of(weight.tensor, self.catalog.mesh.tensor_axes(weight.tensor))
-            return tensors.sample(parts.Part(gradient, block)) * block.count
-        return tensors.sample(gradient)
+            return parts.Part(gradient, block), block.count
+        return gradient, 1
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
         numbers, after = [each.number for each in self._added], self._norms()

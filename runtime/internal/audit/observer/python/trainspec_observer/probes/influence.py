@@ -25,8 +25,8 @@ class Unreached(Collector):
         super().__init__(script)
         self._reached: set[Weight] = set()
 
-    def gradient_arrives(self, weight: Weight, gradient: Tensor) -> None:
-        self._reached.add(weight)
+    def gradients_arrive(self, arrivals: list[tuple[Weight, Tensor]]) -> None:
+        self._reached.update(weight for weight, _ in arrivals)
 
     def finish(self) -> None:
         self._write(lambda _: {})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -38,15 +37,16 @@ class HeadFinder:
         if is_norm(module):
             self._normalised = outputs[0]
             self._logits = [each for each in self._logits if each[0].shape != outputs[0].shape]
-        if (id(module), False) not in self._forward.lookups:
-            self._consider(outputs, list(self._forward.lookups.values()))
+        if (lookups := self._forward.lookups) and (id(module), False) not in lookups:
+            self._consider(outputs, list(lookups.values()))
 
     def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:
         for i, output in enumerate(outputs):
             if not output.requires_grad or output.dim() < 2 or request.EVERY and tensors.is_distributed(output):
                 continue
-            *positions, width = output.shape
-            alike = [each for each in lookups if each.ids.numel() == math.prod(positions) > 1]
+            width, size = output.shape[-1], output.numel()
+            if not (alike := [each for each in lookups if each.ids.numel() * width == size > width]):
+                continue
             of_vocabulary = [each for each in alike if _may_be_vocabulary(width, each)]
             if (
                 of_vocabulary
@@ -54,7 +54,7 @@ class HeadFinder:
                 and not any(output is known for known, _ in self._logits)
             ):
                 self._logits = [*self._logits[-1:], (output, of_vocabulary)]
-            if alike and i == 0 and (not of_vocabulary or _is_as_wide_as_embedding(output, alike)):
+            if i == 0 and (not of_vocabulary or _is_as_wide_as_embedding(output, alike)):
                 self._hidden = [(output, alike)]
 
     def mark(self, outputs: list[Tensor]) -> None:

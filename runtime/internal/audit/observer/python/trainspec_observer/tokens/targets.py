@@ -16,6 +16,8 @@ NO_TARGET = -1
 # A fit is good if it leaves less than this share of the gradient unexplained.
 GOOD_RESIDUAL = 0.1
 _ELEMENTS_AT_ONCE = 1 << 23
+# A GPU would wait for the launches of more. So many take far less memory than the logits do.
+_MOST_CHUNKS_OF_LOGITS = 16
 
 Columns = tuple[Tensor, Tensor, Tensor, Tensor]
 
@@ -116,7 +118,8 @@ def _in_chunks(gradient: Tensor, vocabulary: int, temperature: float, fit: Calla
         temperature,
     )
     largest = torch.maximum(gradient.amax(1), -gradient.amin(1)).float()
-    for rows in largest.ne(0).nonzero()[:, 0].split(max(1, _ELEMENTS_AT_ONCE // vocabulary)):
+    at_once = max(_ELEMENTS_AT_ONCE, gradient.numel() // _MOST_CHUNKS_OF_LOGITS)
+    for rows in largest.ne(0).nonzero()[:, 0].split(max(1, at_once // vocabulary)):
         if len(rows):
             # Scaled to 1, so that no square underflows.
             target, weight, residual, cross_entropy = fit(rows, gradient[rows].float().div_(largest[rows, None]))
