@@ -63,6 +63,9 @@ func describeExperiments(r *facts.Run) (lines []string) {
 		default:
 			line = fmt.Sprintf("experiments: the step ran again on %d chosen rows", rows.Count)
 		}
+		if len(r.Lead.Mesh.Context) > 0 {
+			line += ", without context parallelism"
+		}
 		if e.Failure != "" {
 			line += ", since " + e.Failure
 		}

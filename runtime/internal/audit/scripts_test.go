@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/trainspec/trainspec/runtime/internal/audit"
-
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -54,7 +53,7 @@ func observedJob(steps int) *job.Job {
 // packages are those that each script needs beside torch.
 var packages = map[string][]string{
 	"trainer.py": {"transformers", "accelerate", "peft"}, "accelerated.py": {"transformers", "accelerate"}, "variants.py": {"transformers", "peft"},
-	"sft.py": {"trl", "datasets"}, "aligned.py": {"trl", "datasets", "peft"}, "lit.py": {"lightning"}, "zero3.py": {"transformers"}, "masked.py": {"transformers"}, "captioner.py": {"transformers"},
+	"sft.py": {"trl", "datasets"}, "aligned.py": {"trl", "datasets", "peft"}, "lit.py": {"lightning"}, "zero3.py": {"transformers"}, "masked.py": {"transformers"}, "staged.py": {"transformers"}, "captioner.py": {"transformers"},
 }
 
 // write puts the script into a new directory, and returns that.

@@ -15,6 +15,7 @@ const (
 	underAnySharding = "wrong_target uneven_token_weights loss_scale sees_future rows_mix no_gradient wrong_gradient not_in_optimizer wrong_accumulation wrong_update wrong_clipping "
 	withExperiments  = underAnySharding + "wrong_loss_input loss_broadcast input_ignored "
 	withSplitRows    = "wrong_target uneven_token_weights loss_scale no_gradient not_in_optimizer wrong_accumulation wrong_update ranks_disagree_on_data "
+	onWholeRows      = "sees_future rows_mix wrong_gradient wrong_loss_input loss_broadcast input_ignored "
 	// The model has 40 × 16 + 2 × (4 × 16 × 16 + 32) + 16 × 40 + 40 parameters.
 	wholeModel = "3,432 parameters"
 )
@@ -38,9 +39,11 @@ var spreads = []spread{
 	{"tp+split_loss", 2, "", underAnySharding + "ranks_disagree_on_data ranks_diverge", []string{wholeModel, "4 samples, 64 supervised tokens", "2 tensor-parallel"}},
 	{"sp", 2, "", withExperiments + "ranks_disagree_on_data ranks_diverge", nil},
 	{"sp+fsdp2", 4, "", withExperiments + "ranks_disagree_on_data ranks_share_data", []string{"2 data-parallel × 2 tensor-parallel", "8 samples, 128 supervised tokens"}},
-	{"cp+fsdp2", 2, "", withSplitRows + "sees_future", []string{wholeModel, "4 samples, 64 supervised tokens", "2 context-parallel"}},
-	{"cp+ddp", 4, "", withSplitRows + "ranks_share_data", []string{"8 samples, 128 supervised tokens", "2 data-parallel × 2 context-parallel"}},
+	{"cp+fsdp2", 2, "", withSplitRows + onWholeRows, []string{wholeModel, "4 samples, 64 supervised tokens", "2 context-parallel", "without context parallelism"}},
+	{"cp+ddp", 4, "", withSplitRows + onWholeRows + "ranks_share_data", []string{"8 samples, 128 supervised tokens", "2 data-parallel × 2 context-parallel"}},
 	{"pp", 2, "", underAnySharding + "ranks_disagree_on_data wrong_loss_input", []string{wholeModel, "2 micro-batches of 2 × 16 tokens, 4 samples", "2 pipeline stages"}},
+	{"pp+packed", 2, "", "packs_attend", nil},
+	{"pp+padded", 2, "", "padding_attended", nil},
 	{"pp+zero_bubble", 2, "", underAnySharding, []string{wholeModel}},
 	{"pp+interleaved+fsdp2", 4, "", underAnySharding + "ranks_share_data", []string{wholeModel, "8 samples"}},
 
@@ -59,11 +62,14 @@ var spreads = []spread{
 	{"sp+plain_norm", 2, "ranks_diverge", "", []string{"within a tensor-parallel group", "1.norm.weight"}},
 	{"tp+fsdp2+same_rows", 4, "ranks_share_data", "", []string{"Ranks 0 and 2"}},
 	{"cp+fsdp2+by_global_rank", 2, "ranks_disagree_on_data", "", nil},
-	{"cp+fsdp2+sees_future+never_zeroed", 2, "sees_future wrong_accumulation", "", nil},
+	{"cp+fsdp2+gathers+sees_future+never_zeroed", 2, "sees_future wrong_accumulation", "", nil},
 	// Ranks that each take the mean over their own positions weigh them unevenly. They see no future for that.
 	{"cp+fsdp2+prompts", 2, "uneven_token_weights", "sees_future", nil},
-	{"cp+ddp+unshifted", 2, "wrong_target", "", nil},
+	{"cp+ddp+unshifted+softmax_twice", 2, "wrong_target wrong_loss_input", "", nil},
+	{"cp+ddp+mixes_rows", 2, "rows_mix", "", nil},
 	{"pp+sees_future+undivided", 2, "sees_future loss_scale", "", nil},
+	{"pp+packed+unmasked", 2, "packs_attend", "", []string{"first 5 tokens"}},
+	{"pp+padded+unmasked", 2, "padding_attended", "", []string{"Give every stage"}},
 	{"pp+unshifted", 2, "wrong_target", "", []string{"learns to copy its input"}},
 	{"pp+by_global_rank", 2, "ranks_disagree_on_data", "", nil},
 	{"pp+local_norm+softmax_twice", 2, "wrong_loss_input wrong_clipping", "", nil},

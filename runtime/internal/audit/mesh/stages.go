@@ -140,8 +140,10 @@ func (g *Group) joinProbes(stages []*Group) {
 		return
 	}
 	byDistance := func(a, b *record.Leak) int { return cmp.Compare(a.Distance, b.Distance) }
-	if leaks := ofAll(stages, func(s *Group) *record.Leak { return s.Leaks[record.OfFuture] }); leaks != nil {
-		g.Leaks[record.OfFuture] = slices.MaxFunc(leaks, byDistance)
+	for _, probe := range []record.Collector{record.OfFuture, record.OfNeighbours, record.AboutPadding} {
+		if leaks := ofAll(stages, func(s *Group) *record.Leak { return s.Leaks[probe] }); leaks != nil {
+			g.Leaks[probe] = slices.MaxFunc(leaks, byDistance)
+		}
 	}
 	if leaks := ofAll(stages, func(s *Group) *record.Leak { return s.Leaks[record.OfOwnToken] }); leaks != nil {
 		g.Leaks[record.OfOwnToken] = slices.MinFunc(leaks, byDistance)
@@ -158,6 +160,10 @@ func (g *Group) joinProbes(stages []*Group) {
 	}
 	if all := ofAll(stages, func(s *Group) *record.EvalDropout { return s.EvalDropout }); all != nil {
 		g.EvalDropout = slices.MaxFunc(all, func(a, b *record.EvalDropout) int { return len(a.StaysOn) - len(b.StaysOn) })
+	}
+	g.LayerReplays = lists.FlatMap(stages, func(s *Group) []*record.LayerReplay { return s.LayerReplays })
+	if g.LayerReplays != nil && slices.ContainsFunc(stages, func(s *Group) bool { return s.LayerReplays == nil }) {
+		g.Gaps[record.OfLayers] = cmp.Or(g.Gaps[record.OfLayers], "some stage of the pipeline is no model of transformers'")
 	}
 	g.Experiments = lists.FlatMap(stages, func(s *Group) []*record.Experiment { return s.Experiments })
 }

@@ -10,7 +10,7 @@ import (
 
 // Leak is what changing some tokens of a row did at positions that should not see them.
 type Leak struct {
-	// Probe is OfFuture, OfNeighbours or OfOwnToken.
+	// Probe is OfFuture, OfNeighbours, OfOwnToken or AboutPadding.
 	Probe Collector `json:"probe"`
 	IDs   []int     `json:"ids"`
 	// The tokens from Start to End were changed.
@@ -29,6 +29,9 @@ type Leak struct {
 	// OutputsUsed counts those of the model's outputs that the loss reads.
 	OutputsUsed int `json:"outputs_used"`
 }
+
+// AboutPadding is the leak that OfNeighbours also looks for in the stages of a pipeline.
+const AboutPadding Collector = "padding"
 
 func (l *Leak) addTo(p *Process) error {
 	p.Leaks[l.Probe] = l

@@ -57,6 +57,9 @@ func init() {
 const leastShare, leastShareWithExperts = 1e-6, 0.05
 
 func paddingAttended(r *facts.Run) rule.Verdict {
+	if len(r.Lead.Mesh.Pipeline) > 0 {
+		return paddingInStages(r)
+	}
 	worst, isTried := rule.Verdict{Reason: facts.Experimented(r)}, false
 	for _, e := range r.Experiments() {
 		var own rule.Verdict
@@ -80,6 +83,28 @@ func paddingAttended(r *facts.Run) rule.Verdict {
 		return rule.DoesNotApply("no row that was tried is padded")
 	}
 	return worst
+}
+
+// paddingInStages goes by whether any stage of a pipeline carries padding into a real token's output.
+func paddingInStages(r *facts.Run) rule.Verdict {
+	leak := r.Lead.Leaks[record.AboutPadding]
+	outcome, measured := r.JudgeLeak(record.AboutPadding)
+	isPadded := func(row *facts.Row) bool { return slices.Contains(row.Padding, true) }
+	switch gap := r.Lead.Gaps[record.OfNeighbours]; {
+	case leak == nil && gap != "":
+		return rule.Unchecked("%s", gap)
+	case leak == nil && (slices.ContainsFunc(facts.RowsOf(r.Text().Batches), isPadded) || r.Text().Batches == nil && hasModule(r, "Embedding")):
+		return rule.Unchecked("no padded row could be tried in every stage of the pipeline")
+	case leak == nil:
+		return rule.DoesNotApply("no row that was tried is padded")
+	case outcome == facts.LeakUnknown:
+		return rule.Unchecked("%s", measured)
+	case outcome == facts.NoLeak:
+		return rule.Held
+	}
+	return rule.Found(rule.ErrorIf(outcome == facts.Leaks && leak.MarkedBy != ""), r.LeakLine(leak), "Padding changes the loss",
+		"When a row's padding is changed, then at its real tokens %s.\nGive every stage of the pipeline the attention mask, and use it in each attention.",
+		measured).Of(facts.WhereItShows(leak)).ExplainedBy("sees_future", "rows_mix")
 }
 
 func hasModule(r *facts.Run, class string) bool {

@@ -15,7 +15,7 @@ import torch.distributed._functional_collectives as collectives
 import torch.nn.functional as F
 from torch import nn
 from torch.distributed import fsdp, pipelining
-from torch.distributed.tensor import Replicate, Shard, parallel
+from torch.distributed.tensor import DTensor, Replicate, Shard, parallel
 from torch.distributed.tensor.experimental import context_parallel
 from torch.utils.data import DataLoader, DistributedSampler
 
@@ -36,25 +36,56 @@ class Block(nn.Module):
         self.norm = nn.LayerNorm(WIDTH)
         self.q, self.k, self.v, self.out = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
 
-    def forward(self, x):
+    def forward(self, x, mask=None):
         normed = self.norm(x)
         q, k, v = (each(normed).unflatten(-1, (-1, HEAD)).transpose(1, 2) for each in (self.q, self.k, self.v))
+        v = v.detach() if has("detached") else v
         is_causal = not (has("sees_future") and self is blocks[-1])
-        if has("cp"):
+        if has("gathers"):
             mixed = attend_over_ranks(q, k, v, is_causal)
+        elif mask is None or has("unmasked") and self is blocks[-1]:
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=is_causal)
         else:
-            mixed = F.scaled_dot_product_attention(q, k, v.detach() if has("detached") else v, is_causal=is_causal)
+            mixed = F.scaled_dot_product_attention(q, k, v, mask)
         if has("mixes_rows"):
             mixed = mixed.softmax(0)
         return x + self.out(mixed.transpose(1, 2).flatten(2))
 
 
+class MaskedStage(nn.Sequential):
+    def forward(self, x, attention_mask):
+        """The mask is 0 at padding, and numbers the samples of a pack."""
+        mask = (attention_mask[:, :, None] == attention_mask[:, None]).tril()[:, None]
+        for each in self:
+            x = each(x, mask) if each in blocks else each(x)
+        return x
+
+
 def attend_over_ranks(q, k, v, is_causal):
-    """PyTorch's ring attention needs a GPU. The ranks' positions are not in order."""
+    """Context parallelism by hand. The ranks' positions are not in order."""
     k, v = (collectives.all_gather_tensor_autograd(each.contiguous(), 2, mesh["cp"]) for each in (k, v))
     theirs = collectives.all_gather_tensor(positions, 0, mesh["cp"]) + 0
     scores = (q @ k.mT / HEAD**0.5).masked_fill((theirs > positions[:, None]) & is_causal, -torch.inf)
     return scores.softmax(-1) @ v
+
+
+def allow_ring_attention_on_cpu():
+    """PyTorch lists only the kernels of a GPU."""
+    from torch.distributed.tensor.experimental._context_parallel import _attention as ring
+
+    forward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+    backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+
+    def around_the_ring(kernel, args, kwargs):
+        own = [each.to_local() for each in args if isinstance(each, DTensor)]
+        group, rest = mesh["cp"].get_group(), {"is_causal": True, "dropout_p": 0.0}
+        if kernel is forward:
+            results = ring._templated_ring_attention(group, 2, kernel, *own, **rest)
+        else:
+            results = ring._templated_ring_attention_backward(group, 2, kernel, own[0], "grad_out", *own[1:], **rest)
+        return tuple(DTensor.from_local(each, mesh["cp"], [Shard(2)], run_check=False) for each in results)
+
+    ring.custom_ops.update(dict.fromkeys([forward, backward], around_the_ring))
 
 
 def loss_of(logits, targets):
@@ -135,8 +166,11 @@ sizes[1] = dist.get_world_size() // sizes[0] // sizes[2] // sizes[3]
 mesh = dist.init_device_mesh("cpu", tuple(sizes), mesh_dim_names=("pp", "dp", "cp", "tp"))
 torch.manual_seed(0)
 blocks = [Block() for _ in range(BLOCKS)]
-model = nn.Sequential(nn.Embedding(VOCABULARY, WIDTH), *blocks, nn.Linear(WIDTH, VOCABULARY))
+stack_of = MaskedStage if has("packed", "padded") else nn.Sequential
+model = stack_of(nn.Embedding(VOCABULARY, WIDTH), *blocks, nn.Linear(WIDTH, VOCABULARY))
 rows = torch.randint(VOCABULARY, (128, LENGTH + 1))
+if has("cp"):
+    allow_ring_attention_on_cpu()
 if has("tp", "sp"):
     split_tensors()
 if has("pp"):
@@ -169,8 +203,12 @@ for batch in DataLoader(rows, 2 * MICRO_BATCHES, sampler=sampler):
     ids, targets = batch[:, :-1], batch[:, :-1] if has("unshifted") else batch[:, 1:]
     if has("prompts"):
         targets = targets.masked_fill(torch.arange(LENGTH) < 3, -100)
+    masks = {}
+    if has("packed", "padded"):
+        masks["attention_mask"] = (torch.arange(LENGTH) > 4).long().expand_as(ids) + has("packed")
+        targets = targets.masked_fill(torch.arange(LENGTH) <= 4, -100) if has("padded") else targets
     if has("pp"):
-        schedule.step(ids) if mesh["pp"].get_local_rank() == 0 else schedule.step(target=targets)
+        schedule.step(ids, **masks) if mesh["pp"].get_local_rank() == 0 else schedule.step(target=targets, **masks)
     for i in range(0 if has("pp") else MICRO_BATCHES):
         with contextlib.ExitStack() as stack:
             if has("no_sync") and i == 0:

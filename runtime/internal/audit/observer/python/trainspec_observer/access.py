@@ -11,6 +11,7 @@ from torch import Tensor
 from . import adapters
 from .rerun import CannotProbe
 from .script import Collector, Script
+from .sharding import context
 from .sharding.team import Team
 from .sharding.unsharding import Unsharded
 
@@ -34,12 +35,11 @@ class Access:
 
 
 def probe(script: Script) -> None:
-    catalog = script.catalog
-    is_first = 0 in (catalog.rank, *catalog.mesh.pipeline)
+    catalog, is_first = script.catalog, script.catalog.is_first
     if catalog.layout.hides_weights:
         return _without_model(script, is_first, f"{catalog.layout.name} keeps the weights where they cannot be found")
     if not catalog.has_spread_weights:
-        return script.tell(Collector.probe, Access(is_first))
+        return _alone(script, Access(is_first))
     if not adapters.has_other_ranks() or not (team := Team(catalog)).assemble():
         return _without_model(script, is_first, "the model is sharded, and its ranks did not all stop at the same step")
     if catalog.is_sharded:
@@ -55,7 +55,12 @@ def probe(script: Script) -> None:
                 restore.enter_context(plain.borrowing(each.tensor for each in catalog.weights))
             else:
                 access.why_not_whole = "the model is too large to be run again on one rank"
-            script.tell(Collector.probe, access)
+            _alone(script, access)
+
+
+def _alone(script: Script, access: Access) -> None:
+    with context.switched_off(script.catalog):
+        script.tell(Collector.probe, access)
 
 
 def _without_model(script: Script, is_first: bool, reason: str) -> None:

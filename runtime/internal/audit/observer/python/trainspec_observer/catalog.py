@@ -45,6 +45,11 @@ class Catalog:
         self.held: set[int] = set()
 
     @property
+    def is_first(self) -> bool:
+        """Whether this is the first of the ranks that hold the same model, or the same stage of it."""
+        return 0 in (self.rank, *self.mesh.pipeline)
+
+    @property
     def is_sharded(self) -> bool:
         """Whether the model's own tensors are not all whole and plain."""
         return self.layout.hides_weights or any(each.is_sharded for each in self.weights)

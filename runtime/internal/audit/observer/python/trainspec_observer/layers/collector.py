@@ -35,13 +35,13 @@ class Layers(Probe):
         self._models: dict[nn.Module, Call] = {}
 
     def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
-        if not self._has_looked and self.catalog.rank == 0 and next(_models_within(call.module), None):
+        if not self._has_looked and self.catalog.is_first and next(_models_within(call.module), None):
             launch.connection()
         self._has_looked = True
 
     def finish(self) -> None:
         calls = {model: call for call in self.calls.values() for model in _models_within(call.module)}
-        self._models = dict(list(calls.items())[:_MOST_MODELS]) if self.catalog.rank == 0 else {}
+        self._models = dict(list(calls.items())[:_MOST_MODELS]) if self.catalog.is_first else {}
         if self._models:
             torch.cuda.empty_cache()  # the reference needs room on the GPU
             self._notified = Channel(launch.connection())
@@ -74,7 +74,8 @@ class Layers(Probe):
 
     def _replay(self, model: Any, outer: Call, own: shortening.OwnCall) -> records.LayerReplay:
         def attempt(named: dict[str, Any], adopts_buffers: bool = False) -> records.LayerReplay:
-            with _as_it_trains(model, outer), rerun.autocast_as(own.autocast):
+            numbering = units.numbered_as_built(model) if self.catalog.mesh.pipeline else contextlib.nullcontext()
+            with numbering, _as_it_trains(model, outer), rerun.autocast_as(own.autocast):
                 return self._in_step(model, named, adopts_buffers)
 
         failure: Exception = CannotProbe("the model is given no batch of tensors")

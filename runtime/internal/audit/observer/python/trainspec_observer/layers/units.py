@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 from torch import Tensor, nn
 
@@ -41,6 +42,18 @@ def _within(parent: nn.Module, prefix: str) -> Iterator[Unit]:
             yield from _within(module, f"{prefix}{name}.")
         else:
             yield Unit(without_wrappers(prefix + name), module, is_layer)
+
+
+@contextlib.contextmanager
+def numbered_as_built(model: nn.Module) -> Iterator[None]:
+    """A pipeline's stage keeps only some layers, whose places in the whole model the config may treat differently."""
+    with contextlib.ExitStack() as restore:
+        for stack in [each for each in model.modules() if isinstance(each, nn.ModuleList)]:
+            found = [{getattr(each, "layer_idx", None) for each in layer.modules()} - {None} for layer in stack]
+            numbers = [str(*each) for each in found if len(each) == 1]
+            if len(set(numbers)) == len(stack):
+                restore.enter_context(mock.patch.dict(vars(stack), _modules=dict(zip(numbers, stack))))
+        yield
 
 
 def kept_at_hand(model: nn.Module, units: list[Unit]) -> dict[str, Tensor]:

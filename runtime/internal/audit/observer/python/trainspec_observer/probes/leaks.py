@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from ..backward import Pass
 from ..catalog import Catalog
 from ..forward import Call, Lookup, Output
 from ..script import Script
+from ..tokens import packs
 from ..tokens.heads import Head
 from ..tokens.reading import Tokens, read_from_loss
 from . import stage_leaks
@@ -22,6 +24,7 @@ from .probe import Probe
 
 _POSITIONS_WATCHED = 16
 _MODULES_LISTED = 12
+_CALLS_OF_A_STAGE = 4
 
 
 @dataclass
@@ -72,14 +75,14 @@ class _LeakProbe(Probe):
 
     def examine(self) -> None:
         if self.catalog.mesh.pipeline:
+            self.model.insist_on_whole()
             self.examine_stages()
         elif not self.model.was_sharded:
             self.model.insist_on_whole()
             self._ask(together=False)
 
     def examine_stages(self) -> None:
-        if self._latest is not None and self.question(self._packed or self._latest):
-            raise rerun.CannotProbe("a pipeline's stages cannot be run again together")
+        raise NotImplementedError
 
     def _ask(self, together: bool) -> None:
         if self._latest is None or not self._latest.in_one_call:
@@ -119,7 +122,6 @@ class Future(_LeakProbe):
         return about_the_future(tokens)
 
     def examine_stages(self) -> None:
-        self.model.insist_on_whole()
         stage_leaks.about_the_future(self.name, list(self.calls.values()), self.script)
 
 
@@ -137,12 +139,27 @@ class OwnToken(_LeakProbe):
         return Question(row, position, position + 1, [position])
 
     def examine_stages(self) -> None:
-        self.model.insist_on_whole()
         stage_leaks.about_own_token(self.name, list(self.calls.values()), self.script)
 
 
 class Neighbours(_LeakProbe):
     name = "neighbours"
+
+    def __init__(self, script: Script) -> None:
+        super().__init__(script)
+        # Not every micro-batch has a pack, or padding.
+        self._of_stages: dict[nn.Module, collections.deque[Call]] = {}
+
+    def pass_ended(self, current: Pass, record: records.Pass) -> None:
+        super().pass_ended(current, record)
+        for call in (each for each in current.calls if each.first_inputs):
+            self._of_stages.setdefault(call.module, collections.deque(maxlen=_CALLS_OF_A_STAGE)).append(call)
+
+    def examine_stages(self) -> None:
+        """Elsewhere the experiments ask about padding, but they cannot go through all stages."""
+        calls = [call for each in self._of_stages.values() for call in each]
+        stage_leaks.about_neighbours(self.name, calls, self.script)
+        stage_leaks.about_padding("padding", calls, self.script)
 
     def question(self, tokens: Tokens) -> Question | None:
         return about_neighbours(tokens, self.script.end_token)
@@ -167,14 +184,7 @@ def about_the_future(tokens: Tokens) -> Question | None:
 
 
 def about_neighbours(tokens: Tokens, end_token: int | None) -> Question | None:
-    """Where the script marks no samples, end tokens stand in."""
-    starts = tokens.layout.starts
-    if starts is None and end_token is not None:
-        is_end = tokens.ids == end_token
-        starts = is_end.roll(1, 1) & ~is_end
-        starts[:, :2] = False
-        if tokens.layout.real is not None:
-            starts &= tokens.layout.real & tokens.layout.real.roll(1, 1)
+    starts = packs.sample_starts(tokens.ids, tokens.layout, end_token)
     for row, start in [] if starts is None else starts.nonzero().tolist():
         later = (tokens.supervised[row, start:].nonzero()[:, 0] + start).tolist()
         is_padding = (tokens.ids[row, start:] == tokens.ids[row, -1]).all()

@@ -64,6 +64,8 @@ class Replay(Probe):
         if self.catalog.rank == 0:
             if access.why_not_in_parts:
                 raise CannotProbe(access.why_not_in_parts)
+            if self.catalog.mesh.context or self.catalog.mesh.pipeline:
+                raise CannotProbe("no one rank takes whole rows through the whole model")
             step = [each for micro_batches in self._last_step.values() for each in micro_batches]
             model = _find_model(step, self.catalog)
             with _first_layers(model, access) as kept, access.borrowing(model.parameters()), _saved_head_untied(model):

@@ -81,14 +81,19 @@ def _make_plain(module: nn.Module, parameters: dict[str, Any], restore: contextl
     attributes["_parameters"] = parameters
     for name in parameters:
         attributes.pop(name, None)
-    for kind in _HOOKS:
-        attributes[kind] = collections.OrderedDict(each for each in saved[kind].items() if not _shards(each[1]))
+    attributes.update(without_sharding_hooks(module))
     if inner := module._modules.get(adapters.WITHIN_FSDP1):
         attributes["forward"] = inner
     # FSDP's hooks also give the inputs the type of the weights.
     if inner or hasattr(module, "_get_fsdp_state"):
         attributes["_forward_pre_hooks_with_kwargs"] = saved["_forward_pre_hooks_with_kwargs"].copy()
         module.register_forward_pre_hook(_cast_inputs, with_kwargs=True)
+
+
+def without_sharding_hooks(module: nn.Module) -> dict[str, Any]:
+    """Gives the module's attributes that hold hooks."""
+    hooks = {kind: getattr(module, kind).items() for kind in _HOOKS}
+    return {kind: collections.OrderedDict(each for each in own if not _shards(each[1])) for kind, own in hooks.items()}
 
 
 def _shards(hook: Any) -> bool:

@@ -55,6 +55,16 @@ def find(ids: Tensor, named: dict[str, Tensor], positions: list[Tensor], as_rows
     return layout
 
 
+def sample_starts(ids: Tensor, layout: Layout, end_token: int | None) -> Tensor | None:
+    """Where the script marks no samples, end tokens stand in."""
+    if layout.starts is not None or end_token is None:
+        return layout.starts
+    is_end = ids == end_token
+    starts = is_end.roll(1, 1) & ~is_end
+    starts[:, :2] = False
+    return starts if layout.real is None else starts & layout.real & layout.real.roll(1, 1)
+
+
 def _after_first(flags: Tensor) -> Tensor:
     return torch.cat([flags.new_zeros(len(flags), 1), flags], 1)
 
