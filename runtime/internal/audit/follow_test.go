@@ -117,7 +117,7 @@ o.%[1]s = lambda *args, **kwargs: 1 / 0 if next(calls) == 3 else whole(*args, **
 func TestARealRunOutlivesAFailureOfTheObserver(t *testing.T) {
 	want := stateAfter(t, named(t, "gpt"))
 	for _, method := range []string{
-		"forward.Forward.begin", "forward.Forward.saw", "forward.Call.mark_outputs", "backward.Pass.attach", "backward.Pass.reach", "backward.Pass.record",
+		"forward.Forward.begin", "forward.Forward.saw", "forward.Call.mark_outputs", "backward.Pass.attach", "backward.Pass._reach", "backward.Pass.record",
 		"step.Step.__init__", "step.Step.record", "windows.timetable.Timetable.stepped", "windows.store.Store.put", "windows.lookout.Lookout._open", "watcher.Watcher._use_gradients",
 	} {
 		t.Run(method, func(t *testing.T) {

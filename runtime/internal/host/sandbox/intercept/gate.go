@@ -39,8 +39,8 @@ func HasQuickGate() bool {
 // ServeGate answers the calls that reach the gate, until the last process has ended.
 func (t *Tracer) ServeGate(gate int) {
 	runtime.LockOSThread()
-	_ = unix.IoctlSetInt(gate, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) // it only saves time
 	var call Call
+	handover := handover{gate: gate}
 	for {
 		var n notification
 		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(gate), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n))); errno != 0 {
@@ -50,6 +50,7 @@ func (t *Tracer) ServeGate(gate int) {
 			}
 			continue // a signal came, to us or to the caller
 		}
+		handover.called(n.thread)
 		call = Call{int(n.thread), uintptr(n.number), n.args}
 		verdict := t.atGate(&call)
 		if verdict.edit != nil {
@@ -62,6 +63,29 @@ func (t *Tracer) ServeGate(gate int) {
 			r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		}
 		_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(gate), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&r))) // the caller may be gone
+	}
+}
+
+// handover has the gate share its caller's core, which is quickest, while there is only one caller.
+// Several would all be drawn onto one core.
+type handover struct {
+	gate   int
+	caller uint32
+	inARow int
+}
+
+func (h *handover) called(thread uint32) {
+	const callsAlone = 256
+	wasOn := h.inARow >= callsAlone
+	if h.inARow++; thread != h.caller {
+		h.caller, h.inARow = thread, 0
+	}
+	if isOn := h.inARow >= callsAlone; isOn != wasOn {
+		flags := 0
+		if isOn {
+			flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+		}
+		_ = unix.IoctlSetInt(h.gate, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) // it only saves time
 	}
 }
 
