@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from . import adapters
+from . import adapters, attention
 from .rerun import CannotProbe
 from .script import Collector, Script
 from .sharding import context
@@ -59,7 +59,7 @@ def probe(script: Script) -> None:
 
 
 def _alone(script: Script, access: Access) -> None:
-    with context.switched_off(script.catalog):
+    with context.switched_off(script.catalog), attention.without_cudnn():
         script.tell(Collector.probe, access)
 
 

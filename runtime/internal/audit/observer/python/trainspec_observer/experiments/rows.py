@@ -16,8 +16,8 @@ from .own_step import Outcome, OwnStep, Witness
 from .provenance import Operation, Provenance, Source
 
 _ROWS_TO_CHOOSE_FROM = 8
-# Go judges the distances. Below this one, no further trial could change its verdict.
-_SURELY_EQUAL = 1e-4
+# Go judges the distances. Below these, no further trial could change its verdict.
+_SURELY_EQUAL, _SURELY_EQUAL_WHEN_ROUNDED = 1e-4, 0.05
 _FAR_NEARER = 30
 
 
@@ -120,18 +120,19 @@ class _Trials:
         if not together.isfinite().all() or not together.any():
             raise rerun.CannotProbe("the gradient of a few rows is zero, or not finite")
         found = records.RowTrials(rounds, None, [], None, None, None, False)
+        equal = _SURELY_EQUAL_WHEN_ROUNDED if rounds else _SURELY_EQUAL
         # A contrastive loss may refuse a single row.
         with contextlib.suppress(Exception):
             short, long = samples
             apart = [self._gradient(short), self._gradient(long)]
             found.apart, shares = _blend(together, apart)
             found.shares = shares if abs(float(torch.cosine_similarity(*apart, dim=0))) < 0.99 else []
-            if found.apart > _SURELY_EQUAL and loaders.size_of(short) < loaders.size_of(long):
+            if found.apart > equal and loaders.size_of(short) < loaders.size_of(long):
                 found.padded = _blend(self._gradient(short, long, long), [together, apart[1]])[0]
                 if found.padded < (enough := found.apart / _FAR_NEARER):
                     has_own_share = bool(apart[1].norm() > 0.1 * together.norm())
                     found.padded = found.padded if self._holds_for_others(enough, has_own_share) else None
-        if found.apart is None or found.apart > _SURELY_EQUAL:
+        if found.apart is None or found.apart > equal:
             found.again = _blend(together, [self._gradient(*samples)])[0]
             found.reversed = _blend(together, [self._gradient(*reversed(samples))])[0]
         found.draws = self._draws_elsewhere or self._draws is not None and self._draws.missed_some

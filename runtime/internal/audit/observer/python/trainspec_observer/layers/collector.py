@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import adapters, heap, places, recording, records, rerun, tensors
+from .. import adapters, attention, heap, places, recording, records, rerun, tensors
 from ..forward import Call
 from ..probes import export
 from ..probes.probe import Probe
@@ -133,6 +133,7 @@ def _as_it_trains(model: Any, outer: Call) -> Iterator[None]:
     between = [each for each in model.modules() if id(each) not in within]
     with contextlib.ExitStack() as stack:
         stack.enter_context(rerun.as_at_the_time(model, outer.in_eval_mode + between))
+        stack.enter_context(attention.as_in_training())
         stack.enter_context(rerun.same_random_state())
         stack.enter_context(rerun.without_gradient_hooks(model))
         stack.enter_context(rerun.without_caches(model))

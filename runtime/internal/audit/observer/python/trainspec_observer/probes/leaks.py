@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from ..tokens.heads import Head
 from ..tokens.reading import Tokens, read_from_loss
 from . import stage_leaks
 from .probe import Probe
+from .traces import Trace, movements
 
 _POSITIONS_WATCHED = 16
 _MODULES_LISTED = 12
@@ -214,26 +216,22 @@ class _Prober:
             self.whole_batch = True  # the model does not take one row of its arguments
             before = self._trace(question, changed=False)
         after = self._trace(question, changed=True)
-        moved = []
-        for (module, place, old), (other, _, new) in zip(before, after):
-            if module is not other or old.shape != new.shape:
-                break
-            if (distance := tensors.largest_change(old, new)) != 0:
-                name, kind = self.script.catalog.name_of(module), type(module).__name__
-                moved.append(records.Movement(name, kind, places.describe(place), distance))
         distance, direct = tensors.largest_change(self._predictions(before), self._predictions(after)), None
+        moved = list(
+            itertools.islice(movements(before, after, self.script.catalog), _MODULES_LISTED if distance else 0)
+        )
         if distance != 0 and self._summaries and not self._together:
             pinned = self._trace(question, changed=True, pinned=True)
             direct = tensors.largest_change(self._predictions(before), self._predictions(pinned))
-        return distance, moved[:_MODULES_LISTED], direct
+        return distance, moved, direct
 
-    def _predictions(self, trace: list[Any]) -> Tensor:
+    def _predictions(self, trace: Trace) -> Tensor:
         for _, _, values in reversed(trace):
             if values.shape[1] == self.tokens.width:
                 return values
         raise rerun.CannotProbe("the model gave other outputs when it was run again")
 
-    def _trace(self, question: Question, changed: bool, pinned: bool = False) -> list[Any]:
+    def _trace(self, question: Question, changed: bool, pinned: bool = False) -> Trace:
         """Each module's output at the watched positions."""
         lookup = self.tokens.lookup
         call, ids, row = lookup.call, lookup.ids, question.row
@@ -242,7 +240,8 @@ class _Prober:
         edited = self._edit(ids, row, question) if changed else ids
         if lookup.table is None:
             call = _with_ids(call, ids, edited)
-        trace: list[Any] = []
+        trace: Trace = []
+        watched = torch.tensor(question.watched, device=ids.device)
         rows = ids.shape[self.tokens.time_first] if ids.dim() == 2 else 0
         looked_up = lookup.table is None
 
@@ -258,7 +257,7 @@ class _Prober:
             for each in tensors.within(output, depth=1):
                 if tensors.is_distributed(each) and each.shape[-1:] == (self.tokens.width,):
                     each = each.full_tensor()
-                if (values := self._at(each, ids, row, question.watched)) is not None:
+                if (values := self._at(each, ids, row, watched)) is not None:
                     trace.append((module, places.caller(), values))
             return output
 
@@ -275,7 +274,7 @@ class _Prober:
         span.copy_(tensors.altered(span))
         return edited
 
-    def _at(self, output: Tensor, ids: Tensor, row: int, watched: list[int]) -> Tensor | None:
+    def _at(self, output: Tensor, ids: Tensor, row: int, watched: Tensor) -> Tensor | None:
         if not output.is_floating_point() or tensors.is_distributed(output) or output.dim() < 2:
             return None
         shape = (ids.numel() // ids.shape[-1], ids.shape[-1])
@@ -286,7 +285,7 @@ class _Prober:
                 return None
             output = output.transpose(0, 1)
         by_position = output.reshape(*shape, -1)
-        return (by_position[watched, row] if self.tokens.time_first else by_position[row, watched]).float()
+        return by_position.select(int(self.tokens.time_first), row).index_select(0, watched.to(output.device)).float()
 
 
 def _same(a: Any, b: Tensor) -> bool:

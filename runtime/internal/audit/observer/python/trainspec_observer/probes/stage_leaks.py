@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from .. import places, recording, records, rerun, tensors
 from ..forward import Call
 from ..script import Script
 from ..tokens import packs
+from .traces import Trace, movements
 
 _POSITIONS_WATCHED = 16
 
@@ -118,20 +120,14 @@ def _ask(probe: str, call: Call, question: _Question, script: Script) -> records
     before, after = (_trace(each, given.shape[:2], question, script) for each in (call, changed))
     if not before or len(before) != len(after):
         raise rerun.CannotProbe("a stage's output does not have the rows and positions of the tokens")
-    moved = [
-        records.Movement(script.catalog.name_of(module), type(module).__name__, places.describe(place), distance)
-        for (module, place, old), (_, _, new) in zip(before, after)
-        if (distance := tensors.largest_change(old, new)) != 0
-    ]
+    moved = list(itertools.islice(movements(before, after, script.catalog), 1))
     distance, ids = tensors.largest_change(before[-1][2], after[-1][2]), _ids(call)[row]
     return records.Leak(
-        probe, ids, span.start, span.stop, question.marked_by, distance, moved[:1], False, None, len(call.used)
+        probe, ids, span.start, span.stop, question.marked_by, distance, moved, False, None, len(call.used)
     )
 
 
-def _trace(
-    call: Call, shape: torch.Size, question: _Question, script: Script
-) -> list[tuple[nn.Module, places.Place, Tensor]]:
+def _trace(call: Call, shape: torch.Size, question: _Question, script: Script) -> Trace:
     trace = []
 
     def listener(original: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
