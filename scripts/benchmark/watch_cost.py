@@ -18,7 +18,7 @@ from main import GIB
 from workloads import WORKLOADS
 
 SCRIPT = str(Path(__file__).with_name("audited.py"))
-TURNS, EVALUATIONS, SAVES = 40, 4, 2
+TURNS, EVALUATIONS, SAVES = 20, 4, 2
 ARGUMENTS = {"eval_strategy": "steps", "prediction_loss_only": True, "disable_tqdm": True}
 ARGUMENTS |= {"save_strategy": "steps", "save_only_model": True, "save_total_limit": 1}
 ROWS = {"tiny": 4, "gpu": 8, "1.5b": 2}

@@ -63,8 +63,8 @@ func lostUpdates(r *facts.Run) rule.Verdict {
 		if reason := whyNoFormula(own); reason != "" {
 			return rule.Unchecked("%s", reason)
 		}
-		own, meant := asMeant(own)
-		if wrong, _ := wrongTensors(own, meant); wrong != nil {
+		own, meant, isFollowed := asMeant(own)
+		if !isFollowed {
 			return rule.Unchecked("the updates are not %s's", own.Family)
 		}
 		example = s

@@ -157,7 +157,7 @@ func (e element) earlierOr(moment string, first float64) float64 {
 }
 
 // asMeant gives the settings and the formula that a step was meant to follow. It prefers those that it did follow.
-func asMeant(own *facts.RankStep) (*facts.RankStep, formula) {
+func asMeant(own *facts.RankStep) (_ *facts.RankStep, _ formula, isFollowed bool) {
 	// A hook or a subclass may set the rate once the step has begun.
 	late, update := *own, *own.Update
 	late.Update, update.Groups = &update, own.GroupsAfter
@@ -169,9 +169,9 @@ func asMeant(own *facts.RankStep) (*facts.RankStep, formula) {
 	for _, f := range formulas {
 		for _, settings := range []*facts.RankStep{own, &late} {
 			if wrong, _ := wrongTensors(settings, f); wrong == nil {
-				return settings, f
+				return settings, f, true
 			}
 		}
 	}
-	return own, formulas[0]
+	return own, formulas[0], false
 }

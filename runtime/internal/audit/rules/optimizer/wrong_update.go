@@ -99,11 +99,11 @@ func isMeantToMove(s *facts.Step) bool {
 }
 
 func judgeUpdate(s *facts.Step, rank int) rule.Verdict {
-	own, meant := asMeant(s.Ranks[rank])
-	weights, first := wrongTensors(own, meant)
-	if weights == nil {
+	own, meant, isFollowed := asMeant(s.Ranks[rank])
+	if isFollowed {
 		return rule.Held
 	}
+	weights, first := wrongTensors(own, meant)
 	// A subclass may add to the rule on purpose. It is an error only if it shows a known slip.
 	severity, cause := job.Error, "Look for code that replaces a part of torch.optim."
 	if slip := knownSlip(own); slip != "" {
