@@ -83,6 +83,7 @@ def main() -> None:
 
         layers = Layers(script)
         layers.model = Access(is_first=True)
+        layers.notify([])
         for name in arguments.models:
             for way, dtype in ("autocast", torch.float32), ("weights", torch.bfloat16):
                 model = getattr(transformers, MODELS[name]).from_pretrained(name, dtype=dtype).train()

@@ -117,7 +117,7 @@ func describeModel(r *facts.Run) string {
 func parameters(r *facts.Run, counts func(*record.Weight) bool) (n int64) {
 	for w := range facts.LatestWeights(r.Lead, len(r.Lead.Weights)) {
 		if counts(w) {
-			n += int64(w.Size())
+			n += int64(cmp.Or(w.Unpacked, w.Size()))
 		}
 	}
 	return n

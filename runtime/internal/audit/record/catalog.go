@@ -102,8 +102,10 @@ type Weight struct {
 	// Owner is the class of the module that it belongs to.
 	Owner string `json:"owner"`
 	// Address is the tensor's id in Python, by which Calls refer to it.
-	Address   int64  `json:"address"`
-	Shape     []int  `json:"shape"`
+	Address int64 `json:"address"`
+	Shape   []int `json:"shape"`
+	// Unpacked counts the numbers that bitsandbytes has packed into it, and is 0 for another weight.
+	Unpacked  int    `json:"unpacked"`
 	DType     string `json:"dtype"`
 	Trainable bool   `json:"trainable"`
 	// Shard is nil if this rank holds all of it.

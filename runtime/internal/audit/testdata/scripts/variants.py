@@ -105,6 +105,19 @@ def stale_multiplier(model):
     model.model.embedding_multiplier = 1.0
 
 
+class RoundedProduct(torch.autograd.Function):
+    """Like some quantised kernels, it rounds its input, and misreads fp64."""
+
+    @staticmethod
+    def forward(ctx, x, matrix):
+        ctx.save_for_backward(matrix)
+        return F.linear(x.view(torch.float32)[..., : x.shape[-1]].bfloat16().to(x.dtype), matrix)
+
+    @staticmethod
+    def backward(ctx, g):
+        return g @ ctx.saved_tensors[0], None
+
+
 class Quantised(torch.nn.Module):
     def __init__(self, linear):
         super().__init__()
@@ -113,7 +126,7 @@ class Quantised(torch.nn.Module):
         self.weight = torch.nn.Parameter((linear.weight / self.scale).round().to(torch.int8), requires_grad=False)
 
     def forward(self, x):
-        return F.linear(x, self.weight * self.scale)
+        return RoundedProduct.apply(x, self.weight * self.scale)
 
 
 def quantised(model):

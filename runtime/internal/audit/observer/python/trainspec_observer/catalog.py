@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -198,6 +199,7 @@ class Catalog:
             owner="" if owner is None else adapters.class_name(owner),
             address=id(tensor),
             shape=list(weight.shape),
+            unpacked=math.prod(getattr(getattr(tensor, "quant_state", None), "shape", None) or [0]),
             dtype=tensors.dtype_name((span.values.elements if span else tensor).dtype),
             trainable=tensor.requires_grad,
             shard=tensors.describe_shard(weight.values),

@@ -99,6 +99,7 @@ class Weight:
     owner: str
     address: int
     shape: list[int]
+    unpacked: int
     dtype: str
     trainable: bool
     shard: Shard | None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -43,11 +43,14 @@ class Layers(Probe):
         calls = {model: call for call in self.calls.values() for model in _models_within(call.module)}
         self._models = dict(list(calls.items())[:_MOST_MODELS]) if self.catalog.is_first else {}
         if self._models:
-            torch.cuda.empty_cache()  # the reference needs room on the GPU
-            self._notified = Channel(launch.connection())
-            with contextlib.suppress(ConnectionError):
-                modules = [adapters.own_class(each).__module__ for each in self._models]
-                self._notified.send(Notice(modules, str(self.catalog.device)))
+            self.notify(self._models)
+
+    def notify(self, models: Iterable[nn.Module]) -> None:
+        torch.cuda.empty_cache()  # the reference needs room on the GPU
+        self._notified = Channel(launch.connection())
+        with contextlib.suppress(ConnectionError):
+            modules = [adapters.own_class(each).__module__ for each in models]
+            self._notified.send(Notice(modules, str(self.catalog.device)))
 
     @functools.cached_property
     def _channel(self) -> Channel:

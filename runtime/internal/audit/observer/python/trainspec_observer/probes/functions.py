@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from typing import Any
@@ -14,6 +15,7 @@ from ..catalog import Catalog
 
 # The first is enough unless it disagrees. Each is a share of an input's own size.
 _STEPS = (1e-3, 3e-3, 1e-2)
+_COARSE_STEP = 0.3
 AGREEMENT = 0.005
 # Not 1, so that a backward which ignores its incoming gradient shows.
 _UPSTREAM = 0.6
@@ -96,12 +98,12 @@ def _try(kind: Any, arguments: list[Any], wanted: list[int]) -> tuple[bool, list
         raise rerun.CannotProbe("it runs other code, as checkpointing does")
     if any(tensors.is_distributed(each) or each.numel() and not each.untyped_storage().nbytes() for each in given):
         raise rerun.CannotProbe("its inputs are sharded")
+    narrow = _Trials(kind, arguments, torch.float32)
     if size <= _LARGEST_IN_FP64:
-        try:
-            return _Trials(kind, arguments, torch.float64).run(wanted)
-        except Exception:  # the kernel knows no fp64
-            pass
-    return _Trials(kind, arguments, torch.float32).run(wanted)
+        with contextlib.suppress(Exception):  # the kernel knows no fp64
+            if not (wide := _Trials(kind, arguments, torch.float64)).is_far_from(narrow):
+                return wide.run(wanted)
+    return narrow.run(wanted)
 
 
 class _Trials:
@@ -109,6 +111,14 @@ class _Trials:
         self.kind = kind
         self.arguments = [each.to(dtype) if _is_float(each) else each for each in arguments]
         self.is_flat = False
+
+    def is_far_from(self, other: _Trials) -> bool:
+        """A kernel may take the bytes of fp64 for those of fp32."""
+        own = self._apply({})[0].nan_to_num(0, 0, 0)
+        with contextlib.suppress(Exception):  # it knows only fp64
+            theirs = other._apply({})[0].nan_to_num(0, 0, 0)
+            return bool((own - theirs).norm() > 0.5 * theirs.norm())
+        return False
 
     def run(self, wanted: list[int]) -> tuple[bool, list[records.Trial]]:
         outputs = self._apply({})
@@ -145,15 +155,18 @@ class _Trials:
             nudges = [
                 torch.where(s == 0, each, each.abs() * s) / each.numel() ** 0.25 for each, s in zip(nudges, signs)
             ]
-        direction, claimed, estimates = None, 0.0, []
-        for step in _STEPS:
-            ends = [
-                self._apply(
-                    {i: torch.add(self.arguments[i], each, alpha=sign * step) for i, each in zip(inputs, nudges)}
-                )[0]
+
+        def change_over(step: float) -> Tensor:
+            sides = [
+                {i: torch.add(self.arguments[i], each, alpha=sign * step) for i, each in zip(inputs, nudges)}
                 for sign in (1, -1)
             ]
-            change = (ends[0] - ends[1]).nan_to_num(0, 0, 0)
+            ends[:] = [self._apply(each)[0] for each in sides]
+            return (ends[0] - ends[1]).nan_to_num(0, 0, 0)
+
+        direction, claimed, estimates, ends = None, 0.0, [], [torch.empty(0)]
+        for step in _STEPS:
+            change = change_over(step)
             if direction is None:
                 # Rounding and thresholds are flat nearly everywhere, and their backward is meant to differ.
                 self.is_flat |= (
@@ -165,6 +178,10 @@ class _Trials:
             estimates.append(float((change * direction).sum()) / (2 * step))
             if abs(estimates[0] - claimed) <= AGREEMENT * abs(claimed):
                 break
+        # A quantised kernel rounds its input. Where that noise covers the gap, a coarse step may close it.
+        if max(estimates) - min(estimates) > abs(estimates[-1] - claimed) > AGREEMENT * abs(claimed):
+            coarse = float((change_over(_COARSE_STEP) * direction).sum()) / (2 * _COARSE_STEP)
+            estimates += [coarse] if abs(coarse - claimed) <= AGREEMENT * abs(claimed) else []
         return records.Trial(" and ".join(map(self._name, inputs)), claimed, estimates, None)
 
     def _name(self, index: int) -> str:
