@@ -57,11 +57,19 @@ func TestReplayByLayers(t *testing.T) {
 			if strings.Join(alarms, ", ") != c.want || slices.ContainsFunc(c.says, func(part string) bool { return !strings.Contains(text, part) }) {
 				t.Errorf("want the alarms %q and the words %q in %s", c.want, c.says, text)
 			}
+			if strings.Contains(text, "could not share the GPU's memory") {
+				t.Error(text)
+			}
 			if c.want == "" && (!slices.Contains(found.Held, differs) || !slices.Contains(found.Held, "wrong_gradient")) {
 				t.Errorf("only these rules held: %v\n%s", found.Held, text)
 			}
 		})
 	}
+}
+
+func TestTensorsCrossABridgeWhole(t *testing.T) {
+	t.Parallel()
+	fork(t, script{file: "crossing.py"}.write(t), 1, observer.Request{}, "crossing.py")
 }
 
 func TestALargeModelsGradientsAreTriedLayerByLayer(t *testing.T) {

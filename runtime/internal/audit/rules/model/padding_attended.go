@@ -10,6 +10,8 @@ Padding only fills short rows up, so the loss should not depend on it. trainspec
 - a gradient that reaches the embeddings of pad tokens. The attention mask is then missing or inverted, or something such as a mean over positions ignores it. The finding names the first module whose output changes with the padding.
 - a short row whose gradient changes when a longer row joins its batch, whatever that row holds. This needs a `DataLoader`, and also finds a loss that counts padded slots.
 
+In a pipeline, it changes the padded positions of each stage's input, and looks for a change at the real ones.
+
 ## Why it hurts
 
 The model learns from how its batches happen to be padded. It then gives other answers for the same text in another batch, or alone.

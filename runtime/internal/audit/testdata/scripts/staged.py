@@ -54,6 +54,6 @@ schedule = pipelining.Schedule1F1B(
 )
 optimizer = torch.optim.AdamW(own.parameters(), 1e-3, weight_decay=0)
 for batch in torch.randint(3, config.vocab_size, (8, 4, 17)):
-    schedule.step(batch[:, :-1]) if rank == 0 else schedule.step(target=batch[:, 1:])
+    schedule.step(batch[:, :-1].clone()) if rank == 0 else schedule.step(target=batch[:, 1:])
     optimizer.step()
     optimizer.zero_grad()

@@ -1,0 +1,44 @@
+package watch
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
+	"github.com/trainspec/trainspec/runtime/job"
+)
+
+func TestAReplayBesideTheScriptCountsOnlyIfItSucceeds(t *testing.T) {
+	const lead = 7
+	for name, c := range map[string]struct {
+		hasRoom bool
+		pid     int
+		failure error
+		want    []string
+	}{
+		"with room":          {true, lead, nil, []string{"beside"}},
+		"without room":       {false, lead, nil, []string{"afterwards"}},
+		"out of memory":      {true, lead, errors.New("out of memory"), []string{"beside", "afterwards"}},
+		"of another process": {true, lead + 1, nil, []string{"beside", "afterwards"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var ran []string
+			replayer := func(when string, failure error) facts.Replayer {
+				return func(*record.Replay, int) (*job.TensorComparison, error) {
+					ran = append(ran, when)
+					return &job.TensorComparison{Fault: when}, failure
+				}
+			}
+			replays := &Replays{Beside: replayer("beside", c.failure), Afterwards: replayer("afterwards", nil)}
+			processes := []*record.Process{{PID: c.pid, HasRoom: c.hasRoom, Replay: &record.Replay{}}}
+			replays.beginIfThereIsRoom(processes)
+			replays.beginIfThereIsRoom(processes)
+			got, err := replays.Result(processes[0].Replay, lead)
+			if err != nil || !slices.Equal(ran, c.want) || got.Fault != c.want[len(c.want)-1] {
+				t.Errorf("got %v and %v after %q, want the last of %q", got, err, ran, c.want)
+			}
+		})
+	}
+}
