@@ -40,7 +40,8 @@ func NewWatch(script Script, console *Console) *Watch {
 	return &Watch{script: script, plan: plan, ofProject: ofProject, console: console, started: time.Now(), shown: map[any]bool{}}
 }
 
-const nothingSeen = "The command must train with PyTorch, in Python 3.9 or later on this machine, without -I, -E or -S, and must keep what PYTHONPATH holds."
+const nothingSeen = "The command must train with PyTorch, in Python 3.9 or later on this machine, without -I, -E or -S, and must keep what PYTHONPATH holds. " +
+	"The disk of --out must have 256 MiB free."
 
 // Report takes a nil result if no step has been judged.
 func (w *Watch) Report(result *job.Result, notes []string, isRunning bool) *Report {
