@@ -50,7 +50,7 @@ class Layers(Probe):
         self._notified = Channel(launch.connection())
         with contextlib.suppress(ConnectionError):
             modules = [adapters.own_class(each).__module__ for each in models]
-            self._notified.send(Notice(modules, str(self.catalog.device)))
+            self._notified.send(Notice(modules, str(self.catalog.device), _half_of_the_threads()))
 
     @functools.cached_property
     def _channel(self) -> Channel:
@@ -119,6 +119,11 @@ class Layers(Probe):
         return record
 
 
+def _half_of_the_threads() -> int:
+    """The two processes compute at once. More threads than cores would mostly wait for each other."""
+    return max(1, int(torch.get_num_threads()) // 2)
+
+
 def _models_within(module: nn.Module) -> Iterator[nn.Module]:
     """The outermost that transformers itself defines."""
     kind = adapters.own_class(module)
@@ -136,6 +141,8 @@ def _as_it_trains(model: Any, outer: Call) -> Iterator[None]:
     between = [each for each in model.modules() if id(each) not in within]
     with contextlib.ExitStack() as stack:
         stack.enter_context(rerun.as_at_the_time(model, outer.in_eval_mode + between))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(_half_of_the_threads())
         stack.enter_context(attention.as_in_training())
         stack.enter_context(rerun.same_random_state())
         stack.enter_context(rerun.without_gradient_hooks(model))

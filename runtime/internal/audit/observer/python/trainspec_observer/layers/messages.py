@@ -19,6 +19,7 @@ class Notice:
     # Those that define the models.
     modules: list[str]
     device: str
+    threads: int
 
 
 @dataclass

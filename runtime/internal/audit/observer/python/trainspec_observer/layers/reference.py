@@ -41,6 +41,7 @@ def serve(descriptor: int) -> None:
 
 def _get_ready(channel: Channel, notice: Notice) -> None:
     handle = None
+    torch.set_num_threads(notice.threads)
     with contextlib.suppress(Exception):  # what matters fails again, and is then reported
         for name in notice.modules:
             importlib.import_module(name)
