@@ -20,8 +20,8 @@ from torch.utils._pytree import tree_map_only
 
 from .adapters import has_other_ranks, unwrap
 from .forward import Call
+from .raw import memory_of
 from .script import summarise
-from .tensors import memory_of
 
 
 class CannotProbe(Exception):

@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from . import tensors
+from .raw import as_bytes, memory_of
 
 K = TypeVar("K")
 
@@ -32,8 +32,10 @@ def fold(tensor: Tensor) -> Tensor:
 
 def fetched(folded: Mapping[K, Tensor]) -> dict[K, Tensor]:
     """Brings them to the CPU together, since each fetch waits for the device."""
-    together = tensors.joined(list(folded.values())).cpu()
-    return dict(zip(folded, together.split([len(each) for each in folded.values()]))) if folded else {}
+    if not (parts := list(folded.values())):
+        return {}
+    together = torch.cat([each.to(parts[-1].device) for each in parts]).cpu()
+    return dict(zip(folded, together.split([len(each) for each in parts])))
 
 
 def sample(tensor: Tensor) -> Tensor:
@@ -63,7 +65,7 @@ def write(path: str, named: Mapping[str, Tensor]) -> None:
     with open(path, "wb") as file:
         file.write(struct.pack("<Q", len(text)) + text)
         for piece in _on_the_cpu([tensor for _, tensor in ordered]):
-            file.write(tensors.memory_of(piece))
+            file.write(memory_of(piece))
 
 
 def _on_the_cpu(all_tensors: list[Tensor]) -> Iterator[Tensor]:
@@ -71,5 +73,5 @@ def _on_the_cpu(all_tensors: list[Tensor]) -> Iterator[Tensor]:
     is_pinned = any(each.is_cuda for each in all_tensors)
     buffer = torch.empty(_BYTES_FETCHED_AT_ONCE, dtype=torch.uint8, device="cpu", pin_memory=is_pinned)
     for tensor in all_tensors:
-        for piece in tensors.as_bytes(tensor).split(len(buffer)):
+        for piece in as_bytes(tensor).split(len(buffer)):
             yield piece if piece.is_cpu else buffer[: len(piece)].copy_(piece)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import ctypes
 import functools
 import itertools
 import numbers
@@ -51,17 +50,6 @@ def is_readable(tensor: Tensor) -> bool:
     """Quantised subclasses, lazy parameters and meta tensors have no plain elements."""
     plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__ or is_distributed(tensor)
     return plain and not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_quantized)
-
-
-def as_bytes(tensor: Tensor) -> Tensor:
-    """An axis of one element may have any stride, which a view as bytes refuses."""
-    dense = tensor.detach().contiguous()
-    return dense.as_strided([dense.numel()], [1]).view(torch.uint8)
-
-
-def memory_of(tensor: Tensor) -> Any:
-    """That of a contiguous tensor on the CPU, for a file to read into or write from."""
-    return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
 
 
 def address(tensor: Tensor) -> int:

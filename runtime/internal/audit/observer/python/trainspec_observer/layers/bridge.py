@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.multiprocessing import reductions
 
-from ..tensors import as_bytes
+from ..raw import as_bytes
 
 _BYTES = 128 << 20
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..tensors import as_bytes, memory_of
+from ..raw import as_bytes, memory_of
 from . import bridge
 
 _DONE = b"."
