@@ -22,7 +22,7 @@ import (
 // hashSeed decides the order of a set of strings, and so often that of a vocabulary.
 const hashSeed = "PYTHONHASHSEED"
 
-// Observe carries out a job whose trainer is watched. replay is needed only if the request names families to replay.
+// Observe carries out a job whose trainer is watched. replays is needed only if the request names families to replay.
 func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replays *watch.Replays, progress func(job.Event)) (*job.Result, error) {
 	r := newRun(j, device, progress)
 	r.replays = replays

@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	// pause lies between readings of the recording, which take only what is new.
-	pause = 50 * time.Millisecond
+	shortestPause = 50 * time.Millisecond
+	// pauseFactor keeps the looks at a machine's many processes to a small share of one core.
+	pauseFactor = 20
 	// A launcher may ask an isolated Python about PyTorch, as for the number of GPUs. One that goes on for this long trains.
 	longestUnwatched = 6 * time.Second
 	// What a launcher has left behind, and is quiet for this long before any step, is taken for a server.
@@ -61,7 +62,7 @@ type Watch struct {
 func (w *Watch) Follow(ctx context.Context) (err error) {
 	reader := record.NewReader(os.DirFS(observer.RecordingDir(w.Job.OutputDir)))
 	idle := process.NewIdleTimer(w.Command.Family)
-	for {
+	for pause := shortestPause; ; {
 		select {
 		case <-ctx.Done():
 			if errors.Is(ctx.Err(), context.DeadlineExceeded) {
@@ -82,7 +83,9 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 		}
 		w.Meeting.Notice(w.Processes)
 		w.Replays.beginIfThereIsRoom(w.Processes)
+		started := time.Now()
 		quiet := idle.Idle(lists.Map(w.workers(), func(p *record.Process) int { return p.PID })...)
+		pause = max(shortestPause, min(time.Second, pauseFactor*time.Since(started)))
 		if w.waitsForProbes() {
 			quiet = 0
 		}

@@ -34,10 +34,8 @@ def build(start: Start) -> tuple[Any, list[records.OtherBuffer]]:
         for name, own in module._buffers.items():
             if own is None:
                 continue
-            theirs, is_saved = (
-                start.buffers.get(prefix + name, own).cpu(),
-                name not in module._non_persistent_buffers_set,
-            )
+            theirs = start.buffers.get(prefix + name, own).cpu()
+            is_saved = name not in module._non_persistent_buffers_set
             if theirs.shape == own.shape and (is_saved or start.adopts_buffers):
                 own = theirs.to(own.dtype)
             elif theirs.shape == own.shape and not torch.allclose(theirs.to(own.dtype), own, 1e-5, 0):

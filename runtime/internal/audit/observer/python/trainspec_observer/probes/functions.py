@@ -156,21 +156,22 @@ class _Trials:
                 torch.where(s == 0, each, each.abs() * s) / each.numel() ** 0.25 for each, s in zip(nudges, signs)
             ]
 
-        def change_over(step: float) -> Tensor:
+        def change_over(step: float) -> tuple[Tensor, Tensor]:
+            """Also gives the output at one end."""
             sides = [
                 {i: torch.add(self.arguments[i], each, alpha=sign * step) for i, each in zip(inputs, nudges)}
                 for sign in (1, -1)
             ]
-            ends[:] = [self._apply(each)[0] for each in sides]
-            return (ends[0] - ends[1]).nan_to_num(0, 0, 0)
+            upper, lower = (self._apply(each)[0] for each in sides)
+            return (upper - lower).nan_to_num(0, 0, 0), upper
 
-        direction, claimed, estimates, ends = None, 0.0, [], [torch.empty(0)]
+        direction, claimed, estimates = None, 0.0, []
         for step in _STEPS:
-            change = change_over(step)
+            change, output = change_over(step)
             if direction is None:
                 # Rounding and thresholds are flat nearly everywhere, and their backward is meant to differ.
                 self.is_flat |= (
-                    change.numel() >= 16 and float((change == 0).float().mean()) > 0.8 and _is_coarse(ends[0])
+                    change.numel() >= 16 and float((change == 0).float().mean()) > 0.8 and _is_coarse(output)
                 )
                 direction = _UPSTREAM * (change / change.norm() if change.any() else torch.ones_like(change))
                 gradients = self._gradients(inputs, [direction.clone()])
@@ -180,7 +181,7 @@ class _Trials:
                 break
         # A quantised kernel rounds its input. Where that noise covers the gap, a coarse step may close it.
         if max(estimates) - min(estimates) > abs(estimates[-1] - claimed) > AGREEMENT * abs(claimed):
-            coarse = float((change_over(_COARSE_STEP) * direction).sum()) / (2 * _COARSE_STEP)
+            coarse = float((change_over(_COARSE_STEP)[0] * direction).sum()) / (2 * _COARSE_STEP)
             estimates += [coarse] if abs(coarse - claimed) <= AGREEMENT * abs(claimed) else []
         return records.Trial(" and ".join(map(self._name, inputs)), claimed, estimates, None)
 

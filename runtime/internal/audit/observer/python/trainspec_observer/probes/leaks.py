@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,9 +21,8 @@ from ..tokens.heads import Head
 from ..tokens.reading import Tokens, read_from_loss
 from . import stage_leaks
 from .probe import Probe
-from .traces import Trace, movements
+from .traces import POSITIONS_WATCHED, Trace, movements
 
-_POSITIONS_WATCHED = 16
 _MODULES_LISTED = 12
 _CALLS_OF_A_STAGE = 4
 
@@ -169,7 +167,7 @@ class Neighbours(_LeakProbe):
 
 def _spread(positions: list[int]) -> list[int]:
     """Both ends count most, since a mask that is off by one shows only there."""
-    stride = math.ceil(len(positions) / _POSITIONS_WATCHED)
+    stride = math.ceil(len(positions) / POSITIONS_WATCHED)
     return sorted({*positions[:2], *positions[::stride], *positions[-2:]})
 
 
@@ -217,9 +215,7 @@ class _Prober:
             before = self._trace(question, changed=False)
         after = self._trace(question, changed=True)
         distance, direct = tensors.largest_change(self._predictions(before), self._predictions(after)), None
-        moved = list(
-            itertools.islice(movements(before, after, self.script.catalog), _MODULES_LISTED if distance else 0)
-        )
+        moved = movements(before, after, self.script.catalog, _MODULES_LISTED) if distance != 0 else []
         if distance != 0 and self._summaries and not self._together:
             pinned = self._trace(question, changed=True, pinned=True)
             direct = tensors.largest_change(self._predictions(before), self._predictions(pinned))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +13,7 @@ from .. import places, recording, records, rerun, tensors
 from ..forward import Call
 from ..script import Script
 from ..tokens import packs
-from .traces import Trace, movements
-
-_POSITIONS_WATCHED = 16
+from .traces import POSITIONS_WATCHED, Trace, movements
 
 
 @dataclass
@@ -32,7 +29,7 @@ def about_the_future(probe: str, calls: list[Call], script: Script) -> None:
 
     def question(call: Call) -> _Question:
         cut = _given(call).shape[1] // 2
-        return _Question(0, slice(cut, _ids(call).shape[1]), slice(max(0, cut - _POSITIONS_WATCHED), cut))
+        return _Question(0, slice(cut, _ids(call).shape[1]), slice(max(0, cut - POSITIONS_WATCHED), cut))
 
     _record(max, probe, question, calls, script)
 
@@ -55,7 +52,7 @@ def about_neighbours(probe: str, calls: list[Call], script: Script) -> None:
             if (_ids(call)[row, start:] != _ids(call)[row, -1]).any():
                 # An end token may belong to the sample after it.
                 changed = slice(0, start if layout.marked_by else start - 1)
-                return _Question(row, changed, slice(start, start + _POSITIONS_WATCHED), layout.marked_by)
+                return _Question(row, changed, slice(start, start + POSITIONS_WATCHED), layout.marked_by)
         return None
 
     _record(max, probe, question, calls, script, needs_whole_rows=True)
@@ -66,15 +63,16 @@ def about_padding(probe: str, calls: list[Call], script: Script) -> None:
 
     def question(call: Call) -> _Question | None:
         ids, real = _ids(call), _layout(call).real
-        is_masked = real is not None and not real.all()
-        if (real := real if is_masked else None if script.pad_token is None else ids != script.pad_token) is None:
-            return None
+        marked_by = "attention_mask"
+        if real is None or real.all():
+            if script.pad_token is None:
+                return None
+            real, marked_by = ids != script.pad_token, ""
         kept = [each.nonzero()[:, 0].tolist() for each in real]
         rows = [(row, each[0], each[-1] + 1) for row, each in enumerate(kept) if each]
         # A causal model cannot see the padding after its tokens, so that before them says more.
         found = [(row, slice(0, start - 1), slice(start, end)) for row, start, end in rows if start > 1]
         found += [(row, slice(end + 1, ids.shape[1]), slice(start, end)) for row, start, end in rows]
-        marked_by = "attention_mask" if is_masked else ""
         return next((_Question(*each, marked_by) for each in found if each[1].start < each[1].stop), None)
 
     _record(max, probe, question, calls, script, needs_whole_rows=True)
@@ -120,7 +118,7 @@ def _ask(probe: str, call: Call, question: _Question, script: Script) -> records
     before, after = (_trace(each, given.shape[:2], question, script) for each in (call, changed))
     if not before or len(before) != len(after):
         raise rerun.CannotProbe("a stage's output does not have the rows and positions of the tokens")
-    moved = list(itertools.islice(movements(before, after, script.catalog), 1))
+    moved = movements(before, after, script.catalog, most=1)
     distance, ids = tensors.largest_change(before[-1][2], after[-1][2]), _ids(call)[row]
     return records.Leak(
         probe, ids, span.start, span.stop, question.marked_by, distance, moved, False, None, len(call.used)
@@ -135,7 +133,7 @@ def _trace(call: Call, shape: torch.Size, question: _Question, script: Script) -
         for each in tensors.within(output, depth=1)[:1]:
             if each.dim() == 3 and each.shape[:2] == shape and each.is_floating_point():
                 watched = each[question.row, question.watched]
-                trace.append((module, places.caller(), torch.cat([watched[:_POSITIONS_WATCHED], watched[-2:]]).float()))
+                trace.append((module, places.caller(), torch.cat([watched[:POSITIONS_WATCHED], watched[-2:]]).float()))
         return output
 
     with torch.no_grad(), script.listen(listener):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from torch import Tensor, nn
 
 from .. import places, records, tensors
 from ..catalog import Catalog
 
+POSITIONS_WATCHED = 16
+
 Trace = list[tuple[nn.Module, places.Place, Tensor]]
 
 
-def movements(before: Trace, after: Trace, catalog: Catalog) -> Iterator[records.Movement]:
-    """They end where the two runs go different ways."""
+def movements(before: Trace, after: Trace, catalog: Catalog, most: int) -> list[records.Movement]:
+    """The first few. They end where the two runs go different ways."""
+    moved: list[records.Movement] = []
     for (module, place, old), (other, _, new) in zip(before, after):
-        if module is not other or old.shape != new.shape:
-            return
+        if len(moved) == most or module is not other or old.shape != new.shape:
+            break
         if (distance := tensors.largest_change(old, new)) != 0:
-            yield records.Movement(catalog.name_of(module), type(module).__name__, places.describe(place), distance)
+            name, kind = catalog.name_of(module), type(module).__name__
+            moved.append(records.Movement(name, kind, places.describe(place), distance))
+    return moved
