@@ -130,6 +130,12 @@ func (r *reference) exact() sketch.Step {
 	return r.step(r.InFP32())
 }
 
+// rounded takes it again in the script's precision. It must come before any twin, which leaves its own weights.
+func (r *reference) rounded() sketch.Step {
+	r.Clear()
+	return r.step(r.Engine)
+}
+
 // twin takes it from nudged weights, in the script's precision or in fp32.
 func (r *reference) twin(precision string, seed int) sketch.Step {
 	r.Load(func(w *model.Weight) tensor.Tensor {

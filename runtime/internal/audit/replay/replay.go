@@ -79,6 +79,14 @@ func (r *reference) judge(exact sketch.Step, sketches, precision string) (j judg
 	if j.TensorComparison, j.floors, err = twins.Judge(exact, j.script); err != nil || j.Outcome == job.Agree {
 		return j, err
 	}
+	// Nor need they be nudged, which takes seconds for a large model, if half precision alone explains the distance.
+	if precision == "bf16" || precision == "fp16" {
+		rounded := narrowed(r.rounded(), exact)
+		twins.Draw = func(int) (sketch.Step, error) { return rounded, r.Err() }
+		if j.TensorComparison, j.floors, err = twins.Judge(exact, j.script); err != nil || j.Outcome == job.Agree {
+			return j, err
+		}
+	}
 	const smallModel = 1e7
 	if parameters, _ := r.Model.CountParameters(); parameters < smallModel {
 		twins.Fewest = 3
