@@ -82,3 +82,31 @@ func TestALargeModelsGradientsAreTriedLayerByLayer(t *testing.T) {
 		t.Errorf("got %v, %v", found.Findings, found.Unchecked)
 	}
 }
+
+func TestOneLayerStandsOnlyForThoseWhoseGradientIsLeftToPyTorch(t *testing.T) {
+	for _, way := range []string{"nothing", "function", "detach", "tensor_hook", "node_hook", "through_data", "without_gradients"} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			j := observedJob(3)
+			j.OutputDir = fork(t, script{file: "variants.py"}.write(t), 1, observer.Request{StopAfter: 3}, "variants.py", "large+checkpointing+last="+way)
+			run := recordedRun(t, j)
+			var tried []string
+			for _, check := range run.Lead.GradientChecks.Checks {
+				if strings.HasPrefix(check.Name, "model.layers.") {
+					tried = append(tried, check.Name)
+				}
+			}
+			want := []string{"model.layers.0", "model.layers.3"}
+			if way == "nothing" {
+				want = want[:1]
+			}
+			found := auditWithReplay(t, run, j)
+			isNamed := slices.ContainsFunc(found.Findings, func(f job.Finding) bool {
+				return f.Rule == "wrong_gradient" && strings.Contains(fmt.Sprint(f), "model.layers.3.mlp.gate_proj.weight")
+			})
+			if !slices.Equal(tried, want) || isNamed == (way == "nothing") {
+				t.Errorf("tried %v, and found %v", tried, found.Findings)
+			}
+		})
+	}
+}

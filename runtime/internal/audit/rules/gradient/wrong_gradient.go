@@ -5,7 +5,7 @@ A backward pass does not match its forward pass.
 
 ## What it finds
 
-trainspec nudges the inputs of each custom autograd function or operator, and measures how its output changes. The slope that its `backward` gives must be within 2% of that. The whole model is tried in the same way, in fp32. One that is quantised, or has more than 600 million parameters, is tried one layer at a time.
+trainspec nudges the inputs of each custom autograd function or operator, and measures how its output changes. The slope that its `backward` gives must be within 2% of that. The whole model is tried in the same way, in fp32. One that is quantised, or has more than 600 million parameters, is tried one layer at a time. A layer is then left out if an earlier one has passed with the same operations, and all of those are PyTorch's own, with no hook and nothing detached.
 
 trainspec also [runs the script's step again](../audit.md#experiments), and finds:
 

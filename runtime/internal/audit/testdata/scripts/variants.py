@@ -82,6 +82,34 @@ def detached_branch(model):
     model.model.layers[1].mlp.register_forward_hook(lambda module, args, output: output.detach())
 
 
+def spoil_last_layer(model, way):
+    """The layers before it are right, and none of these ways changes the forward pass by more than rounding."""
+
+    def tensor_hook(x):
+        if x.requires_grad:
+            x.register_hook(lambda gradient: gradient / 2)
+        return F.silu(x)
+
+    def node_hook(x):
+        if x.requires_grad:
+            x.grad_fn.register_prehook(lambda gradients: (gradients[0] / 2,))
+        return F.silu(x)
+
+    def through_data(x):
+        output = x.clone()
+        output.data = F.silu(x)
+        return output
+
+    def without_gradients(x):
+        with torch.no_grad():
+            gate = x.sigmoid()
+        return x * gate
+
+    ways = {each.__name__: each for each in (tensor_hook, node_hook, through_data, without_gradients)}
+    ways |= {"function": Swish.apply, "detach": lambda x: x * x.sigmoid().detach(), "nothing": F.silu}
+    model.model.layers[-1].mlp.act_fn.forward = ways[way]
+
+
 def wrong_head_gradient(model):
     weight = model.lm_head.weight
     model.lm_head.forward = lambda x: F.linear(x, weight / 2 + weight.detach() / 2)
@@ -240,6 +268,8 @@ def make_model(words, seed, source):
     for patch in PATCHES:
         if patch.__name__ in words:
             patch(model)
+    for word in (word for word in words if word.startswith("last=")):
+        spoil_last_layer(model, word.removeprefix("last="))
     if "lora" in words:
         model = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules="all-linear", lora_dropout=0.1))
     if "lora_scale" in words:

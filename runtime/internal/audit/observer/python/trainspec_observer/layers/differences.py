@@ -19,10 +19,13 @@ from ..forward import Call
 from ..probes import whole_model
 from ..script import Script
 from . import quantised, trial, units
+from .stock import Operations, stock_operations
 
 
 def check(call: Call, script: Script, access: Access) -> list[records.GradientCheck]:
+    """One layer stands for those that run the same stock operations, since PyTorch differentiates them alike."""
     model, checks = unwrap(call.module), {}
+    agreeing: set[Operations] = set()
 
     def visit(unit: units.Unit, run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         output = run(*args, **kwargs)
@@ -32,8 +35,12 @@ def check(call: Call, script: Script, access: Access) -> list[records.GradientCh
                 for layer in quantised.find(unit.module).values():  # their kernels round too much
                     dense = functools.partial(_linear, quantised.matrix(layer, given).float(), layer)
                     stack.enter_context(mock.patch.dict(vars(layer), forward=dense))
-                own = replace(call, module=unit.module, args=args, kwargs=kwargs)
-                checks[unit] = whole_model.check(own, script.catalog, is_unit=True)
+                operations = stock_operations(unit.module, run, (args, kwargs)) if unit.is_layer else None
+                if operations not in agreeing:
+                    own = replace(call, module=unit.module, args=args, kwargs=kwargs)
+                    checks[unit] = found = whole_model.check(own, script.catalog, is_unit=True)
+                    if operations and found and whole_model.agrees(found):
+                        agreeing.add(operations)
         return output
 
     def listen_to(smaller: Call) -> None:

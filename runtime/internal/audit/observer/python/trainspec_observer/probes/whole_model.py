@@ -182,6 +182,10 @@ def check(call: Call, catalog: Catalog, is_unit: bool = False) -> records.Gradie
     return record
 
 
+def agrees(record: records.GradientCheck) -> bool:
+    return bool(record.trials) and all(abs(each.estimates[-1] - 1) <= AGREEMENT for each in record.trials)
+
+
 @contextlib.contextmanager
 def differentiable_in_fp32(model: nn.Module, weights: list[Weight]) -> Iterator[None]:
     if any(each.is_complex() for each in model.parameters()):
