@@ -1,4 +1,4 @@
-"""Runs a function once the script has imported a module."""
+"""Runs a function when the script imports a module."""
 
 from __future__ import annotations
 
@@ -12,11 +12,20 @@ from typing import Any
 Hook = Callable[[ModuleType], None]
 
 
+def before_import(name: str, then: Hook) -> None:
+    """The module is given empty."""
+    _await(_finder.before, name, then)
+
+
 def after_import(name: str, then: Hook) -> None:
+    _await(_finder.after, name, then)
+
+
+def _await(hooks: dict[str, Hook], name: str, then: Hook) -> None:
     if name in sys.modules:
         _run(then, sys.modules[name])
         return
-    _finder.awaited[name] = then
+    hooks[name] = then
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
@@ -32,11 +41,12 @@ class _Finder:
     """Lets the usual finders locate a module, and adds a call to its loading."""
 
     def __init__(self) -> None:
-        self.awaited: dict[str, Hook] = {}
+        self.before: dict[str, Hook] = {}
+        self.after: dict[str, Hook] = {}
         self.searching: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if name not in self.awaited or name in self.searching:
+        if name not in self.before and name not in self.after or name in self.searching:
             return None
         self.searching.add(name)
         try:
@@ -51,8 +61,10 @@ class _Finder:
         load = loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
+            if then := self.before.pop(module.__name__, None):
+                _run(then, module)
             load(module)
-            if then := self.awaited.pop(module.__name__, None):
+            if then := self.after.pop(module.__name__, None):
                 _run(then, module)
 
         loader.exec_module = exec_module

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from . import places, records
-from .importing import after_import
+from .importing import after_import, before_import
 
 # For each module of a library, the function of hooks.py that watches it.
 _INSTALLERS = {
@@ -74,7 +74,7 @@ def _begin_audit() -> None:
     if request.COMPARES:
         after_import("numpy.random", seeding.seed_numpy)
     if request.REPLAYS_LAYERS:
-        after_import("transformers.utils", launch.start_early)  # the package itself is ready seconds later
+        before_import("transformers", launch.start_early)
     trackers.install()
     uploads.install()
     ray_clusters.install()

@@ -12,7 +12,7 @@ import sys
 from types import ModuleType
 
 _PROGRAM = """
-import json, sys
+import gc, json, sys
 sys.path[:] = json.loads(sys.argv[1])
 # transformers imports these if it finds them, which takes seconds, and no model needs them.
 sys.modules.update(dict.fromkeys(["accelerate", "deepspeed", "peft", "sklearn", "torchao"]))
@@ -20,6 +20,7 @@ from trainspec_observer import haste, startup
 startup.mark_as_watched()
 haste.install()
 from trainspec_observer.layers import reference
+gc.freeze()  # spares every later collection the modules
 haste.training_begins()
 reference.serve(int(sys.argv[2]))
 """
