@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import graph, places, records, stopping, tensors
+from . import graph, places, records, request, stopping, tensors
 from .forward import Call, Output
 from .script import Collector, Script
 from .weight import Weight
@@ -32,8 +32,6 @@ class Pass:
         self._place, self._by_library = places.caller(), places.is_called_by_library()
         self._handles: list[Any] = []
         self._hooked: dict[int, graph.Node] = {}
-        # Small gradients are kept until the pass ends, and measured together. A hook of ours for each takes longer.
-        self._kept: dict[Weight, list[tuple[Tensor | None]]] = {}
         self._splits: set[graph.Node] = set()
         self._mean_weight: Tensor | None = None
 
@@ -54,6 +52,7 @@ class Pass:
         self._script.catalog.meet([leaf for leaf, _ in found.leaves], [call.module for call in self.calls])
 
     def attach(self) -> None:
+        self._script.taps.take()  # a pass that raised may have left some
         self._script.tell(Collector.pass_begins, self)
         self._watch(self.graph)
         if self.loss is not None and (mean := graph.mean_beneath(self.roots[0])) is not None:
@@ -70,12 +69,9 @@ class Pass:
         self.functions |= found.functions
         for leaf, node in found.leaves:
             weight = self._script.catalog.get(leaf)
-            if weight is not None and self._hooked.get(id(leaf)) is not node:
+            if weight and not self._script.taps.tap(node, leaf, weight) and self._hooked.get(id(leaf)) is not node:
                 self._hooked[id(leaf)] = node
-                if leaf.numel() <= tensors.MOST_IN_SMALL_TENSOR and type(leaf) is nn.Parameter:
-                    self._handles.append(node.register_prehook(self._kept.setdefault(weight, []).append))
-                else:
-                    self.on_gradient(node, 0, self._reach_one, weight)
+                self.on_gradient(node, 0, self._reach_one, weight)
         # Only where FSDP1 splits its flat parameter does it show which of the weights get a gradient.
         for split in found.splits:
             leaf = getattr(split.next_functions[0][0], "variable", None)
@@ -90,7 +86,7 @@ class Pass:
         self._handles.append(node.register_prehook(hook))
 
     def _reach(self, arrivals: list[tuple[Weight, Tensor]]) -> None:
-        self.reached.update((weight, None) for weight, _ in arrivals)
+        self.reached.update(dict.fromkeys([weight for weight, _ in arrivals]))
         self._script.tell(Collector.gradients_arrive, arrivals)
 
     def _reach_one(self, weight: Weight, gradient: Tensor) -> None:
@@ -98,11 +94,9 @@ class Pass:
 
     def gather(self, asked: Iterable[Any], returned: Any) -> None:
         """Takes the kept gradients, and those that torch.autograd.grad has returned for the asked inputs."""
-        found = [(self._script.catalog.get(tensor), each) for tensor, each in zip(asked, returned if asked else ())]
-        for weight, kept in self._kept.items():
-            found += [(weight, each) for (each,) in kept]
-            kept.clear()
-        self._reach([(weight, each) for weight, each in found if weight is not None and each is not None])
+        given = [(self._script.catalog.get(tensor), each) for tensor, each in zip(asked, returned if asked else ())]
+        found = [(weight, each) for weight, each in given if weight is not None and each is not None]
+        self._reach(found + self._script.taps.take())
 
     def _take_mean_weight(self, gradient: Tensor) -> None:
         self._mean_weight = tensors.local(gradient).float().sum()
@@ -110,6 +104,8 @@ class Pass:
     def close(self) -> None:
         for handle in self._handles:
             handle.remove()
+        if request.EVERY:  # a real run may be done with its model at any time
+            self._script.taps.remove()
         self._handles, self._hooked, self.roots, self.graph.marks, self.graph.leaves = [], {}, [], [], []
         self.graph.nodes, self.graph.splits, self._splits = set(), [], set()
 

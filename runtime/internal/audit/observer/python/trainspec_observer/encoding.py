@@ -66,7 +66,7 @@ def _plain(value: Any, pending: dict[Any, list[_Pending]]) -> Any:
     if isinstance(value, dict):
         return {key: _plain(each, pending) for key, each in value.items()}
     if isinstance(value, (list, tuple)):
-        return [_plain(each, pending) for each in value]
+        return [each if type(each) is int else _plain(each, pending) for each in value]
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     if not hasattr(value, "is_floating_point"):

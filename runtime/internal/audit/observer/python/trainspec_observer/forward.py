@@ -18,9 +18,12 @@ from torch.utils._pytree import tree_map_only
 
 from . import places, records, tensors
 from .adapters import unwrap
+from .submodules import submodules
 from .versions import current_autocast
 
 MARKS = "trainspec"
+# Asking a node for its marks takes longer than asking for its class.
+marked_kinds: set[type] = set()
 # Marks are numbered in the order in which they are made.
 next_order = itertools.count().__next__
 
@@ -46,6 +49,8 @@ class Call:
     # In a pipeline: its stage and micro-batch, and the tokens that the first stage took.
     chunk: records.Chunk | None = None
     first_inputs: dict[str, Tensor] = field(default_factory=dict)
+    # A digest of each generator as it began.
+    random_states: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, called: Any, args: Any, kwargs: Any, modules: Iterable[nn.Module]) -> Call:
@@ -102,8 +107,9 @@ class Output:
 
 
 def mark(tensor: Tensor, what: object) -> None:
-    if tensor.grad_fn is not None:
-        tensor.grad_fn.metadata.setdefault(MARKS, []).append((tensor.output_nr, what))
+    if (node := tensor.grad_fn) is not None:
+        marked_kinds.add(type(node))
+        node.metadata.setdefault(MARKS, []).append((tensor.output_nr, what))
 
 
 def _snapshot(tensor: Tensor) -> Tensor:
@@ -133,14 +139,14 @@ class Forward:
         self.lookups: dict[tuple[int, bool], Lookup] = {}
 
     def begin(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        self.call = Call.of(module, args, kwargs, module.modules())
+        self.call = Call.of(module, args, kwargs, submodules(module))
         self.dtypes.update(self.call.autocast.values())
         return self.call
 
     def saw(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> list[Tensor]:
         """Takes note of any module's call, when it returns, and gives the tensors of its output."""
         self.called.add(id(module))
-        outputs = tensors.within(output, depth=1)
+        outputs = [output] if type(output) is Tensor and not output.is_nested else tensors.within(output, depth=1)
         if not outputs or self.call is None:
             return []
         if isinstance(module, nn.Embedding) and args and isinstance(args[0], Tensor) and tensors.is_integer(args[0]):

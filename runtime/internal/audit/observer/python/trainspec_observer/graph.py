@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 
-from .forward import MARKS
+from .forward import MARKS, marked_kinds
 
 Node = Any
 T = TypeVar("T")
 
+_LEAF, _SPLIT = torch._C._functions.AccumulateGrad, torch._C._functions.SplitWithSizesBackward0
 _MEANS = ("MeanBackward0",)
 _REDUCTION_MEAN = 1
 # These nodes only move values about.
@@ -64,12 +66,12 @@ def walk_from(nodes: list[Node], keep_marks: bool) -> Graph:
     graph.nodes = seen = set(pending)
     while pending:
         node = pending.pop()
-        if (name := type(node).__name__) == "AccumulateGrad":
+        if (kind := type(node)) is _LEAF:
             graph.leaves.append((node.variable, node))
             continue
-        if MARKS in (metadata := node.metadata):
+        if kind in marked_kinds and MARKS in (metadata := node.metadata):
             graph.marks += [(node, *each) for each in (metadata[MARKS] if keep_marks else metadata.pop(MARKS))]
-        if name.startswith("SplitWithSizes"):
+        if kind is _SPLIT:
             graph.splits.append(node)
         for child, _ in node.next_functions:
             if child is not None and child not in seen:

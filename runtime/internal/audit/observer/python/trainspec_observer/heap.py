@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
 from collections.abc import Callable
@@ -18,4 +19,9 @@ def instances(wanted: Callable[[type], bool]) -> list[Any]:
 
 def derives_from(kind: type, *names: str) -> bool:
     """Asks by name, so that no library has to be imported."""
-    return any(base.__name__ in names for base in kind.__mro__)
+    return not _base_names(kind).isdisjoint(names)
+
+
+@functools.lru_cache(maxsize=1024)
+def _base_names(kind: Any) -> frozenset[str]:
+    return frozenset(base.__name__ for base in kind.__mro__)

@@ -18,7 +18,7 @@ import torch
 import torch.func
 from torch import nn
 
-from . import adapters, functional, haste, request, stopping, tensors, versions
+from . import adapters, functional, request, stopping, tensors, versions
 from .collectors import origins, randomness, schedule
 from .epochs import libraries
 from .script import Clipping, Collector, Script
@@ -196,8 +196,6 @@ def _unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call(original: Function, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if not request.EVERY:
-        haste.training_begins()
     return _watcher.call(original, module, args, kwargs)
 
 

@@ -16,7 +16,15 @@ _MOST_BYTES_IN_MEMORY = 256 << 20
 
 _path = ""
 _in_memory: Lines | None = None
-_of_thread = threading.local()
+
+
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.waiting: list[str] = []
+        self.lines: Lines | None = None
+
+
+_of_thread = _OfThread()
 
 
 class Lines:
@@ -43,12 +51,16 @@ class Lines:
         return kind in self._kinds
 
 
-def write(record: Any) -> None:
-    """Takes one of records.KINDS."""
+def write(record: Any, with_next: bool = False) -> None:
+    """Takes one of records.KINDS. with_next spares the sandbox a look at the file, where another record will follow."""
     if not request.EVERY:
-        with open(_path or begin(), "a", encoding="ascii") as file:
-            file.write(encoding.line(record))
-    elif lines := getattr(_of_thread, "lines", None) or _in_memory:
+        path, line = _path or begin(), encoding.line(record)
+        if with_next:
+            return _of_thread.waiting.append(line)
+        with open(path, "ab") as file:
+            file.write("".join([*_of_thread.waiting, line]).encode("ascii"))
+        _of_thread.waiting.clear()
+    elif lines := _of_thread.lines or _in_memory:
         lines.add(record)
 
 
@@ -77,4 +89,4 @@ def begin() -> str:
 def start_anew() -> None:
     """Gives a forked child a file of its own, if it ever writes."""
     global _path
-    _path = ""
+    _path, _of_thread.waiting = "", []

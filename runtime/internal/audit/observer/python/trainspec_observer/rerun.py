@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import pickle
 import random
 import sys
@@ -22,6 +21,9 @@ from .adapters import has_other_ranks, unwrap
 from .forward import Call
 from .raw import memory_of
 from .script import summarise
+from .submodules import submodules
+
+_REGISTRIES = ("_modules", "_parameters", "_buffers")
 
 
 class CannotProbe(Exception):
@@ -65,16 +67,21 @@ def autocast_as(dtypes: dict[str, torch.dtype]) -> Iterator[None]:
 @contextlib.contextmanager
 def as_at_the_time(model: nn.Module, in_eval_mode: list[nn.Module]) -> Iterator[None]:
     """Restores the modes. Afterwards it puts back the buffers and attributes that a call changes."""
-    off = set(map(id, in_eval_mode))
-    attributes = [(module, dict(vars(module)), dict(module._buffers)) for module in model.modules()]
+    off, modules = set(map(id, in_eval_mode)), submodules(model)
+    attributes = [(module, vars(module).copy(), dict(module._buffers)) for module in modules]
     # A module may keep a cache in a dictionary or a list of its own.
     caches = [
-        (each, each.copy()) for _, saved, _ in attributes for name, each in saved.items() if _is_cache(name, each)
+        (each, each.copy())
+        for _, saved, _ in attributes
+        for name, each in saved.items()
+        if type(each) in (dict, list) and name not in _REGISTRIES and len(each) < 1000
     ]
     # Large buffers are tables and masks, which no call writes to.
-    buffers = [(each, each.clone()) for each in model.buffers() if each.numel() <= 1 << 20]
-    for module in model.modules():
-        module.training = id(module) not in off
+    own_buffers = {id(each): each for _, _, saved in attributes for each in saved.values() if each is not None}
+    buffers = [(each, each.clone()) for each in own_buffers.values() if each.numel() <= 1 << 20]
+    for module in modules:
+        if module.training != (is_training := id(module) not in off):
+            module.training = is_training
     try:
         yield
     finally:
@@ -87,10 +94,6 @@ def as_at_the_time(model: nn.Module, in_eval_mode: list[nn.Module]) -> Iterator[
         for buffer, value in buffers:
             if not torch.equal(buffer, value):
                 buffer.data.copy_(value)  # through .data, so that the graph does not count it as a change
-
-
-def _is_cache(name: str, value: Any) -> bool:
-    return type(value) in (dict, list) and name not in ("_modules", "_parameters", "_buffers") and len(value) < 1000
 
 
 @contextlib.contextmanager
@@ -108,22 +111,16 @@ def same_random_state() -> Iterator[None]:
 
 def random_states(on_device: bool = True) -> dict[str, int]:
     """A digest of the state of each global generator."""
-    states = {"python": random.getstate(), "torch": _as_bytes(torch.get_rng_state())}
+    _, words, spare_normal = random.getstate()
+    digests = {"python": hash((words, spare_normal or 0)) % (1 << 32), "torch": _digest(torch.get_rng_state())}
     if on_device and torch.cuda.is_initialized():
-        states["cuda"] = _as_bytes(torch.cuda.get_rng_state())
-    digests = {name: _known_digest(each) for name, each in states.items()}
+        digests["cuda"] = _digest(torch.cuda.get_rng_state())
     numpy = sys.modules.get("numpy.random")
     return digests | ({"numpy": digest_of_state(numpy.get_state())} if numpy else {})
 
 
-def _as_bytes(state: Tensor) -> bytes:
-    return bytes(memory_of(state))
-
-
-@functools.lru_cache(maxsize=4)
-def _known_digest(state: Any) -> int:
-    """Each pass asks several times, mostly for the same states."""
-    return digest_of_state(list(state) if isinstance(state, bytes) else state)
+def _digest(state: Tensor) -> int:
+    return zlib.crc32(memory_of(state))
 
 
 @contextlib.contextmanager
@@ -169,7 +166,7 @@ def without_gradient_hooks(model: nn.Module) -> Iterator[None]:
 def without_caches(model: nn.Module) -> Iterator[None]:
     """transformers' cache of keys and values would grow each time that a layer is run."""
     with contextlib.ExitStack() as stack:
-        for config in (vars(each).get("config") for each in model.modules()):
+        for config in (vars(each).get("config") for each in submodules(model)):
             if getattr(config, "use_cache", False):
                 stack.enter_context(mock.patch.object(config, "use_cache", False))
         yield

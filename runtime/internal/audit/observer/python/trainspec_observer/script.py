@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from .epochs.laps import Laps
 from .forward import Call, Forward
 from .memory import Memory
 from .sharding.pipelines import Pipeline
+from .taps import Taps
 from .tokens.temperature import Thermometer
 from .weight import Weight
 from .windows import guard
@@ -47,7 +49,7 @@ class Clipping:
 class Script:
     def __init__(self, memory: Memory | None = None, laps: Laps | None = None) -> None:
         self.catalog, self.forward = Catalog(memory), Forward()
-        self.laps = laps or Laps()
+        self.laps, self.taps = laps or Laps(), Taps()
         self.pipeline = Pipeline(self.catalog.mesh)
         # A digest of the batch that context parallelism last split.
         self.whole_batch: Tensor | None = None
@@ -77,19 +79,20 @@ class Script:
         # While this is set, it is given the roots of each backward pass, and steps and saves are refused.
         self.before_backward: Callable[[list[Tensor]], None] | None = None
         self._collectors: list[Collector] = []
-        # By an event's name, the collectors that override it.
-        self._told: dict[str, list[Collector]] = {}
+        # For each event, how to tell the collectors that override it.
+        self._told: dict[Callable[..., None], list[Callable[..., Any]]] = {}
 
     def collect_with(self, collectors: list[Collector]) -> None:
         self._collectors, self._told = collectors, {}
 
     def tell(self, event: Callable[..., None], *args: Any) -> None:
         """event is a method of Collector."""
-        name = event.__name__
-        if (told := self._told.get(name)) is None:
-            told = self._told[name] = [each for each in self._collectors if getattr(type(each), name) is not event]
-        for collector in told:
-            collector.attempt(getattr(collector, name), *args)
+        if (told := self._told.get(event)) is None:
+            name = event.__name__
+            own = (each for each in self._collectors if getattr(type(each), name) is not event)
+            told = self._told[event] = [functools.partial(each.attempt, getattr(each, name)) for each in own]
+        for attempt in told:
+            attempt(*args)
 
     def drop(self, name: str, reason: str) -> None:
         """Tells a collector of no more events."""

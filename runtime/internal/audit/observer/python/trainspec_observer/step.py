@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from typing import Any
 
@@ -55,7 +56,7 @@ class Step:
         self.key = next((weight.signature for weight in self.groups), "")
         self.number = script.steps[self.key] + script.skipped[self.key] + 1
 
-    @property
+    @functools.cached_property
     def family(self) -> str:
         """The class of torch.optim whose formula it should follow."""
         for base in type(self.optimizer).__mro__:
@@ -63,7 +64,7 @@ class Step:
                 return base.__name__
         return ""
 
-    @property
+    @functools.cached_property
     def is_stock(self) -> bool:
         stock = getattr(torch.optim, self.family, None)
         return stock is not None and inspect.unwrap(type(self.optimizer).step) is inspect.unwrap(stock.step)

@@ -27,7 +27,7 @@ _LONGEST_WAIT_FOR_THREADS = 30
 class our_own_work:
     """An exception here is trainspec's fault, and must not reach the script as its own.
 
-    Every module and every weight enters it in every pass, for which a generator would be too slow.
+    Every weight enters it in every pass, for which a generator would be too slow.
     """
 
     def __enter__(self) -> None: ...

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import functools
-import itertools
 import numbers
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,10 +16,9 @@ from .sharding import parts
 from .sharding.parts import Part
 
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _COLUMNS_IN_ROW_DIGEST = 4096
-_MOST_ELEMENTS_IN_ONE_SUM = MOST_IN_SMALL_TENSOR = 1 << 14
 
 
 def is_distributed(tensor: Tensor | Part) -> bool:
@@ -58,7 +55,8 @@ def address(tensor: Tensor) -> int:
 
 
 @functools.cache
-def _positions(size: int, device: torch.device) -> Tensor:
+def positions(size: int, device: torch.device) -> Tensor:
+    """Where a sample is taken."""
     chosen = random.Random(size).sample(range(size), min(size, request.SAMPLE_SIZE))
     return torch.tensor(sorted(chosen), dtype=torch.int64, device=device)
 
@@ -66,8 +64,8 @@ def _positions(size: int, device: torch.device) -> Tensor:
 @functools.cache
 def _positions_in(part: parts.Stretch | parts.Block, device: torch.device) -> tuple[Tensor, Tensor]:
     """The places in a sample that a part holds, and their positions in it."""
-    held, positions = part.locate(_positions(part.size, torch.device("cpu")))
-    return held.nonzero()[:, 0].to(device), positions.to(device)
+    held, own = part.locate(positions(part.size, torch.device("cpu")))
+    return held.nonzero()[:, 0].to(device), own.to(device)
 
 
 def _where(tensor: Tensor | Part) -> parts.Stretch | parts.Block | None:
@@ -79,49 +77,27 @@ def _as_in_a_mean(tensor: Tensor | Part, measured: Tensor) -> Tensor:
     return measured * parts.summands(tensor) if is_distributed(tensor) else measured
 
 
-def _is_plain(tensor: Any) -> bool:
+def is_plain(tensor: Any) -> bool:
     """Most are, and each step measures thousands, so these are spared every operation that they do not need."""
-    return type(tensor) in _PLAIN_TYPES and tensor.dtype in _USUAL_FLOATS and tensor.layout is torch.strided
+    return type(tensor) in PLAIN_TYPES and tensor.dtype in _USUAL_FLOATS and tensor.layout is torch.strided
 
 
 def sample(tensor: Tensor | Part) -> Tensor:
     """The elements at places that depend on the size alone. Those in another rank's part are 0."""
-    if _is_plain(tensor):
+    if is_plain(tensor):
         plain: Any = tensor
-        taken = (plain.detach() if torch.is_grad_enabled() else plain).take(_positions(plain.numel(), plain.device))
+        taken = (plain.detach() if torch.is_grad_enabled() else plain).take(positions(plain.numel(), plain.device))
         return taken if plain.dtype == torch.float32 else taken.float()
     elements, part = local(tensor), _where(tensor)
     if part is None:
-        return _take(elements, _positions(elements.numel(), elements.device))
-    held, positions = _positions_in(part, elements.device)
+        return _take(elements, positions(elements.numel(), elements.device))
+    held, own = _positions_in(part, elements.device)
     values = torch.zeros(min(part.size, request.SAMPLE_SIZE), dtype=torch.float32, device=elements.device)
-    return _as_in_a_mean(tensor, values.index_copy_(0, held, _take(elements, positions)))
+    return _as_in_a_mean(tensor, values.index_copy_(0, held, _take(elements, own)))
 
 
-def samples(of: Sequence[Tensor | Part]) -> list[Tensor]:
-    """As sample does for each, but in a few operations for all the small ones."""
-    alike: dict[Any, list[Any]] = collections.defaultdict(list)
-    for each in of if len(of) > 1 else ():
-        if _is_plain(plain := cast(Tensor, each)) and 0 < plain.numel() <= MOST_IN_SMALL_TENSOR:
-            alike[plain.device, plain.dtype].append(plain)
-    found: dict[int, Tensor] = {}
-    for (device, _), small in alike.items():
-        positions, lengths = _positions_end_to_end(tuple(map(Tensor.numel, small)), device)
-        with torch.no_grad():
-            taken = torch._utils._flatten_dense_tensors(small).take(positions).float()
-        found.update(zip(map(id, small), taken.split(lengths)))
-    return [found[id(each)] if id(each) in found else sample(each) for each in of]
-
-
-@functools.lru_cache(maxsize=16)
-def _positions_end_to_end(sizes: tuple[int, ...], device: torch.device) -> tuple[Tensor, list[int]]:
-    own = [_positions(size, torch.device("cpu")) for size in sizes]
-    starts = itertools.accumulate(sizes, initial=0)
-    return torch.cat([each + start for each, start in zip(own, starts)]).to(device), list(map(len, own))
-
-
-def _take(elements: Tensor, positions: Tensor) -> Tensor:
-    return elements.reshape(-1).index_select(0, positions).float()
+def _take(elements: Tensor, places: Tensor) -> Tensor:
+    return elements.reshape(-1).index_select(0, places).float()
 
 
 def describe_shard(tensor: Tensor | Part) -> records.Shard | None:
@@ -141,7 +117,7 @@ def norm(tensor: Any) -> Any:
     """A tensor of one number, or None for None."""
     if tensor is None:
         return None
-    if _is_plain(tensor) and tensor.is_cuda:  # a GPU adds up in a tree, which keeps the digits
+    if is_plain(tensor) and tensor.is_cuda:  # a GPU adds up in a tree, which keeps the digits
         return torch.linalg.vector_norm(tensor.detach(), dtype=torch.float32)
     elements = local(tensor)
     wide = torch.promote_types(elements.dtype, torch.float32)
@@ -150,43 +126,10 @@ def norm(tensor: Any) -> Any:
     return _as_in_a_mean(tensor, torch.linalg.vector_norm(torch.linalg.vector_norm(rows, dim=1, dtype=wide)))
 
 
-def norms(of: Sequence[Any]) -> list[Any]:
-    """As norm does for each, but in one call where that is as exact."""
-    together = [each for each in of if _adds_up_exactly(each)]
-    with torch.no_grad():
-        measured = list(torch._foreach_norm(together)) if together else []
-    if len(together) == len(of):
-        return measured
-    found = dict(zip(map(id, together), measured))
-    return [found[id(each)] if id(each) in found else norm(each) for each in of]
-
-
-def _adds_up_exactly(tensor: Any) -> bool:
-    return (
-        type(tensor) in _PLAIN_TYPES
-        and tensor.dtype is torch.float32
-        and tensor.layout is torch.strided
-        and (tensor.is_cuda or tensor.numel() <= _MOST_ELEMENTS_IN_ONE_SUM)
-    )
-
-
-def numbers_of(values: Sequence[Any]) -> list[float | None]:
-    """As number does for each, but with one wait for a GPU."""
-    if values and all(type(each) is Tensor and each.dim() == 0 and each.device == values[0].device for each in values):
-        return list(map(float, torch.stack(list(values)).tolist()))
-    return list(map(number, values))
-
-
 def joined(vectors: list[Tensor], join: Callable[[list[Tensor]], Tensor] = torch.cat) -> Tensor:
     if len({each.device for each in vectors}) > 1:
         vectors = [each.cpu() for each in vectors]
     return join(vectors) if vectors else torch.zeros(0, device="cpu")
-
-
-def stacked(numbers: list[Tensor | None]) -> Tensor:
-    """None counts as 0."""
-    zero = next((torch.zeros_like(each) for each in numbers if each is not None), torch.zeros((), device="cpu"))
-    return joined([zero if each is None else each for each in numbers], torch.stack)
 
 
 def noise_like(shaped: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -209,7 +152,7 @@ def altered(tensor: Tensor) -> Tensor:
 def digest(tensor: Any) -> Tensor:
     """The sum of the tensor's bytes as 64-bit words."""
     if (
-        _is_plain(tensor)
+        is_plain(tensor)
         and tensor.is_contiguous()
         and tensor.storage_offset() == 0
         and tensor.nbytes % 8 == 0 < tensor.nbytes

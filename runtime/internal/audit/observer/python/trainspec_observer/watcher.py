@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from . import access, adapters, graph, places, recording, records, request, rerun, stopping, tensors
+from . import access, adapters, graph, haste, places, recording, records, request, rerun, stopping, tensors
 from .backward import Pass
 from .collectors import (
     calls,
@@ -129,13 +129,19 @@ class Watcher:
             or adapters.only_passes_on(module, args)
         ):
             return original(module, *args, **kwargs)
+        if not request.EVERY:
+            haste.training_begins()
         outermost = self._call_with_gradients if torch.is_grad_enabled() else self._call_without_gradients
         return outermost(lambda: original(module, *args, **kwargs), module, args, kwargs)
 
     def _module_returned(self, module: nn.Module, args: Any, output: Any) -> None:
-        with stopping.our_own_work():
-            if outputs := self.script.forward.saw(module, args, output):
-                self.script.tell(Collector.module_returned, self.script.forward.call, module, outputs)
+        script = self.script
+        try:  # quicker than our_own_work, for what every module's call does
+            if outputs := script.forward.saw(module, args, output):
+                script.tell(Collector.module_returned, script.forward.call, module, outputs)
+        except Exception:
+            with stopping.our_own_work():
+                raise
 
     def _call_with_gradients(self, run: Callable[[], Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
         script = self.script
@@ -149,6 +155,7 @@ class Watcher:
             self._thread = threading.get_ident()
             script.fault.enter(module)
             call = script.forward.begin(module, args, kwargs)
+            call.random_states = rerun.random_states()
             if chunk := script.pipeline.chunk:
                 call.chunk, call.first_inputs = chunk, script.pipeline.first_inputs(call.named_tensors())
             script.tell(Collector.call_begins, call, tensors.within((args, kwargs), depth=4))
@@ -230,11 +237,12 @@ class Watcher:
                 current.attach()
         try:
             result = run()
+            with stopping.our_own_work(), measuring():
+                current.gather(returns_for or (), result)
         finally:
             self._pass = None
             current.close()
         with stopping.our_own_work(), measuring():
-            current.gather(returns_for or (), result)
             record = current.record(self.loss_scale, returned=returns_for is not None)
             self.tell(Collector.pass_ended, current, record)
             for each in (record, *self._inside_pass):
@@ -358,6 +366,7 @@ class Watcher:
             self._inside_pass.append(record)
         else:
             recording.write(record)
+            self.script.taps.remove()
         self._stepped.update(record.weights)
         self.cutter.stepped()
         if request.STOPS_AT_ONCE and self._pass is None and self._has_seen_enough():
@@ -434,6 +443,7 @@ class Watcher:
         if not self._stepped:
             return
         self._finished, self._by_hand = True, None
+        self.script.taps.remove()
         with without_autocast():  # the script may be stopped inside its own, which would round our backward passes
             self.script.tell(Collector.finish)
             if request.PROBES:

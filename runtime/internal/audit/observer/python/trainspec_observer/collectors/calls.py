@@ -65,13 +65,16 @@ class Calls(Collector):
         batches = dict.fromkeys(tuple(call.rows.tolist()) for call in current.calls if call.rows is not None)
         record.rows = [digest for batch in batches for digest in batch]
         record.has_one_batch = self._has_one_batch and not self.catalog.found("DataLoader")
-        self._write_pending()
+        self._write_pending(with_next=True)
 
-    def _write_pending(self, *_: Any, **__: Any) -> None:
+    def _write_pending(self, with_next: bool) -> None:
         while self._pending:
-            recording.write(self._pending.pop(next(iter(self._pending))))
+            recording.write(self._pending.pop(next(iter(self._pending))), with_next)
 
-    step_ended = saving = loading = finish = _write_pending
+    def finish(self, *_: Any, **__: Any) -> None:
+        self._write_pending(with_next=False)
+
+    step_ended = saving = loading = finish
 
 
 def _rows(inputs: list[Tensor]) -> Tensor | None:

@@ -34,7 +34,7 @@ class Randomness(Collector):
             self._latest = None  # the batch was for an evaluation
 
     def call_begins(self, call: Call, inputs: list[torch.Tensor]) -> None:
-        self._at_call = self._at_call or rerun.random_states()
+        self._at_call = self._at_call or call.random_states
 
     def before_pass(self, current: Pass) -> None:
         self._at_pass = rerun.random_states()

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 from torch.optim import Optimizer
 
-from .. import places, records, tensors
+from .. import places, records, tensors, together
 from ..script import Collector
 from ..sharding.parts import summands
 from ..step import Step
@@ -24,15 +24,16 @@ class Updates(Collector):
     def step_begins(self, step: Step) -> None:
         self._settings = _settings(step.optimizer)
         weights = list(step.groups)
-        self._before = list(zip(_states(step.optimizer, weights), tensors.norms([each.gradient for each in weights])))
-        self._gradients = [_gradient(step, weight, group) for weight, group in step.groups.items()]
+        gradients = [each.gradient for each in weights]
+        self._before = list(zip(_states(step.optimizer, weights), together.norms_or_none(gradients)))
+        self._gradients = [_gradient(step, *each) for each in zip(weights, gradients, together.samples(gradients))]
 
     def step_ended(self, step: Step, record: records.Update) -> None:
         weights = list(step.groups)
         after = zip(
             _states(step.optimizer, weights),
-            tensors.norms([each.gradient for each in weights]),
-            tensors.norms([each.values for each in weights]),
+            together.norms_or_none([each.gradient for each in weights]),
+            together.norms_or_none([each.values for each in weights]),
         )
         updated = [
             records.UpdatedTensor(
@@ -65,11 +66,11 @@ class Updates(Collector):
         )
 
 
-def _gradient(step: Step, weight: Weight, group: int) -> dict[str, Any]:
-    state, settings = step.optimizer.state.get(weight.stored, {}), step.optimizer.param_groups[group]
-    has_direction, gradient = step.is_stock and weight.span is None, weight.gradient
+def _gradient(step: Step, weight: Weight, gradient: Any, sample: Tensor | None) -> dict[str, Any]:
+    state, settings = step.optimizer.state.get(weight.stored, {}), step.optimizer.param_groups[step.groups[weight]]
+    has_direction = step.is_stock and weight.span is None
     return {
-        "gradient": None if gradient is None else tensors.sample(gradient),
+        "gradient": sample,
         "is_summand": gradient is not None and tensors.is_distributed(gradient) and summands(gradient) > 1,
         "direction": direction(step.family, weight.tensor, state, settings) if has_direction else None,
     }
@@ -77,15 +78,21 @@ def _gradient(step: Step, weight: Weight, group: int) -> dict[str, Any]:
 
 def _states(optimizer: Optimizer, weights: list[Weight]) -> list[records.State]:
     states = [optimizer.state.get(each.stored, {}) for each in weights]
-    return list(map(_state, weights, states, tensors.numbers_of([each.get("step") for each in states])))
+    moments = list(map(_moments, weights, states))
+    samples = iter(together.samples([x for each, own in zip(weights, moments) for x in (each.values, *own.values())]))
+    return [
+        records.State(next(samples), count, {name: next(samples) for name in own}, _scalars(state))
+        for state, own, count in zip(states, moments, together.numbers([each.get("step") for each in states]))
+    ]
 
 
-def _state(weight: Weight, state: Any, count: float | None) -> records.State:
+def _moments(weight: Weight, state: Any) -> dict[str, Any]:
     names = [name for name, each in state.items() if name not in _SCALARS and _is_like(each, weight.stored)]
-    parts = {str(name): weight.within(state[name]) for name in names[:_MOST_MOMENTS]}
-    moments = {name: tensors.sample(each) for name, each in parts.items() if each is not None}
-    scalars = {name: number for name in _SCALARS[1:] if (number := tensors.number(state.get(name))) is not None}
-    return records.State(tensors.sample(weight.values), count, moments, scalars)
+    return {str(name): part for name in names[:_MOST_MOMENTS] if (part := weight.within(state[name])) is not None}
+
+
+def _scalars(state: Any) -> dict[str, float]:
+    return {name: number for name in _SCALARS[1:] if (number := tensors.number(state.get(name))) is not None}
 
 
 def _is_in_shared_memory(tensor: Tensor) -> bool:

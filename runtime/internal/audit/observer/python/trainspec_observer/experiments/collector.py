@@ -16,6 +16,7 @@ from ..access import Access
 from ..backward import Pass
 from ..forward import Call
 from ..script import Collector, Script
+from ..submodules import submodules
 from ..versions import current_autocast
 from . import frames, loaders, losses, own_step, rows, slope, targets
 from .cuts import Cuts
@@ -88,7 +89,7 @@ class Experiments(Collector):
         self._scenes[place] = Scene(
             frames=frames.at_backward(at_forward),
             calls=current.calls,
-            in_eval_mode=[each for model in self.catalog.models for each in model.modules() if not each.training],
+            in_eval_mode=[each for each in submodules(*self.catalog.models) if not each.training],
             autocast=current_autocast(),
             rank=self.catalog.rank,
             ranks=torch.distributed.get_world_size() if has_others else 1,

@@ -165,18 +165,19 @@ class OwnStep:
     def gradient_of(self, loss: Tensor) -> Tensor:
         """Each weight's gradient is dropped once it is sampled, so that they are never all in memory."""
         weights = [each.tensor for each in self.script.catalog.weights if each.tensor.requires_grad]
-        samples = {id(each): torch.zeros_like(tensors.sample(each)) for each in weights}
+        samples: dict[int, Tensor] = {}
 
         def take(weight: Tensor) -> None:
             if weight.grad is not None:
-                samples[id(weight)] += tensors.sample(weight.grad)
-                weight.grad = None
+                sample, weight.grad = tensors.sample(weight.grad), None
+                samples[id(weight)] = samples[id(weight)] + sample if id(weight) in samples else sample
 
         with contextlib.ExitStack() as hooks:
             for each in weights:
                 hooks.callback(each.register_post_accumulate_grad_hook(take).remove)
             self.differentiate(loss)
-        return torch.cat([each.to(weights[0].device) for each in samples.values()]).cpu().double()
+        found = [samples[id(each)] if id(each) in samples else tensors.sample(each).zero_() for each in weights]
+        return tensors.joined(found).cpu().double()
 
     def differentiate(self, loss: Tensor) -> None:
         try:

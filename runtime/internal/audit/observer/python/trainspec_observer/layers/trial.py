@@ -38,6 +38,10 @@ class Trial:
 
 
 def first_tensor(value: Any) -> Tensor | None:
+    if isinstance(value, Tensor):
+        return value
+    if type(value) is tuple and value and isinstance(value[0], Tensor):  # as most are, and a tree is slow to flatten
+        return value[0]
     return next((each for each in tree_leaves(value) if isinstance(each, Tensor)), None)
 
 
@@ -117,12 +121,12 @@ def _watching_inside(unit: nn.Module, trial: Trial, real: Tensor | None) -> Iter
     def note(key: tuple[str, str], *seen: Any) -> None:
         if (tensor := first_tensor(seen[-1])) is not None and tensor.is_floating_point():
             trial.half = tensor.dtype if is_half(tensor) else current_autocast().get(tensor.device.type, trial.half)
-            if key not in trial.inner and "lora_" not in key[1]:
+            if key not in trial.inner:
                 trial.inner[key] = sketches.fold(without_padding(tensor.detach(), real))
 
     with contextlib.ExitStack() as hooks:
         for name, each in unit.named_modules():
-            if not name.endswith("base_layer"):
+            if not name.endswith("base_layer") and "lora_" not in name:
                 name = plain_name(name)
                 hooks.enter_context(each.register_forward_pre_hook(functools.partial(note, ("inner_input", name))))
                 hooks.enter_context(each.register_forward_hook(functools.partial(note, ("inner_output", name))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -50,6 +51,7 @@ def _whole(weight: Weight, known: catalog.Catalog) -> Tensor:
     return whole
 
 
+@functools.lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """As it is without wrappers and without the name of peft's adapter."""
     return _DECORATION.sub("", f".{adapters.without_wrappers(name)}.").strip(".")

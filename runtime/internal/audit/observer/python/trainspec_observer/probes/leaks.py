@@ -201,11 +201,25 @@ class _Prober:
     def __init__(self, tokens: Tokens, script: Script, together: bool) -> None:
         self.tokens, self.script, self._together = tokens, script, together
         self.whole_batch = together or tokens.time_first or tokens.lookup.ids.dim() != 2
+        # Only a leak needs more than the predictions, to say where it begins.
+        self._every_module = False
         # The outputs that have one vector for a whole row, as a latent code has.
         self._summaries: dict[nn.Module, Tensor] = {}
 
     def answer(self, question: Question) -> tuple[float, list[records.Movement], float | None]:
         """The last is how far the predictions move while each summary of a whole row stays as it was."""
+        if not self._together and self._traces(question, every_module=False)[0] == 0:
+            return 0, [], None
+        distance, before, after = self._traces(question, every_module=True)
+        moved, direct = movements(before, after, self.script.catalog, _MODULES_LISTED) if distance != 0 else [], None
+        if distance != 0 and self._summaries and not self._together:
+            pinned = self._trace(question, changed=True, pinned=True)
+            direct = tensors.largest_change(self._predictions(before), self._predictions(pinned))
+        return distance, moved, direct
+
+    def _traces(self, question: Question, every_module: bool) -> tuple[float, Trace, Trace]:
+        """How far the predictions move, and the traces before and after the change."""
+        self._every_module = every_module
         try:
             before = self._trace(question, changed=False)
         except Exception:
@@ -214,12 +228,7 @@ class _Prober:
             self.whole_batch = True  # the model does not take one row of its arguments
             before = self._trace(question, changed=False)
         after = self._trace(question, changed=True)
-        distance, direct = tensors.largest_change(self._predictions(before), self._predictions(after)), None
-        moved = movements(before, after, self.script.catalog, _MODULES_LISTED) if distance != 0 else []
-        if distance != 0 and self._summaries and not self._together:
-            pinned = self._trace(question, changed=True, pinned=True)
-            direct = tensors.largest_change(self._predictions(before), self._predictions(pinned))
-        return distance, moved, direct
+        return tensors.largest_change(self._predictions(before), self._predictions(after)), before, after
 
     def _predictions(self, trace: Trace) -> Tensor:
         for _, _, values in reversed(trace):
@@ -251,8 +260,10 @@ class _Prober:
             elif pinned and getattr(self._summaries.get(module), "shape", 0) == getattr(output, "shape", None):
                 output = self._summaries[module].clone()
             for each in tensors.within(output, depth=1):
-                if tensors.is_distributed(each) and each.shape[-1:] == (self.tokens.width,):
-                    each = each.full_tensor()
+                if each.shape[-1:] == (self.tokens.width,):
+                    each = each.full_tensor() if tensors.is_distributed(each) else each
+                elif not self._every_module:
+                    continue
                 if (values := self._at(each, ids, row, watched)) is not None:
                     trace.append((module, places.caller(), values))
             return output

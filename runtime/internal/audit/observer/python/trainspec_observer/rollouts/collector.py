@@ -56,7 +56,6 @@ class Rollouts(Collector):
     def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
         """A frozen reference needs no no_grad."""
         self._end_sampling()
-        self._states = rerun.random_states()
         self._begin(call.module, call.args, call.kwargs)
 
     def _begin(self, module: nn.Module, args: Any, kwargs: Any) -> None:
@@ -76,7 +75,7 @@ class Rollouts(Collector):
 
     def call_ended(self, call: Call, outputs: list[Tensor]) -> None:
         if any(each.requires_grad for each in outputs):
-            self._call, self._draws_noise = None, self._draws_noise or self._states != rerun.random_states()
+            self._call, self._draws_noise = None, self._draws_noise or call.random_states != rerun.random_states()
         else:
             with measuring():
                 self.call_without_gradients_ended(call.module, outputs)
@@ -122,7 +121,7 @@ class Rollouts(Collector):
         self.script.thermometer.hint, self.script.has_untrained_calls = self._history.temperature, bool(self._history)
 
     def logits_seen(self, tokens: Tokens, logits_at: Callable[[Tensor], Tensor]) -> None:
-        if tokens.time_first or tokens.lookup.ids.dim() != 2:
+        if tokens.time_first or tokens.lookup.ids.dim() != 2 or not self._history and _weighs_alike(tokens):
             return
         following, trained = keys.following_in(tokens.ids), tokens.supervised.flatten().cpu()
         following[:, -1] = tokens.as_rows(tokens.fit.targets)[:, -1]

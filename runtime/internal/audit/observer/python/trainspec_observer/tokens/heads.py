@@ -32,37 +32,34 @@ class HeadFinder:
         self._logits: list[tuple[Tensor, list[Lookup]]] = []
         self._hidden: list[tuple[Tensor, list[Lookup]]] = []
         self._normalised: Tensor | None = None
+        # A model's many modules give few shapes.
+        self._fits: dict[tuple[torch.Size, tuple[Lookup, ...]], tuple[list[Lookup], list[Lookup]]] = {}
 
     def saw(self, module: nn.Module, outputs: list[Tensor]) -> None:
         if is_norm(module):
             self._normalised = outputs[0]
             self._logits = [each for each in self._logits if each[0].shape != outputs[0].shape]
         if (lookups := self._forward.lookups) and (id(module), False) not in lookups:
-            self._consider(outputs, list(lookups.values()))
+            self._consider(outputs, tuple(lookups.values()))
 
-    def _consider(self, outputs: list[Tensor], lookups: list[Lookup]) -> None:
+    def _consider(self, outputs: list[Tensor], lookups: tuple[Lookup, ...]) -> None:
         for i, output in enumerate(outputs):
-            if not output.requires_grad or output.dim() < 2 or request.EVERY and tensors.is_distributed(output):
+            if not output.requires_grad or request.EVERY and tensors.is_distributed(output):
                 continue
-            width, size = output.shape[-1], output.numel()
-            if not (alike := [each for each in lookups if each.ids.numel() * width == size > width]):
-                continue
-            of_vocabulary = [each for each in alike if _may_be_vocabulary(width, each)]
-            if (
-                of_vocabulary
-                and output is not self._normalised
-                and not any(output is known for known, _ in self._logits)
-            ):
-                self._logits = [*self._logits[-1:], (output, of_vocabulary)]
-            if i == 0 and (not of_vocabulary or _is_as_wide_as_embedding(output, alike)):
-                self._hidden = [(output, alike)]
+            if (key := (output.shape, lookups)) not in self._fits:
+                self._fits[key] = _fitting(*key)
+            as_logits, as_hidden = self._fits[key]
+            if as_logits and output is not self._normalised and not any(output is known for known, _ in self._logits):
+                self._logits = [*self._logits[-1:], (output, as_logits)]
+            if as_hidden and i == 0:
+                self._hidden = [(output, as_hidden)]
 
     def mark(self, outputs: list[Tensor]) -> None:
         """Takes the call's own outputs, when it has ended."""
         call = self._call
         ids = call.first_inputs.get("input_ids") if call.chunk and call.chunk.is_last else ids_among_arguments(call)
         if not call.looks_up_tokens and ids is not None:
-            self._consider(outputs, [Lookup(ids, None, call)])
+            self._consider(outputs, (Lookup(ids, None, call),))
         autocast = call.inner_autocast | call.autocast
         for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
             for values, lookups in candidates if call.chunk is None or call.chunk.is_last else ():
@@ -82,6 +79,17 @@ def heads_to_try(found: graph.Graph) -> list[tuple[graph.Node, int, Head]]:
     return chosen
 
 
+def _fitting(shape: torch.Size, lookups: tuple[Lookup, ...]) -> tuple[list[Lookup], list[Lookup]]:
+    """The lookups whose logits may have this shape, and those whose hidden state may."""
+    if len(shape) < 2:
+        return [], []
+    width = shape[-1]
+    alike = [each for each in lookups if each.ids.numel() * width == shape.numel() > width]
+    of_vocabulary = [each for each in alike if _may_be_vocabulary(width, each)]
+    is_as_wide_as_embedding = any(each.table is None or each.table.embedding_dim == width for each in alike)
+    return of_vocabulary, alike if is_as_wide_as_embedding or not of_vocabulary else []
+
+
 def _may_be_vocabulary(width: int, lookup: Lookup) -> bool:
     if lookup.table is None:
         return width > int(lookup.ids.max())
@@ -95,7 +103,3 @@ def is_norm(module: nn.Module) -> bool:
 
 def is_near_vocabulary(width: int, rows: int) -> bool:
     return width == rows or abs(width - rows) <= min(_VOCABULARY_PADDING, rows // 8)
-
-
-def _is_as_wide_as_embedding(output: Tensor, lookups: list[Lookup]) -> bool:
-    return any(each.table is None or each.table.embedding_dim == output.shape[-1] for each in lookups)

@@ -12,6 +12,7 @@ from .. import graph, records, tensors
 from ..catalog import Catalog
 from ..forward import Forward, Lookup
 from ..precision import measuring
+from ..submodules import submodules
 from . import packs, targets
 from .heads import Head, heads_to_try
 from .temperature import Thermometer
@@ -38,7 +39,7 @@ class Tokens:
         values = values.reshape(-1, self.lookup.ids.shape[-1])
         return values.T if self.time_first else values
 
-    @property
+    @functools.cached_property
     def ids(self) -> Tensor:
         return self.as_rows(self.lookup.ids).to(self.fit.targets.device)
 
@@ -53,7 +54,8 @@ class Tokens:
 
     @functools.cached_property
     def merit(self) -> tuple[bool, bool, float]:
-        ahead = max(next_token := self.share_predicting(1), 0.99 * self.share_predicting(2))
+        next_token = self.share_predicting(1)
+        ahead = next_token if next_token >= 0.99 else max(next_token, 0.99 * self.share_predicting(2))
         return self.fit.share_explained() > 0.9, next_token > 0.9, ahead if ahead > 0.5 else 0
 
     def record(self, loss: Tensor | None) -> records.Tokens:
@@ -93,7 +95,7 @@ class Projection:
 
 def find_projection(head: Head, catalog: Catalog, has_teacher: bool = False) -> Projection | None:
     """Every rank must ask, because a sharded head is gathered."""
-    modules = [module for model in catalog.models for module in model.modules()]
+    modules = submodules(*catalog.models)
     width = head.values.shape[-1]
     for tied in (False, True):
         for lookup in head.lookups:
@@ -134,7 +136,7 @@ def read(
         for lookup in (projection or head).lookups
         for time_first in (False, True)[: lookup.ids.dim()]
     ]
-    tokens = max(readings, key=lambda each: each.merit)
+    tokens = readings[0] if readings[0].merit[2] == 1 else max(readings, key=lambda each: each.merit)
     named = head.call.first_inputs | head.call.named_tensors() | tokens.lookup.call.named_tensors()
     for other in others:
         named |= other.call.named_tensors()
@@ -176,11 +178,15 @@ def _rounding(head: Head) -> float:
 
 
 def _fit_logits(head: Head, gradient: Tensor, thermometer: Thermometer) -> targets.Fit:
-    logits, trial = head.values.flatten(0, -2), _trial(gradient)
+    logits = head.values.flatten(0, -2)
+    fit = targets.from_logits(logits, gradient, thermometer.latest)
+    if thermometer.hint is None and fit.typical_residual() <= _rounding(head):
+        return fit
+    trial = _trial(gradient)
     temperature = thermometer.measure(
         lambda each: targets.from_logits(logits[trial], gradient[trial], each).typical_residual(), _rounding(head)
     )
-    return targets.from_logits(logits, gradient, temperature)
+    return fit if temperature == fit.temperature else targets.from_logits(logits, gradient, temperature)
 
 
 def _fit_hidden(head: Head, projection: Projection, gradient: Tensor, thermometer: Thermometer) -> targets.Fit | None:
