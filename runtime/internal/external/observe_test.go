@@ -115,6 +115,10 @@ func TestOurHasteChangesNoAnswerAndLetsGarbageGo(t *testing.T) {
 	t.Parallel()
 	mustRun(t, observedScript(t, tinyLoop+`
 import gc, inspect, sys, weakref
+import importlib.metadata as metadata
+quickly = metadata.packages_distributions()
+metadata._top_level_inferred = metadata._top_level_inferred.__wrapped__
+assert quickly == metadata.packages_distributions()
 assert inspect.getmodule(sys._getframe()) is sys.modules["__main__"]
 assert inspect.getmodule(eval("sys._getframe()")) is None and inspect.getmodule(torch.nn.Linear) is torch.nn.modules.linear
 step()

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import csv
 import functools
 import gc
 import inspect
 import sys
 import time
+from types import SimpleNamespace
 from typing import Any
+
+from .importing import after_import
 
 _SECONDS_OF_IMPORTS = 30
 _NEVER = 1 << 30
@@ -21,6 +25,7 @@ def install() -> None:
     _put_off_collections()
     patched: Any = inspect
     patched.getmodule = _quick_getmodule
+    after_import("importlib.metadata", _list_packages_quickly)
 
 
 def _put_off_collections() -> None:
@@ -62,3 +67,20 @@ def _quick_getmodule(object: Any, _filename: str | None = None) -> Any:
         if getattr(module, "__dict__", {}).get("__file__") == object.f_code.co_filename:
             return module
     return _getmodule(object, _filename)
+
+
+def _list_packages_quickly(metadata: Any) -> None:
+    """transformers asks what is installed, for which Python looks at every file. One of each kind will do."""
+    if (infer := getattr(metadata, "_top_level_inferred", None)) is None:
+        return
+
+    @functools.wraps(infer)
+    def from_few_files(distribution: Any) -> Any:
+        files: dict[tuple[str, str], Any] = {}
+        for name, *_ in filter(None, csv.reader((distribution.read_text("RECORD") or "").splitlines())):
+            kind = name.partition("/")[0], name.rpartition(".")[2]
+            if kind not in files and distribution.locate_file(name).exists():
+                files[kind] = metadata.PackagePath(name)
+        return infer(SimpleNamespace(files=list(files.values())) if files else distribution)
+
+    metadata._top_level_inferred = from_few_files
