@@ -23,14 +23,17 @@ func (r *Runner) replays(ctx context.Context, j *job.Job, release func(), progre
 		return r.assign(ctx, task, progress)
 	})}
 	if r.onCard && !j.Shares { // the script's lease is then of all memory
-		replays.Beside = replayer(j, func(task train.Task) (job.Device, *job.Result, error) {
+		replays.Beside = func(step *record.Replay, pid int, give func(*job.TensorComparison)) {
 			w, err := r.workers.Take()
 			if err != nil {
-				return job.Device{}, nil, err
+				return
 			}
 			defer w.Stop()
-			return w.Do(ctx, task, nil, progress)
-		})
+			do := func(task train.Task) (job.Device, *job.Result, error) { return w.Do(ctx, task, nil, progress) }
+			if comparison, err := replayer(j, do)(step, pid); err == nil {
+				give(comparison)
+			}
+		}
 	}
 	return replays
 }

@@ -29,6 +29,7 @@ func (r *run) observeFitting(ctx context.Context, request *observer.Request) (*r
 		if !asks || attempt == mostRecuts {
 			return r, watched, log, err
 		}
+		r.replays.Wait()
 		r.meeting.Close()
 		if err := errors.Join(os.RemoveAll(r.job.OutputDir), os.Mkdir(r.job.OutputDir, 0o777)); err != nil {
 			return r, nil, log, err
@@ -48,6 +49,7 @@ func (r *run) launcher(ctx context.Context) life.Launcher {
 		if r.meeting.IsSpread() {
 			return nil, errors.New("a script whose ranks run on several hosts cannot be started again. Audit it on one host, with fewer ranks")
 		}
+		r.replays.Wait()
 		j := *r.job
 		j.OutputDir, j.SharedDir, j.MaxSteps, j.Watchdog = r.inputPath(name), "", nil, nil
 		j.Trainer.Command, j.Trainer.KeepWrites, j.Trainer.Metrics, j.Trainer.PassStdin = slices.Concat(j.Trainer.Command, args), nil, nil, false

@@ -26,6 +26,7 @@ const hashSeed = "PYTHONHASHSEED"
 func Observe(ctx context.Context, j *job.Job, device string, request observer.Request, replays *watch.Replays, progress func(job.Event)) (*job.Result, error) {
 	r := newRun(j, device, progress)
 	r.replays = replays
+	defer replays.Wait()
 	request.SaveTokenizer = j.Dataset != nil
 	request.Epochs, request.Compares = j.Trainer.Epochs, j.Record != "" || j.Against != ""
 	old, err := OpenRecords(j)
@@ -114,7 +115,6 @@ func (r *run) observe(ctx context.Context, request observer.Request) (*facts.Run
 	w := &watch.Watch{Job: r.job, Command: r.sandboxed, Progress: r.progress, Meeting: r.meeting, Replays: r.replays, Stepped: r.stepped}
 	err = w.Follow(ctx)
 	r.sandboxed.Stop()
-	r.replays.Wait()
 	r.notes = append(r.notes, slices.Compact(w.Notes)...)
 	r.recordHeldBack(logs, w.Processes)
 	watched, err := w.Facts(ctx, cmp.Or(w.OurFailure(), err))

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 	"github.com/trainspec/trainspec/runtime/job"
 )
@@ -25,13 +24,17 @@ func TestAReplayBesideTheScriptCountsOnlyIfItSucceeds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var ran []string
-			replayer := func(when string, failure error) facts.Replayer {
-				return func(*record.Replay, int) (*job.TensorComparison, error) {
-					ran = append(ran, when)
-					return &job.TensorComparison{Fault: when}, failure
-				}
+			replays := &Replays{
+				Beside: func(_ *record.Replay, _ int, give func(*job.TensorComparison)) {
+					if ran = append(ran, "beside"); c.failure == nil {
+						give(&job.TensorComparison{Fault: "beside"})
+					}
+				},
+				Afterwards: func(*record.Replay, int) (*job.TensorComparison, error) {
+					ran = append(ran, "afterwards")
+					return &job.TensorComparison{Fault: "afterwards"}, nil
+				},
 			}
-			replays := &Replays{Beside: replayer("beside", c.failure), Afterwards: replayer("afterwards", nil)}
 			processes := []*record.Process{{PID: c.pid, HasRoom: c.hasRoom, Replay: &record.Replay{}}}
 			replays.beginIfThereIsRoom(processes)
 			replays.beginIfThereIsRoom(processes)
@@ -40,5 +43,22 @@ func TestAReplayBesideTheScriptCountsOnlyIfItSucceeds(t *testing.T) {
 				t.Errorf("got %v and %v after %q, want the last of %q", got, err, ran, c.want)
 			}
 		})
+	}
+}
+
+func TestAReplaysResultDoesNotWaitForItsGPUToBeFreed(t *testing.T) {
+	freeing, isFree := make(chan struct{}), false
+	replays := &Replays{Beside: func(_ *record.Replay, _ int, give func(*job.TensorComparison)) {
+		give(&job.TensorComparison{})
+		<-freeing
+		isFree = true
+	}}
+	replays.beginIfThereIsRoom([]*record.Process{{HasRoom: true, Replay: &record.Replay{}}})
+	if got, err := replays.Result(nil, 0); got == nil || err != nil {
+		t.Errorf("got %v and %v", got, err)
+	}
+	close(freeing)
+	if replays.Wait(); !isFree {
+		t.Error("Wait returned while the GPU was held")
 	}
 }

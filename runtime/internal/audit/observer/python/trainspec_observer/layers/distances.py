@@ -57,12 +57,15 @@ class Measure:
             tensor = without_padding(tensor, self._real)
             return tensor.flatten(0, 1).norm(dim=1) if tensor.dim() == 3 else tensor.norm().view(1)
 
-        error, size = norms(other.to(exact) - exact), norms(exact)
+        added = exact
+        if passed_on is not None and passed_on.shape == exact.shape and passed_on.is_floating_point():
+            added = exact - passed_on.to(exact)
+        # Each wait for a GPU lasts until the script's process gives it up.
+        error, size, own = torch.stack([norms(other.to(exact) - exact), norms(exact), norms(added)]).cpu()
         if not size.isfinite().all() or not error.isfinite().all():
             return None
         counts = (size > 0) | (error > 0)
-        if passed_on is not None and passed_on.shape == exact.shape and passed_on.is_floating_point():
-            size = torch.minimum(size, torch.maximum(norms(exact - passed_on.to(exact)), size / 100))
+        size = torch.minimum(size, torch.maximum(own, size / 100))
         if not counts.any():
             return 0.0
         shares = error[counts] / size[counts].clamp(min=size[counts].median().clamp(min=1e-30))
