@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +23,7 @@ var byLayers = []struct {
 	{"variants.py quantised", "", []string{"2 layers"}},
 	{"variants.py large+fsdp1", "", []string{"4 layers", "through the first 2 layers and the head"}},
 	{"staged.py", "", []string{"SmolLM3ForCausalLM, built afresh: 2 layers"}},
+	{"ringed.py", "", []string{"LlamaForCausalLM, built afresh: 2 layers"}},
 	{"masked.py", "", []string{"BertForMaskedLM"}},
 	{"captioner.py", "", []string{"built afresh"}},
 
@@ -33,6 +35,7 @@ var byLayers = []struct {
 	{"variants.py olmo+lora+lora_scale", "error " + differs, []string{"model.layers.1.mlp.up_proj"}},
 	{"variants.py granite+quantised+wrong_backward", "error " + differs, []string{"the gradient of model.layers.0.mlp.gate_proj.weight", "model.layers.0.mlp.act_fn runs"}},
 	{"staged.py stale_scale", "error " + differs, []string{"model.layers.3.self_attn.scaling"}},
+	{"ringed.py stale_scale", "error " + differs, []string{"model.layers.1.self_attn.scaling"}},
 	{"variants.py large+fsdp2+stale_scale", "error " + differs, []string{"model.layers.1.self_attn.scaling"}},
 }
 
@@ -45,7 +48,8 @@ func TestReplayByLayers(t *testing.T) {
 			if strings.Contains(c.command, "large") {
 				request.ReplayFamilies = model.Families()
 			}
-			j.OutputDir = fork(t, script{file: args[0]}.write(t), 1+strings.Count(c.command, "fsdp")+strings.Count(c.command, "staged"), request, args...)
+			ranks := 1 + len(regexp.MustCompile("fsdp|staged|ringed").FindAllString(c.command, 1))
+			j.OutputDir = fork(t, script{file: args[0]}.write(t), ranks, request, args...)
 			found := auditWithReplay(t, recordedRun(t, j), j)
 			text := fmt.Sprint(found.Seen, found.Findings, found.Unchecked)
 			var alarms []string

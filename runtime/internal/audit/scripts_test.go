@@ -53,7 +53,7 @@ func observedJob(steps int) *job.Job {
 // packages are those that each script needs beside torch.
 var packages = map[string][]string{
 	"trainer.py": {"transformers", "accelerate", "peft"}, "accelerated.py": {"transformers", "accelerate"}, "variants.py": {"transformers", "peft"},
-	"sft.py": {"trl", "datasets"}, "aligned.py": {"trl", "datasets", "peft"}, "lit.py": {"lightning"}, "zero3.py": {"transformers"}, "masked.py": {"transformers"}, "staged.py": {"transformers"}, "captioner.py": {"transformers"},
+	"sft.py": {"trl", "datasets"}, "aligned.py": {"trl", "datasets", "peft"}, "lit.py": {"lightning"}, "zero3.py": {"transformers"}, "masked.py": {"transformers"}, "staged.py": {"transformers"}, "ringed.py": {"transformers"}, "captioner.py": {"transformers"},
 }
 
 // write puts the script into a new directory, and returns that.

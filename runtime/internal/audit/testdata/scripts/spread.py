@@ -9,13 +9,14 @@ import contextlib
 import functools
 import sys
 
+import ring
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as collectives
 import torch.nn.functional as F
 from torch import nn
 from torch.distributed import fsdp, pipelining
-from torch.distributed.tensor import DTensor, Replicate, Shard, parallel
+from torch.distributed.tensor import Replicate, Shard, parallel
 from torch.distributed.tensor.experimental import context_parallel
 from torch.utils.data import DataLoader, DistributedSampler
 
@@ -67,25 +68,6 @@ def attend_over_ranks(q, k, v, is_causal):
     theirs = collectives.all_gather_tensor(positions, 0, mesh["cp"]) + 0
     scores = (q @ k.mT / HEAD**0.5).masked_fill((theirs > positions[:, None]) & is_causal, -torch.inf)
     return scores.softmax(-1) @ v
-
-
-def allow_ring_attention_on_cpu():
-    """PyTorch lists only the kernels of a GPU."""
-    from torch.distributed.tensor.experimental._context_parallel import _attention as ring
-
-    forward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
-    backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward.default
-
-    def around_the_ring(kernel, args, kwargs):
-        own = [each.to_local() for each in args if isinstance(each, DTensor)]
-        group, rest = mesh["cp"].get_group(), {"is_causal": True, "dropout_p": 0.0}
-        if kernel is forward:
-            results = ring._templated_ring_attention(group, 2, kernel, *own, **rest)
-        else:
-            results = ring._templated_ring_attention_backward(group, 2, kernel, own[0], "grad_out", *own[1:], **rest)
-        return tuple(DTensor.from_local(each, mesh["cp"], [Shard(2)], run_check=False) for each in results)
-
-    ring.custom_ops.update(dict.fromkeys([forward, backward], around_the_ring))
 
 
 def loss_of(logits, targets):
@@ -170,7 +152,7 @@ stack_of = MaskedStage if has("packed", "padded") else nn.Sequential
 model = stack_of(nn.Embedding(VOCABULARY, WIDTH), *blocks, nn.Linear(WIDTH, VOCABULARY))
 rows = torch.randint(VOCABULARY, (128, LENGTH + 1))
 if has("cp"):
-    allow_ring_attention_on_cpu()
+    ring.allow_on_cpu(mesh["cp"])
 if has("tp", "sp"):
     split_tensors()
 if has("pp"):
