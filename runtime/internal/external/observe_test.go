@@ -219,3 +219,19 @@ func TestAPyTorchThatIsTooOldIsRefused(t *testing.T) {
 	_, err := Run(t.Context(), j, "cpu", nil)
 	wantError(t, err, "uses PyTorch 2.1.2+cpu, and trainspec needs 2.2 or later")
 }
+
+func TestAWeightMayChangeItsShapeBetweenPasses(t *testing.T) {
+	t.Parallel()
+	mustRun(t, observedScript(t, tinyLoop+`
+pruned = torch.nn.Linear(64, 6, bias=False)
+trainer = torch.optim.SGD(pruned.parameters(), 0.1)
+def saliency():
+    pruned(torch.ones(2, 64)).square().sum().backward()
+    return pruned.weight.grad.norm(dim=1)
+kept = saliency().topk(3).indices
+pruned.weight.data, pruned.weight.grad = pruned.weight.data[kept], None
+saliency()
+step()
+step()
+`, nil))
+}

@@ -104,7 +104,8 @@ class Pass:
     def close(self) -> None:
         for handle in self._handles:
             handle.remove()
-        if request.EVERY:  # a real run may be done with its model at any time
+        # A real run may be done with its model at any time. On a GPU, a kept node would tie later passes to its stream.
+        if request.EVERY or not self.calls or torch.cuda.is_initialized():
             self._script.taps.remove()
         self._handles, self._hooked, self.roots, self.graph.marks, self.graph.leaves = [], {}, [], [], []
         self.graph.nodes, self.graph.splits, self._splits = set(), [], set()

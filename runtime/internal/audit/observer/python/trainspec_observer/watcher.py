@@ -152,6 +152,7 @@ class Watcher:
             script.laps.model_called(with_gradients=True)
             if self._pass is None:
                 self._stop_if_done()
+                script.taps.remove_if_stale()
             self._thread = threading.get_ident()
             script.fault.enter(module)
             call = script.forward.begin(module, args, kwargs)
