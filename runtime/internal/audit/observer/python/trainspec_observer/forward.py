@@ -49,7 +49,7 @@ class Call:
     # In a pipeline: its stage and micro-batch, and the tokens that the first stage took.
     chunk: records.Chunk | None = None
     first_inputs: dict[str, Tensor] = field(default_factory=dict)
-    # A digest of each generator as it began.
+    # A digest of each generator as it began, from the first collector that needs one.
     random_states: dict[str, int] = field(default_factory=dict)
 
     @classmethod

@@ -156,7 +156,6 @@ class Watcher:
             self._thread = threading.get_ident()
             script.fault.enter(module)
             call = script.forward.begin(module, args, kwargs)
-            call.random_states = rerun.random_states()
             if chunk := script.pipeline.chunk:
                 call.chunk, call.first_inputs = chunk, script.pipeline.first_inputs(call.named_tensors())
             script.tell(Collector.call_begins, call, tensors.within((args, kwargs), depth=4))

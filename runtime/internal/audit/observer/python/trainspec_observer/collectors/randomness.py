@@ -34,6 +34,7 @@ class Randomness(Collector):
             self._latest = None  # the batch was for an evaluation
 
     def call_begins(self, call: Call, inputs: list[torch.Tensor]) -> None:
+        call.random_states = rerun.random_states()
         self._at_call = self._at_call or call.random_states
 
     def before_pass(self, current: Pass) -> None:

@@ -56,6 +56,7 @@ class Rollouts(Collector):
     def call_begins(self, call: Call, inputs: list[Tensor]) -> None:
         """A frozen reference needs no no_grad."""
         self._end_sampling()
+        call.random_states = call.random_states or rerun.random_states()
         self._begin(call.module, call.args, call.kwargs)
 
     def _begin(self, module: nn.Module, args: Any, kwargs: Any) -> None:
