@@ -34,6 +34,8 @@ class Rollouts(Collector):
         super().__init__(script)
         self._history = History(script.catalog)
         self._call: calls.Untrained | None = None
+        # The modules whose outputs have had a gradient.
+        self._trained: set[int] = set()
         self._sampling: Sampling | None = None
         self._continued: Tensor | None = None
         self._watching_draws = contextlib.ExitStack()
@@ -71,11 +73,14 @@ class Rollouts(Collector):
             self._call = calls.Untrained(module, ids, args, kwargs, self._steps)
 
     def module_returned(self, call: Call, module: nn.Module, outputs: list[Tensor]) -> None:
-        if self._call is not None:
+        if self._call is not None and outputs[0].requires_grad and id(call.module) in self._trained:
+            self._call = None  # it is trained again
+        elif self._call is not None:
             self._call.saw(module, outputs)
 
     def call_ended(self, call: Call, outputs: list[Tensor]) -> None:
         if any(each.requires_grad for each in outputs):
+            self._trained.add(id(call.module))
             self._call, self._draws_noise = None, self._draws_noise or call.random_states != rerun.random_states()
         else:
             with measuring():
