@@ -50,7 +50,7 @@ func describeLayerReplay(l *record.LayerReplay) []string {
 		line += " on " + words.Count(l.Tokens, "token")
 	}
 	floors := slices.Max(lists.Map(distances, func(d record.Distance) record.Number { return d.Distance / d.Floor }))
-	lines := []string{fmt.Sprintf("%s in %s, at most %.2g noise floors off where %d are allowed", line, l.Precision, floors, facts.LayerTolerance)}
+	lines := []string{fmt.Sprintf("%s in %s, at most %.1f noise floors off where %d are allowed", line, l.Precision, floors, facts.LayerTolerance)}
 	if l.ThroughHost {
 		lines = append(lines, "that replay could not share the GPU's memory with the script, and copied the weights through the CPU's, which is slower")
 	}
