@@ -146,7 +146,7 @@ class Forward:
     def saw(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> list[Tensor]:
         """Takes note of any module's call, when it returns, and gives the tensors of its output."""
         self.called.add(id(module))
-        outputs = [output] if type(output) is Tensor and not output.is_nested else tensors.within(output, depth=1)
+        outputs = tensors.within(output, depth=1)
         if not outputs or self.call is None:
             return []
         if isinstance(module, nn.Embedding) and args and isinstance(args[0], Tensor) and tensors.is_integer(args[0]):

@@ -1,4 +1,4 @@
-"""Lists a model's modules, as every pass needs several times. Module.modules takes five times as long."""
+"""Lists a model's modules, as every pass needs several times. Module.modules is slower."""
 
 from __future__ import annotations
 

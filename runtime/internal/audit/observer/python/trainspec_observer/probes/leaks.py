@@ -201,33 +201,31 @@ class _Prober:
     def __init__(self, tokens: Tokens, script: Script, together: bool) -> None:
         self.tokens, self.script, self._together = tokens, script, together
         self.whole_batch = together or tokens.time_first or tokens.lookup.ids.dim() != 2
-        # Only a leak needs more than the predictions, to say where it begins.
-        self._every_module = False
         # The outputs that have one vector for a whole row, as a latent code has.
         self._summaries: dict[nn.Module, Tensor] = {}
 
     def answer(self, question: Question) -> tuple[float, list[records.Movement], float | None]:
         """The last is how far the predictions move while each summary of a whole row stays as it was."""
+        # Only a leak needs more than the predictions, to say where it begins.
         if not self._together and self._traces(question, every_module=False)[0] == 0:
             return 0, [], None
         distance, before, after = self._traces(question, every_module=True)
         moved, direct = movements(before, after, self.script.catalog, _MODULES_LISTED) if distance != 0 else [], None
         if distance != 0 and self._summaries and not self._together:
-            pinned = self._trace(question, changed=True, pinned=True)
+            pinned = self._trace(question, every_module=True, changed=True, pinned=True)
             direct = tensors.largest_change(self._predictions(before), self._predictions(pinned))
         return distance, moved, direct
 
     def _traces(self, question: Question, every_module: bool) -> tuple[float, Trace, Trace]:
         """How far the predictions move, and the traces before and after the change."""
-        self._every_module = every_module
         try:
-            before = self._trace(question, changed=False)
+            before = self._trace(question, every_module, changed=False)
         except Exception:
             if self.whole_batch:
                 raise
             self.whole_batch = True  # the model does not take one row of its arguments
-            before = self._trace(question, changed=False)
-        after = self._trace(question, changed=True)
+            before = self._trace(question, every_module, changed=False)
+        after = self._trace(question, every_module, changed=True)
         return tensors.largest_change(self._predictions(before), self._predictions(after)), before, after
 
     def _predictions(self, trace: Trace) -> Tensor:
@@ -236,8 +234,8 @@ class _Prober:
                 return values
         raise rerun.CannotProbe("the model gave other outputs when it was run again")
 
-    def _trace(self, question: Question, changed: bool, pinned: bool = False) -> Trace:
-        """Each module's output at the watched positions."""
+    def _trace(self, question: Question, every_module: bool, changed: bool, pinned: bool = False) -> Trace:
+        """Each module's output at the watched positions, or only those as wide as the predictions."""
         lookup = self.tokens.lookup
         call, ids, row = lookup.call, lookup.ids, question.row
         if not self.whole_batch:
@@ -262,7 +260,7 @@ class _Prober:
             for each in tensors.within(output, depth=1):
                 if each.shape[-1:] == (self.tokens.width,):
                     each = each.full_tensor() if tensors.is_distributed(each) else each
-                elif not self._every_module:
+                elif not every_module:
                     continue
                 if (values := self._at(each, ids, row, watched)) is not None:
                     trace.append((module, places.caller(), values))
