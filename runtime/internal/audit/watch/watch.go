@@ -84,7 +84,7 @@ func (w *Watch) Follow(ctx context.Context) (err error) {
 		w.Meeting.Notice(w.Processes)
 		w.Replays.beginIfThereIsRoom(w.Processes)
 		started := time.Now()
-		quiet := idle.Idle(lists.Map(w.workers(), func(p *record.Process) int { return p.PID })...)
+		quiet := idle.Idle(w.workers)
 		pause = max(shortestPause, min(time.Second, pauseFactor*time.Since(started)))
 		if w.waitsForProbes() {
 			quiet = 0
@@ -158,13 +158,14 @@ func (w *Watch) trainers() []*record.Process {
 }
 
 // workers are those that train. Before any does, it is the newest, so that its launcher's heartbeats are not taken for work.
-func (w *Watch) workers() []*record.Process {
-	if trainers := w.trainers(); trainers != nil || w.Command.Lingers() {
-		return trainers
+func (w *Watch) workers() []int {
+	working := w.trainers()
+	if working == nil && !w.Command.Lingers() {
+		alive := w.Command.PIDs()
+		working = lists.Filter(w.Processes, func(p *record.Process) bool { return slices.Contains(alive, p.PID) })
+		working = working[max(0, len(working)-1):]
 	}
-	alive := w.Command.PIDs()
-	running := lists.Filter(w.Processes, func(p *record.Process) bool { return slices.Contains(alive, p.PID) })
-	return running[max(0, len(running)-1):]
+	return lists.Map(working, func(p *record.Process) int { return p.PID })
 }
 
 // stopped counts the processes that wait to be killed.

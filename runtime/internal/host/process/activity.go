@@ -75,10 +75,11 @@ func NewIdleTimer(f Family) *IdleTimer {
 	return &IdleTimer{family: f, lookedAt: time.Now(), busyAt: time.Now()}
 }
 
-// Idle looks again, if it has not for a moment. It stays 0 where /proc shows nothing. It is given the processes that do the work, if they are known.
-func (t *IdleTimer) Idle(workers ...int) time.Duration {
+// Idle looks again, if it has not for a moment. It stays 0 where /proc shows nothing.
+// workers lists the processes that do the work, if they are known.
+func (t *IdleTimer) Idle(workers func() []int) time.Duration {
 	if elapsed := time.Since(t.lookedAt); elapsed >= idleInterval {
-		now := t.family.usage(workers...)
+		now := t.family.usage(workers()...)
 		computed := float64(now.ticks-t.last.ticks) > idleShare*ticksPerSecond*elapsed.Seconds()
 		if computed || now.written > t.last.written || now.processes != t.last.processes || now.processes == 0 {
 			t.busyAt = time.Now()

@@ -74,20 +74,22 @@ func recompute(own *facts.RankStep, t *record.UpdatedTensor, f formula) (r recom
 	if numeric.IsHalf(dtype) {
 		share = 4e-2
 	}
-	for i := range t.Gradient {
-		var mismatches []mismatch
-		e := element{tensor: t, index: i, settings: own.Groups[t.Group], gradientScale: own.GradientScale.Or(1)}
-		e.moment = func(name string, want, size float64) float64 {
-			if t.After.Moments[name] == nil {
-				r.lacksState = true
-				return want
-			}
-			got := float64(t.After.Moments[name][i])
-			if !(math.Abs(got-want) <= share*size+2*numeric.ULP(want, dtype)) {
-				mismatches = append(mismatches, mismatch{name, got, want})
-			}
-			return got
+	var mismatches []mismatch
+	e := element{tensor: t, settings: own.Groups[t.Group], gradientScale: own.GradientScale.Or(1)}
+	e.moment = func(name string, want, size float64) float64 {
+		stored := t.After.Moments[name]
+		if stored == nil {
+			r.lacksState = true
+			return want
 		}
+		got := float64(stored[e.index])
+		if !(math.Abs(got-want) <= share*size+2*numeric.ULP(want, dtype)) {
+			mismatches = append(mismatches, mismatch{name, got, want})
+		}
+		return got
+	}
+	for i := range t.Gradient {
+		e.index, mismatches = i, nil
 		change, size := f(e)
 		after := float64(t.After.Values[i])
 		if !(math.Abs(after-e.weight()-change) <= share*size+2*numeric.ULP(max(math.Abs(after), math.Abs(e.weight())), dtype)) {

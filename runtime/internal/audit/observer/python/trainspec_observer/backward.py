@@ -36,12 +36,12 @@ class Pass:
         self._mean_weight: Tensor | None = None
 
         self._meet(self.graph)
-        leaves, catalog = [leaf for leaf, _ in self.graph.leaves], script.catalog
+        catalog = script.catalog
         # A loss that caches its gradients runs the model inside the backward pass, and nowhere else.
-        self.awaits_calls = not any(map(catalog.within, leaves))
+        self.awaits_calls = not any(catalog.within(leaf) for leaf, _ in self.graph.leaves)
         self._reaches_inputs = any(
             not isinstance(leaf, nn.Parameter) and not catalog.get(leaf) and id(leaf) not in script.forward.embedded
-            for leaf in leaves
+            for leaf, _ in script.taps.lacking(self.graph.leaves)
         )
 
     def _meet(self, found: graph.Graph) -> None:
@@ -49,7 +49,8 @@ class Pass:
         for output in outputs:
             output.call.used.add(output.index)
         self.calls = list(dict.fromkeys([*self.calls, *(output.call for output in outputs)]))
-        self._script.catalog.meet([leaf for leaf, _ in found.leaves], [call.module for call in self.calls])
+        leaves = [leaf for leaf, _ in self._script.taps.lacking(found.leaves)]
+        self._script.catalog.meet(leaves, [call.module for call in self.calls])
 
     def attach(self) -> None:
         self._script.taps.take()  # a pass that raised may have left some
@@ -67,7 +68,7 @@ class Pass:
     def _watch(self, found: graph.Graph) -> None:
         self._script.tell(Collector.graph_found, self, found)
         self.functions |= found.functions
-        for leaf, node in found.leaves:
+        for leaf, node in self._script.taps.lacking(found.leaves):
             weight = self._script.catalog.get(leaf)
             if weight and not self._script.taps.tap(node, leaf, weight) and self._hooked.get(id(leaf)) is not node:
                 self._hooked[id(leaf)] = node

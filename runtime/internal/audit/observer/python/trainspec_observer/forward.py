@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_map_only
 
 from . import places, records, tensors
 from .adapters import unwrap
+from .routine import Routine, passed_over
 from .submodules import submodules
 from .versions import current_autocast
 
@@ -137,11 +138,23 @@ class Forward:
         self.embedded: set[int] = set()
         # Each table's first lookup in a call, and its last: GPT-2 also looks up token types in its table of tokens.
         self.lookups: dict[tuple[int, bool], Lookup] = {}
+        # By the id of an outermost module, and that of the call under way.
+        self._routines: dict[int, Routine] = {}
+        self.routine = Routine()
 
     def begin(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         self.call = Call.of(module, args, kwargs, submodules(module))
         self.dtypes.update(self.call.autocast.values())
+        self.routine = self._routines.setdefault(id(module), Routine())
+        self.routine.call_begins()
         return self.call
+
+    def end(self) -> None:
+        self.call = None
+        passed_over.clear()
+
+    def step_ended(self) -> None:
+        self._routines.clear()
 
     def saw(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> list[Tensor]:
         """Takes note of any module's call, when it returns, and gives the tensors of its output."""
@@ -149,8 +162,10 @@ class Forward:
         outputs = tensors.within(output, depth=1)
         if not outputs or self.call is None:
             return []
+        self.routine.saw(module, outputs[0])
         if isinstance(module, nn.Embedding) and args and isinstance(args[0], Tensor) and tensors.is_integer(args[0]):
             self.call.looks_up_tokens = True
+            self.routine.need(module)
             is_later = getattr(self.lookups.get((id(module), False)), "call", None) is self.call
             self.lookups[id(module), is_later] = lookup = Lookup(args[0].clone(), module, self.call)
             mark(outputs[0], lookup)

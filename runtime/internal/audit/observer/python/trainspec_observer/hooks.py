@@ -21,6 +21,7 @@ from torch import nn
 from . import adapters, functional, request, stopping, tensors, versions
 from .collectors import origins, randomness, schedule
 from .epochs import libraries
+from .routine import passed_over
 from .script import Clipping, Collector, Script
 from .sharding.mesh import ranks_along
 from .watcher import Watcher
@@ -35,7 +36,7 @@ _FAKE = torch._C._TorchDispatchModeKey.FAKE
 
 
 def install() -> None:
-    _wrap(nn.Module, "__call__", _call, ignored_calls)
+    _wrap(nn.Module, "__call__", _call, _is_ignored)
     _wrap(torch.autograd, "backward", _backward)
     _wrap(torch.autograd, "grad", _grad)
     _wrap(nn.Module, "eval", _eval)
@@ -134,17 +135,17 @@ def install_in_timm(module: ModuleType) -> None:
     _wrap(module.Scheduler, "update_groups", schedule.timm_steps)
 
 
-def _wrap(owner: Any, name: str, wrapper: Function, ignored: Collection[bool] = ()) -> None:
+def _wrap(owner: Any, name: str, wrapper: Function, ignores: Callable[[Any], bool] | None = None) -> None:
     if hasattr(owner, name):
-        setattr(owner, name, _wrapped(getattr(owner, name), wrapper, ignored))
+        setattr(owner, name, _wrapped(getattr(owner, name), wrapper, ignores))
 
 
-def _wrapped(original: Function, wrapper: Function, ignored: Collection[bool] = ()) -> Function:
-    """wrapper is given the original first. Under torch.compile, or in an ignored mode of autograd, only that runs."""
+def _wrapped(original: Function, wrapper: Function, ignores: Callable[[Any], bool] | None = None) -> Function:
+    """wrapper is given the original first. Only that runs under torch.compile, or if its first argument is ignored."""
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        if versions.is_compiling() or ignored and torch.is_grad_enabled() in ignored:
+        if versions.is_compiling() or ignores and ignores(args[0]):
             return original(*args, **kwargs)
         return _outside_compiler(wrapper, original, args, kwargs)
 
@@ -182,7 +183,12 @@ def _never_compile(function: Function) -> None:
         _eval_frame.set_code_exec_strategy(function.__code__, _eval_frame._FrameExecStrategy(skip, default))
 
 
+def _is_ignored(module: nn.Module) -> bool:
+    return torch.is_grad_enabled() in ignored_calls or id(module) in passed_over
+
+
 _never_compile(_outside_compiler)
+_never_compile(_is_ignored)
 
 
 def _is_rehearsing() -> bool:

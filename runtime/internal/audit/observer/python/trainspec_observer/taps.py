@@ -26,18 +26,24 @@ class Taps:
         # By the node that adds to a weight's gradient.
         self._taps: dict[Any, _Tap] = {}
 
+    def lacking(self, leaves: list[tuple[Tensor, Any]]) -> list[tuple[Tensor, Any]]:
+        """Those of a graph's leaves that have no tap. The others are known weights."""
+        return [each for each in leaves if each[1] not in self._taps]
+
     def tap(self, node: Any, leaf: Tensor, weight: Weight) -> bool:
         """It is false for a weight whose gradient is too large to keep."""
-        if node not in self._taps and leaf.numel() <= _MOST_ELEMENTS and type(leaf) is nn.Parameter:
+        if is_small := leaf.numel() <= _MOST_ELEMENTS and type(leaf) is nn.Parameter:
             kept: list[tuple[Tensor | None]] = []
             self._taps[node] = _Tap(weight, leaf.shape, kept, node.register_prehook(kept.append))
-        return node in self._taps
+        return is_small
 
     def take(self) -> list[tuple[Weight, Tensor]]:
         """What has arrived since it was last asked."""
-        arrivals = [(tap.weight, each) for tap in self._taps.values() for (each,) in tap.kept if each is not None]
-        for tap in self._taps.values():
-            tap.kept.clear()
+        arrivals = []
+        for weight, _, kept, _ in self._taps.values():
+            while kept:
+                if (gradient := kept.pop()[0]) is not None:
+                    arrivals.append((weight, gradient))
         return arrivals
 
     def remove(self) -> None:

@@ -17,7 +17,7 @@ from .sharding.parts import Part
 
 _INTEGER_OF_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+USUAL_FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _COLUMNS_IN_ROW_DIGEST = 4096
 
 
@@ -79,7 +79,7 @@ def _as_in_a_mean(tensor: Tensor | Part, measured: Tensor) -> Tensor:
 
 def is_plain(tensor: Any) -> bool:
     """Most are, and each step measures thousands, so these are spared every operation that they do not need."""
-    return type(tensor) in PLAIN_TYPES and tensor.dtype in _USUAL_FLOATS and tensor.layout is torch.strided
+    return type(tensor) in PLAIN_TYPES and tensor.dtype in USUAL_FLOATS and tensor.layout is torch.strided
 
 
 def sample(tensor: Tensor | Part) -> Tensor:

@@ -19,37 +19,56 @@ _MOST_ELEMENTS_COPIED_AT_ONCE = 1 << 22
 _KIND = operator.attrgetter("shape", "dtype", "device", "layout")
 
 
-def _as_rows(of: Sequence[Any]) -> Iterator[tuple[list[int], Tensor]]:
-    """Small tensors of one shape become the rows of a matrix. Each matrix comes with its rows' places in the list."""
+def _as_rows(of: Sequence[Any]) -> tuple[Iterator[tuple[list[int], Tensor]], list[int]]:
+    """Small tensors of one shape become the rows of a matrix, which comes with their places in the list.
+
+    It also gives the places of all others, but for None.
+    """
+    groups, rest = _grouped(tuple([_KIND(each) if type(each) in tensors.PLAIN_TYPES else None for each in of]))
+    matrices = ((places, torch.cat([of[i] for i in places]).reshape(len(places), -1)) for places in groups)
+    return matrices, [i for i in rest if of[i] is not None]
+
+
+@functools.lru_cache(maxsize=16)
+def _grouped(kinds: tuple[Any, ...]) -> tuple[list[list[int]], list[int]]:
+    """Every pass has the same kinds."""
     alike: dict[Any, list[int]] = collections.defaultdict(list)
-    for place, each in enumerate(of):
-        if type(each) in tensors.PLAIN_TYPES:
-            alike[_KIND(each)].append(place)
-    for (shape, _, device, _), places in alike.items():
-        size, most = shape.numel(), _MOST_ELEMENTS_ON_CPU if device.type == "cpu" else _MOST_ELEMENTS_ON_GPU
-        if len(places) > 1 and shape and 0 < size <= most and tensors.is_plain(of[places[0]]):
-            for start in range(0, len(places), count := _MOST_ELEMENTS_COPIED_AT_ONCE // size):
-                some = places[start : start + count]
-                yield some, torch.cat([of[each] for each in some]).reshape(len(some), size)
+    for place, kind in enumerate(kinds):
+        alike[kind].append(place)
+    groups, rest = [], alike.pop(None, [])
+    for (shape, dtype, device, layout), places in alike.items():
+        most = _MOST_ELEMENTS_ON_CPU if device.type == "cpu" else _MOST_ELEMENTS_ON_GPU
+        is_plain = dtype in tensors.USUAL_FLOATS and layout is torch.strided
+        if len(places) > 1 and shape and 0 < shape.numel() <= most and is_plain:
+            count = _MOST_ELEMENTS_COPIED_AT_ONCE // shape.numel()
+            groups += [places[start : start + count] for start in range(0, len(places), count)]
+        else:
+            rest += places
+    return groups, sorted(rest)
 
 
 @torch.no_grad()
+def sample_rows(of: Sequence[Any]) -> list[tuple[list[int], Tensor]]:
+    """Matrices whose rows are what tensors.sample gives, each with its rows' places in the list."""
+    matrices, rest = _as_rows(of)
+    found = [(at, rows.index_select(1, tensors.positions(rows.shape[1], rows.device)).float()) for at, rows in matrices]
+    return found + [([i], tensors.sample(of[i])[None]) for i in rest]
+
+
 def samples(of: Sequence[Any]) -> list[Any]:
     """As tensors.sample does for each. None gives None."""
-    found: dict[int, Tensor] = {}
-    for places, rows in _as_rows(of):
-        found.update(zip(places, rows.index_select(1, tensors.positions(rows.shape[1], rows.device)).float().unbind()))
-    return [found[i] if i in found else None if each is None else tensors.sample(each) for i, each in enumerate(of)]
+    found = {place: row for places, rows in sample_rows(of) for place, row in zip(places, rows.unbind())}
+    return list(map(found.get, range(len(of))))
 
 
 @torch.no_grad()
 def norms(of: Sequence[Any]) -> Tensor:
     """A vector of what tensors.norm gives for each. None gives 0."""
     order, parts = [], []
-    for places, rows in _as_rows(of):
+    matrices, rest = _as_rows(of)
+    for places, rows in matrices:
         order += places
         parts.append(torch.linalg.vector_norm(rows, dim=1, dtype=torch.float32))
-    rest = [i for i in sorted(set(range(len(of))).difference(order)) if of[i] is not None]
     if fused := [i for i in rest if tensors.is_plain(of[i]) and of[i].is_cuda and of[i].dtype is torch.float32]:
         parts.append(tensors.joined(list(torch._foreach_norm([of[i] for i in fused])), torch.stack))
     if alone := sorted(set(rest).difference(fused)):

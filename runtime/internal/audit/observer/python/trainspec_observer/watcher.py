@@ -163,11 +163,12 @@ class Watcher:
             output = run()
             self._module_returned(module, args, output)
             with stopping.our_own_work():
-                script.tell(Collector.call_ended, call, tensors.within(output))
+                script.tell(Collector.call_ended, call, outputs := tensors.within(output))
+                script.forward.routine.call_ended(outputs)
                 call.mark_outputs(output)
                 return script.fault.leave(module, output)
         finally:
-            script.forward.call = None
+            script.forward.end()
 
     def _call_without_gradients(self, run: Callable[[], Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
         thread = threading.get_ident()
@@ -367,6 +368,7 @@ class Watcher:
         else:
             recording.write(record)
             self.script.taps.remove()
+        self.script.forward.step_ended()
         self._stepped.update(record.weights)
         self.cutter.stepped()
         if request.STOPS_AT_ONCE and self._pass is None and self._has_seen_enough():

@@ -18,34 +18,38 @@ class Gradients(Collector):
     name = "gradients"
 
     def pass_begins(self, current: Pass) -> None:
-        self._added: dict[Weight, Tensor] = {}
+        # The samples of what has arrived, as the rows of matrices, by those rows' weights.
+        self._added: list[tuple[list[int], Tensor]] = []
         self._of_mesh: set[Weight] = set()
         self._before = self._norms()
 
     def gradients_arrive(self, arrivals: list[tuple[Weight, Tensor]]) -> None:
-        placed = [self._placed(*each) for each in arrivals]
-        for (weight, _), (_, count), values in zip(arrivals, placed, together.samples([each for each, _ in placed])):
-            values = values if count == 1 else values * count
-            self._added[weight] = self._added[weight] + values if weight in self._added else values
+        whole = []
+        for arrival in arrivals:
+            weight, gradient = arrival
+            if type(gradient) is Tensor and type(weight.tensor) is nn.Parameter or not self._take_part(*arrival):
+                whole.append(arrival)
+        for at, rows in together.sample_rows([gradient for _, gradient in whole]):
+            self._added.append(([whole[i][0].number for i in at], rows))
 
-    def _placed(self, weight: Weight, gradient: Tensor) -> tuple[Tensor | parts.Part, int]:
+    def _take_part(self, weight: Weight, gradient: Tensor) -> bool:
         """Ranks that split a tensor each give their part, times their count, so that their mean is the whole."""
-        if type(gradient) is Tensor and type(weight.tensor) is nn.Parameter:
-            return gradient, 1
         if tensors.is_distributed(gradient):
-            self._of_mesh.add(weight)
-            return gradient, parts.block_of(gradient).count
-        if tensors.is_distributed(weight.tensor) and gradient.shape != weight.shape:
-            self._of_mesh.add(weight)
+            values = tensors.sample(gradient) * parts.block_of(gradient).count
+        elif tensors.is_distributed(weight.tensor) and gradient.shape != weight.shape:
             block = parts.block_of(weight.tensor, self.catalog.mesh.tensor_axes(weight.tensor))
-            return parts.Part(gradient, block), block.count
-        return gradient, 1
+            values = tensors.sample(parts.Part(gradient, block)) * block.count
+        else:
+            return False
+        self._of_mesh.add(weight)
+        self._added.append(([weight.number], values[None]))
+        return True
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
-        numbers = [each.number for each in self._added]
+        numbers, added = _summed(self._added)
         record.gradients = records.Contributions(
             weights=numbers,
-            added=tensors.joined(list(self._added.values())),
+            added=tensors.joined(added),
             of_mesh=[each.number for each in self._of_mesh],
             norms_before=together.chosen(self._before, numbers),
             norms_after=together.chosen(self._norms(), numbers),
@@ -64,3 +68,14 @@ class Gradients(Collector):
         found = tensors.number(norm) if type(norm) is Tensor else None
         at = places.describe(places.caller())
         recording.write(records.Clip(at, clipping.by_value, tensors.number(clipping.limit) == math.inf, found, norms))
+
+
+def _summed(added: list[tuple[list[int], Tensor]]) -> tuple[list[int], list[Tensor]]:
+    """Under reentrant checkpointing, a weight gets a gradient from each piece that uses it."""
+    numbers = [number for own, _ in added for number in own]
+    if len(set(numbers)) == len(numbers):
+        return numbers, [rows.flatten() for _, rows in added]
+    sums: dict[int, Tensor] = {}
+    for number, row in zip(numbers, (row for _, rows in added for row in rows)):
+        sums[number] = sums[number] + row if number in sums else row
+    return list(sums), list(sums.values())

@@ -81,7 +81,9 @@ class Rollouts(Collector):
     def call_ended(self, call: Call, outputs: list[Tensor]) -> None:
         if any(each.requires_grad for each in outputs):
             self._trained.add(id(call.module))
-            self._call, self._draws_noise = None, self._draws_noise or call.random_states != rerun.random_states()
+            self._call = None
+            if self.script.uses_untrained_calls and not self._draws_noise:
+                self._draws_noise = call.random_states != rerun.random_states()
         else:
             with measuring():
                 self.call_without_gradients_ended(call.module, outputs)

@@ -32,6 +32,7 @@ class HeadFinder:
         self._logits: list[tuple[Tensor, list[Lookup]]] = []
         self._hidden: list[tuple[Tensor, list[Lookup]]] = []
         self._normalised: Tensor | None = None
+        self._gave_hidden: nn.Module = call.module
         # A model's many modules give few shapes.
         self._fits: dict[tuple[torch.Size, tuple[Lookup, ...]], tuple[list[Lookup], list[Lookup]]] = {}
 
@@ -40,26 +41,31 @@ class HeadFinder:
             self._normalised = outputs[0]
             self._logits = [each for each in self._logits if each[0].shape != outputs[0].shape]
         if (lookups := self._forward.lookups) and (id(module), False) not in lookups:
-            self._consider(outputs, tuple(lookups.values()))
+            self._consider(module, outputs, tuple(lookups.values()))
 
-    def _consider(self, outputs: list[Tensor], lookups: tuple[Lookup, ...]) -> None:
+    def _consider(self, module: nn.Module, outputs: list[Tensor], lookups: tuple[Lookup, ...]) -> None:
         for i, output in enumerate(outputs):
             if not output.requires_grad or request.EVERY and tensors.is_distributed(output):
                 continue
             if (key := (output.shape, lookups)) not in self._fits:
                 self._fits[key] = _fitting(*key)
             as_logits, as_hidden = self._fits[key]
+            if as_logits:
+                self._forward.routine.need(module)
             if as_logits and output is not self._normalised and not any(output is known for known, _ in self._logits):
                 self._logits = [*self._logits[-1:], (output, as_logits)]
             if as_hidden and i == 0:
-                self._hidden = [(output, as_hidden)]
+                self._hidden, self._gave_hidden = [(output, as_hidden)], module
 
     def mark(self, outputs: list[Tensor]) -> None:
         """Takes the call's own outputs, when it has ended."""
         call = self._call
         ids = call.first_inputs.get("input_ids") if call.chunk and call.chunk.is_last else ids_among_arguments(call)
         if not call.looks_up_tokens and ids is not None:
-            self._consider(outputs, (Lookup(ids, None, call),))
+            self._consider(call.module, outputs, (Lookup(ids, None, call),))
+        self._forward.routine.need(self._gave_hidden)
+        if self._forward.lookups and not self._logits:  # the last hidden state may then be another module's next time
+            self._forward.routine.need_all()
         autocast = call.inner_autocast | call.autocast
         for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
             for values, lookups in candidates if call.chunk is None or call.chunk.is_last else ():

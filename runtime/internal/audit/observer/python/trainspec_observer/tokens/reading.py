@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import torch
@@ -102,13 +103,13 @@ def find_projection(head: Head, catalog: Catalog, has_teacher: bool = False) -> 
             tables = [lookup.table] if lookup.table else [each for each in modules if isinstance(each, nn.Embedding)]
             for table in tables:
                 shape = (table.num_embeddings, width)
-                matrices = [table] if tied else [each for each in reversed(modules) if isinstance(each, nn.Linear)]
-                fitting = [each for each in matrices if each.weight.shape == shape]
-                own = [each for each in fitting if catalog.root_of(each) is catalog.root_of(table)]
-                found = next(iter(own or fitting), None)
+                matrices = [table] if tied else (each for each in reversed(modules) if isinstance(each, nn.Linear))
+                fitting, others = itertools.tee(each for each in matrices if each.weight.shape == shape)
+                own = next((each for each in fitting if catalog.root_of(each) is catalog.root_of(table)), None)
+                found = next(others, None) if own is None else own
                 if found is not None and shape[0] <= _LARGEST_VOCABULARY and found.weight.is_floating_point():
                     bias = getattr(found, "bias", None)
-                    is_own = bool(own) and not tied and shape[0] != width
+                    is_own = own is not None and not tied and shape[0] != width
                     bias = None if bias is None else whole(bias)
                     return Projection(whole(found.weight), bias, [lookup], has_teacher and is_own)
     return None
