@@ -20,7 +20,7 @@ from .memory import Memory
 from .sharding.pipelines import Pipeline
 from .taps import Taps
 from .tokens.temperature import Thermometer
-from .weight import Weight
+from .weight import Resized, Weight
 from .windows import guard
 
 if TYPE_CHECKING:
@@ -137,8 +137,8 @@ class Collector:
         except Exception as error:
             if not self.name or guard.is_from_signal(error):
                 raise
-            self._has_stopped = True
-            recording.write(records.Gap(self.name, self.explain(error), traceback.format_exc()))
+            self._has_stopped, reason = True, str(error) if isinstance(error, Resized) else self.explain(error)
+            recording.write(records.Gap(self.name, reason, traceback.format_exc()))
 
     def explain(self, error: Exception) -> str:
         return f"trainspec failed to record the {self.name}, which is its own bug: {summarise(error)}"

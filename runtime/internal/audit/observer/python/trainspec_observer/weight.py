@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from . import tensors
+from . import request, tensors
 from .sharding.flat import Span
 from .sharding.parts import Part
+
+
+class Resized(Exception):
+    """Its message says which weight, for the report."""
 
 
 @dataclass(eq=False)
@@ -24,6 +29,11 @@ class Weight:
     # It is None unless the weight is trained within a flat buffer.
     span: Span | None
     compute_dtype: torch.dtype
+    # That of its first sample, with which all later ones are compared.
+    sample_size: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sample_size = _sample_size(self)
 
     @property
     def shape(self) -> torch.Size:
@@ -56,6 +66,16 @@ class Weight:
 
     def within(self, like_stored: Tensor | None) -> Tensor | Part | None:
         return self.span.within(like_stored) if self.span else like_stored
+
+
+def _sample_size(weight: Weight) -> int:
+    return int(min(weight.shape.numel(), request.SAMPLE_SIZE))
+
+
+def refuse_resized(weights: Iterable[Weight]) -> None:
+    for each in weights:
+        if each.sample_size != _sample_size(each):
+            raise Resized(f"{each.name or 'a weight'} changed its size during the run, to {list(each.shape)}")
 
 
 def _split_as(weight: Any, gradient: Any) -> Tensor:

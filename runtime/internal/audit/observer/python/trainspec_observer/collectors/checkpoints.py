@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from .. import places, recording, records, tensors
 from ..script import Collector
+from ..weight import refuse_resized
 
 _DEEPEST = 4
 _NAMES_OF_STEP = ("global_step", "step", "iter_num", "iteration")
@@ -38,6 +39,7 @@ class Checkpoints(Collector):
         has_optimizer = _has_optimizer_state(content)
         # Any other file cannot hold the model.
         if entries or has_optimizer or isinstance(content, Mapping) and not content:
+            refuse_resized(self.catalog.weights)
             path = destination if isinstance(destination, (str, os.PathLike)) else getattr(destination, "name", "")
             addresses = {
                 tensors.address(weight.tensor) for weight in self.catalog.weights if weight.tensor.requires_grad

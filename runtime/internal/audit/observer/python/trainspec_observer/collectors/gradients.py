@@ -11,7 +11,7 @@ from .. import places, recording, records, tensors, together
 from ..backward import Pass
 from ..script import Clipping, Collector
 from ..sharding import parts
-from ..weight import Weight
+from ..weight import Weight, refuse_resized
 
 
 class Gradients(Collector):
@@ -46,10 +46,13 @@ class Gradients(Collector):
         return True
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
-        numbers, added = _summed(self._added)
+        numbers, samples = _summed(self._added)
+        added, weights = tensors.joined(samples), self.catalog.weights
+        if len(added) != sum([weights[each].sample_size for each in numbers]):
+            refuse_resized(current.reached)
         record.gradients = records.Contributions(
             weights=numbers,
-            added=tensors.joined(added),
+            added=added,
             of_mesh=[each.number for each in self._of_mesh],
             norms_before=together.chosen(self._before, numbers),
             norms_after=together.chosen(self._norms(), numbers),

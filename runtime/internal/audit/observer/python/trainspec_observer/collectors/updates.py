@@ -11,7 +11,7 @@ from .. import places, records, tensors, together
 from ..script import Collector
 from ..sharding.parts import summands
 from ..step import Step
-from ..weight import Weight
+from ..weight import Weight, refuse_resized
 from .directions import direction
 
 _MOST_MOMENTS = 8
@@ -77,6 +77,7 @@ def _gradient(step: Step, weight: Weight, gradient: Any, sample: Tensor | None) 
 
 
 def _states(optimizer: Optimizer, weights: list[Weight]) -> list[records.State]:
+    refuse_resized(weights)
     states = [optimizer.state.get(each.stored, {}) for each in weights]
     moments = list(map(_moments, weights, states))
     samples = iter(together.samples([x for each, own in zip(weights, moments) for x in (each.values, *own.values())]))
