@@ -8,6 +8,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
+	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
 func editedGPT(t *testing.T, edits []string) *facts.Run {
@@ -22,6 +23,15 @@ func fusedInside(statements string) []string {
 		"return self.final(self.block(x, mask))", statements + "\n        return FusedLoss.apply(x[:, :-1].flatten(0, 1), self.head.weight, labels[:, 1:].flatten())",
 		"losses = FusedLoss.apply(logits[:, :-1].flatten(0, 1), model.head.weight, labels[:, 1:].flatten())", "losses = logits",
 	})
+}
+
+func predictsNextToken(tokens *record.Tokens) bool {
+	for i, target := range tokens.Targets {
+		if target != record.NoTarget && target != tokens.IDs[i+1] {
+			return false
+		}
+	}
+	return true
 }
 
 // The observer follows fewer modules after a step's first micro-batch.
@@ -56,8 +66,8 @@ func TestALaterMicroBatchMayTakeAnotherWayThroughTheModel(t *testing.T) {
 				t.Fatalf("%d passes were recorded", len(passes))
 			}
 			for i, pass := range passes {
-				if isRead := len(pass.Tokens) > 0; isRead != c.read[i%2] {
-					t.Errorf("pass %d has tokens: %v", i+1, isRead)
+				if isRead := slices.ContainsFunc(pass.Tokens, predictsNextToken); isRead != c.read[i%2] {
+					t.Errorf("pass %d has tokens, each with the next for its target: %v", i+1, isRead)
 				}
 			}
 		})

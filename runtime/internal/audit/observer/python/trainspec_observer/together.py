@@ -29,7 +29,7 @@ def _as_rows(of: Sequence[Any]) -> tuple[Iterator[tuple[list[int], Tensor]], lis
     return matrices, [i for i in rest if of[i] is not None]
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 def _grouped(kinds: tuple[Any, ...]) -> tuple[list[list[int]], list[int]]:
     """Every pass has the same kinds."""
     alike: dict[Any, list[int]] = collections.defaultdict(list)
