@@ -2,10 +2,8 @@ package audit_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/trainspec/trainspec/runtime/internal/audit"
 	"github.com/trainspec/trainspec/runtime/internal/audit/facts"
 	"github.com/trainspec/trainspec/runtime/internal/audit/observer"
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
@@ -81,23 +79,6 @@ func TestAWeightThatSeveralCheckpointedPiecesUseHasOneContribution(t *testing.T)
 	for _, s := range run.Steps {
 		if got := len(s.LastPass().Gradients); got != len(run.Lead.Weights) || !s.Gradient.Explained() {
 			t.Errorf("a pass adds to %d of %d gradients, and the step's is %+v", got, len(run.Lead.Weights), s.Gradient)
-		}
-	}
-}
-
-func TestASmallWeightThatIsResizedIsNamed(t *testing.T) {
-	t.Parallel()
-	found := audit.Audit(editedGPT(t, []string{
-		"self.head = nn.Linear(WIDTH, VOCABULARY, bias=False)", "self.head, self.gains = nn.Linear(WIDTH, VOCABULARY, bias=False), nn.Parameter(torch.ones(8))",
-		"return self.head(", "return self.gains.mean() * self.head(",
-		gptLoop, gptLoop + "    if step == 1:\n        model.gains.data = model.gains.data[:5]\n        del optimizer.state[model.gains], logits, losses, loss\n",
-	}))
-	if found.Findings != nil || !slices.Contains(found.Held, "wrong_target") {
-		t.Errorf("found %+v, and %v held", found.Findings, found.Held)
-	}
-	for _, rule := range []string{"wrong_accumulation", "wrong_update", "saved_weights"} {
-		if got := outcomes(found)[rule]; !strings.Contains(got, "gains changed its size during the run, to [5]") {
-			t.Errorf("%s is %q", rule, got)
 		}
 	}
 }

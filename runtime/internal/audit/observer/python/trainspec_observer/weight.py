@@ -29,11 +29,13 @@ class Weight:
     # It is None unless the weight is trained within a flat buffer.
     span: Span | None
     compute_dtype: torch.dtype
-    # That of its first sample, with which all later ones are compared.
+    # Its count of elements, and its sample's, when it was first seen. Later records are read by those.
+    first_size: int = field(init=False)
     sample_size: int = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sample_size = _sample_size(self)
+        self.first_size = self.shape.numel()
+        self.sample_size = min(self.first_size, request.SAMPLE_SIZE)
 
     @property
     def shape(self) -> torch.Size:
@@ -68,13 +70,10 @@ class Weight:
         return self.span.within(like_stored) if self.span else like_stored
 
 
-def _sample_size(weight: Weight) -> int:
-    return int(min(weight.shape.numel(), request.SAMPLE_SIZE))
-
-
-def refuse_resized(weights: Iterable[Weight]) -> None:
+def refuse_resized(weights: Iterable[Weight], up_to: float = request.SAMPLE_SIZE) -> None:
+    """Sizes past up_to count as equal. Within one step, it is enough that a sample keeps its length."""
     for each in weights:
-        if each.sample_size != _sample_size(each):
+        if min(each.first_size, up_to) != min(each.shape.numel(), up_to):
             raise Resized(f"{each.name or 'a weight'} changed its size during the run, to {list(each.shape)}")
 
 

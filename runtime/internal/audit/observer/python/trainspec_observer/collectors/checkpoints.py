@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -39,7 +40,8 @@ class Checkpoints(Collector):
         has_optimizer = _has_optimizer_state(content)
         # Any other file cannot hold the model.
         if entries or has_optimizer or isinstance(content, Mapping) and not content:
-            refuse_resized(self.catalog.weights)
+            # The judge looks for a weight in the file by its first size.
+            refuse_resized(self.catalog.weights, up_to=math.inf)
             path = destination if isinstance(destination, (str, os.PathLike)) else getattr(destination, "name", "")
             addresses = {
                 tensors.address(weight.tensor) for weight in self.catalog.weights if weight.tensor.requires_grad
