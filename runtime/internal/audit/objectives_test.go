@@ -21,7 +21,13 @@ var (
 	trainsDPO      = []string{trainsGRPO, "train(trl.DPOTrainer, trl.DPOConfig(**shared), pairs)"}
 	trainsKTO      = []string{trainsGRPO, "train(trl.KTOTrainer, trl.KTOConfig(**shared), labelled)"}
 	trainsScorer   = []string{trainsGRPO, "model = make_scorer()\ntrain(trl.RewardTrainer, trl.RewardConfig(**shared), pairs)"}
-	swapsIDs       = []string{"    trainer.train()", "    trainer.train_dataset = trainer.train_dataset.map(lambda r: {'chosen_ids': r['rejected_ids'], 'rejected_ids': r['chosen_ids']})\n    trainer.train()"}
+	dpoOnItself    = []string{"reference, chosen", "policy, chosen", "reference, rejected", "policy, rejected"}
+	dpoDetaches    = []string{".requires_grad_(False)", "", "with torch.no_grad():", "if True:", "- before)", "- before.detach())"}
+	compilesPolicy = []string{"optimizer = ", "policy = torch.compile(policy, backend='aot_eager')\noptimizer = "}
+	// SimPO and ORPO have no reference.
+	dpoWithoutReference = edits(dpoOnItself, []string{"(margin - before)", "margin"})
+	teacherDetached     = []string{".requires_grad_(False)", "", "with torch.no_grad():", "if True:", ".log_softmax(-1)\n    div", ".log_softmax(-1).detach()\n    div"}
+	swapsIDs            = []string{"    trainer.train()", "    trainer.train_dataset = trainer.train_dataset.map(lambda r: {'chosen_ids': r['rejected_ids'], 'rejected_ids': r['chosen_ids']})\n    trainer.train()"}
 )
 
 // withCacheBug changes the model as it samples.
@@ -50,7 +56,28 @@ var rightObjectives = []script{
 		"divergence.sum(-1) *", "(divergence.sum(-1) + 2 * F.cross_entropy(logits.mT, ids[:, 6:], reduction='none')) *", "student(ids, mask)[:, 5:-1]", "(logits := student(ids, mask)[:, 5:-1])",
 	}},
 	{name: "grpo_corrects_for_a_queue", file: "grpo.py", edits: edits(queued, ratioToSampler), holds: "rollout_mismatch"},
+	{name: "grpo_compiles_its_sampler", file: "grpo.py", holds: policyRules, edits: []string{
+		"optimizer = ", "compiled = torch.compile(sampler, backend='eager', dynamic=True)\noptimizer = ", "sample(sampler,", "sample(compiled,",
+	}},
 	{name: "student", file: "student.py", holds: "wrong_target wrong_copy eos_unsupervised", seen: "objective: distillation, with a teacher"},
+	{name: "student_of_a_detached_teacher", file: "student.py", edits: teacherDetached, holds: "wrong_target wrong_copy eos_unsupervised", seen: "objective: distillation, with a teacher"},
+	{name: "grpo_detaches_its_scores", file: "grpo.py", holds: policyRules, seen: "with a reference", edits: []string{
+		".requires_grad_(False)", "", "with torch.no_grad():", "if True:", "    for _ in", "    old, frozen = old.detach(), frozen.detach()\n    for _ in",
+	}},
+	{name: "dpo", file: "dpo.py", holds: "wrong_preference wrong_copy", seen: "objective: preference, with a reference"},
+	{name: "dpo_detaches_its_reference", file: "dpo.py", edits: dpoDetaches, holds: "wrong_preference wrong_copy", seen: "objective: preference, with a reference"},
+	{name: "dpo_pads_each_call_otherwise", file: "dpo.py", holds: "wrong_preference wrong_copy padding_supervised", edits: []string{
+		"score(model, ids, torch.ones_like(ids)).sum(1)", "(score(model, ids, (ids > 0).long()) * (answers > 0)).sum(1)",
+		"    optimizer.zero", "    chosen[:2, 3:] = rejected[2:, 2:] = 0\n    optimizer.zero",
+	}},
+	{name: "simpo_scores_for_its_log", file: "dpo.py", edits: dpoWithoutReference, holds: "wrong_preference"},
+	{name: "simpo_with_small_margins", file: "dpo.py", edits: edits(dpoWithoutReference, []string{"-0.1 *", "-0.001 *"}), holds: "wrong_preference"},
+	{name: "dpo_compiled_detaches_its_reference", file: "dpo.py", edits: edits(dpoDetaches, compilesPolicy), holds: "wrong_preference wrong_copy", seen: "objective: preference, with a reference"},
+	{name: "simpo_goes_backward_twice", file: "dpo.py", holds: "wrong_preference", edits: []string{
+		"    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n", "",
+		"margin = log_prob(policy, chosen) - log_prob(policy, rejected)", "up, down = log_prob(policy, chosen), log_prob(policy, rejected)",
+		"F.softplus(-0.1 * (margin - before)).mean().backward()", "F.softplus(0.1 * (down.detach() - up)).mean().backward()\n    F.softplus(0.1 * (down - up.detach())).mean().backward()",
+	}},
 	{name: "trl_grpo", file: "aligned.py", holds: policyRules + "loss_scale", seen: "16 groups of 4 rows"},
 	{name: "trl_grpo_lora", file: "aligned.py", edits: []string{"reward_funcs=reward", "reward_funcs=reward, peft_config=lora"}, holds: policyRules},
 	{name: "trl_grpo_ddp", file: "aligned.py", ranks: 2, holds: policyRules + "loss_scale", seen: "32 groups of 4 rows"},
@@ -104,6 +131,26 @@ var plantedInObjectives = []script{
 	{name: "reference_follows", file: "grpo.py", edits: []string{syncs, syncs + "    reference.load_state_dict(policy.state_dict())\n"}, want: "warning wrong_copy", says: "The reference moves"},
 	{name: "reference_with_dropout", file: "grpo.py", edits: []string{"optimizer =", "reference.train().dropout.p = 0.1\noptimizer ="}, want: "warning wrong_copy", says: "dropout"},
 	{name: "reference_is_random", file: "grpo.py", edits: []string{"reference = copy.deepcopy(policy)", "reference = Actor().to(DEVICE)"}, want: "warning wrong_copy", says: "does not start equal"},
+	{name: "dpo_against_itself", file: "dpo.py", edits: dpoOnItself, want: "error wrong_copy", says: "the policy itself"},
+	{name: "dpo_against_itself_with_dropout", file: "dpo.py", edits: edits(dpoOnItself, []string{"Actor()", "Actor(0.1)"}), want: "warning wrong_copy", says: "the policy itself"},
+	{name: "dpo_against_itself_with_dropout_by_name", file: "dpo.py", want: "error wrong_copy", says: "the policy itself", edits: edits(dpoOnItself, []string{
+		"Actor()", "Actor(0.1)", "before =", "ref_logps =", "- before)", "- ref_logps)",
+	})},
+	{name: "dpo_against_itself_compiled", file: "dpo.py", edits: edits(dpoOnItself, compilesPolicy), want: "error wrong_copy", says: "the policy itself"},
+	{name: "dpo_against_itself_detached", file: "dpo.py", edits: edits(dpoOnItself, dpoDetaches), want: "error wrong_copy", says: "the policy itself"},
+	{name: "dpo_against_itself_detached_afterwards", file: "dpo.py", want: "error wrong_copy", says: "the policy itself", edits: []string{
+		"    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n", "",
+		"    F.softplus", "    before = log_prob(policy, chosen).detach() - log_prob(policy, rejected).detach()\n    F.softplus",
+	}},
+	{name: "dpo_against_its_own_scores", file: "dpo.py", want: "error wrong_copy", says: "the policy itself", edits: []string{
+		"    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n", "", "- before)", "- margin.detach())",
+	}},
+	{name: "compiled_reference_follows", file: "dpo.py", want: "warning wrong_copy", says: "The reference moves", edits: []string{
+		"optimizer = ", "inner, reference = reference, torch.compile(reference, backend='aot_eager')\noptimizer = ",
+		"    optimizer.step()", "    optimizer.step()\n    inner.load_state_dict(policy.state_dict())",
+	}},
+	{name: "detached_reference_is_random", file: "dpo.py", edits: edits(dpoDetaches, []string{"copy.deepcopy(policy)", "Actor().to(DEVICE)"}), want: "warning wrong_copy", says: "does not start equal"},
+	{name: "detached_teacher_with_dropout", file: "student.py", edits: edits(teacherDetached, []string{".eval()", ""}), want: "warning wrong_copy", says: "The teacher runs with dropout"},
 	{name: "teacher_one_late", file: "student.py", edits: []string{"teacher(ids, mask)[:, 5:-1]", "teacher(ids, mask)[:, 6:]"}, want: "error wrong_target", says: "position after"},
 	{name: "teacher_with_dropout", file: "student.py", edits: []string{".eval()", ""}, want: "warning wrong_copy", says: "The teacher runs with dropout"},
 	{name: "student_never_ends", file: "student.py", edits: []string{"mask[:, 6:]", "mask[:, 6:] * (ids[:, 6:] != EOS)"}, want: "error eos_unsupervised"},

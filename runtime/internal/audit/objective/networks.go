@@ -9,7 +9,7 @@ import (
 	"github.com/trainspec/trainspec/runtime/internal/audit/record"
 )
 
-// Network is one that took the trained tokens without gradients. A sampler that also scores them is listed for each.
+// Network is one that took the trained tokens and got no gradient. A sampler that also scores them is listed for each.
 type Network struct {
 	record.Network
 	// Samples is set if these are the scores of its sampling, and IsSampler if it samples at all.

@@ -2,6 +2,7 @@ package objective
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -106,6 +107,21 @@ func (o *Objective) weighsAlike() bool {
 		return !slices.ContainsFunc(s.Readings(), func(reading Advantages) bool {
 			return !slices.ContainsFunc(trained, func(a *Answer) bool { return !numeric.Near(reading[a].Value, reading[trained[0]].Value, 0.1) })
 		})
+	})
+}
+
+// PushesDownAlike is true if nearly all rejected answers have one weight, as they do when every pair's margin is 0.
+func (o *Objective) PushesDownAlike() bool {
+	byReading := map[int][]float64{}
+	for _, s := range o.Steps {
+		rejected := lists.Filter(s.Answers, func(a *Answer) bool { return a.Weight < 0 })
+		for i, reading := range s.Readings() {
+			byReading[i] = append(byReading[i], lists.Map(rejected, func(a *Answer) float64 { return reading[a].Value })...)
+		}
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(byReading)), func(weights []float64) bool {
+		usual := numeric.Median(weights)
+		return 4*lists.Count(weights, func(w float64) bool { return numeric.Near(w, usual, 2*o.Rounding) }) >= 3*len(weights)
 	})
 }
 

@@ -23,19 +23,10 @@ func judgeReferences(r *facts.Run) (verdicts []rule.Verdict) {
 	for _, n := range o.References() {
 		verdicts = append(verdicts, judgeReference(r, o, n, role))
 	}
-	// In a policy gradient, the policy's own scores are also its old ones, so only a name can say that they should be another's.
-	isNamed := slices.ContainsFunc(r.Lead.Copies.Networks, func(c *record.Copy) bool { return c.SharesWeights && strings.HasPrefix(c.Role, "ref") })
-	own := lists.Find(o.Networks(), func(n *objective.Network) bool { return n.IsPolicy() && !n.Samples })
-	isNamed = isNamed || own != nil && own.Scored[0].Scores.IsRepeated && own.Scored[0].Batch.Pass.NamesReference
-	if verdicts != nil || own == nil || o.Kind != objective.Preference && !isNamed {
+	if verdicts != nil {
 		return verdicts
 	}
-	later := lists.Filter(own.Fresh(), func(s objective.Scored) bool { return s.Scores.Digest != own.Digest && s.Batch.Rank == 0 })
-	if later == nil || own.Compare(later).Differs && !own.DrawsNoise && !later[0].Batch.Policy.DrawsNoise {
-		return []rule.Verdict{rule.Unchecked("the policy has not moved yet, or the reference's weights are swapped into it")}
-	}
-	return []rule.Verdict{rule.Found(job.Error, own.At, "The reference is the policy itself",
-		"Its scores come from the weights that are trained, so it follows them, and holds nothing back.\nMake it with copy.deepcopy() before training, or switch the adapter off for its calls.").During(later[0].Batch.Step)}
+	return judgeSelfReference(r, o)
 }
 
 func judgeReference(r *facts.Run, o *objective.Objective, n *objective.Network, role string) rule.Verdict {

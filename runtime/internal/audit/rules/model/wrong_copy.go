@@ -14,6 +14,8 @@ trainspec looks for networks that have the shapes of a trained one, and that no 
 
 In [reinforcement learning, preference training and distillation](../objectives.md), it knows a reference or a teacher by its calls on the trained tokens. It finds one that moves or runs with dropout, and a reference that is the policy itself or does not start equal to it.
 
+A policy may also score its own answers just for a log. So it counts as its own reference only if the script names it so, or if a preference loss stays the same whatever the pairs.
+
 ## Why it hurts
 
 Training does not read an average, so the loss is the same. But the average is what gets evaluated and shipped. A target network that is the trained one no longer steadies the targets.

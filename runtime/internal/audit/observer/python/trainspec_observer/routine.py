@@ -22,6 +22,10 @@ class Routine:
     def call_begins(self) -> None:
         self._may_pass_over = self._is_known
 
+    def follow_whole(self) -> None:
+        """Holds for the call that has just begun."""
+        self._may_pass_over = False
+
     def saw(self, module: nn.Module, output: Tensor) -> None:
         if not self._is_known:
             self._modules[id(module)] = module

@@ -66,9 +66,7 @@ class TokenReader(Collector):
         if earlier is not None and (all(earlier.merit[:2]) or earlier.merit[0] and projection):
             return None
         with measuring():
-            found = reading.read(
-                head, projection, gradient, list(self.script.forward.lookups.values()), self.script.thermometer
-            )
+            found = reading.read(head, projection, gradient, self.script.thermometer)
             if found is not None and earlier is not None and earlier.merit >= found.merit:
                 found = None
             if found is not None:
@@ -118,7 +116,7 @@ class TokenReader(Collector):
             heads.mark(outputs)
             loss = sum((outputs[i] * gradient).sum() for i, gradient in upstream.items())
         found = graph.walk([loss], keep_marks=False)
-        return reading.read_from_loss(loss, found, self.catalog, forward), tensors.local(loss)
+        return reading.read_from_loss(loss, found, self.catalog), tensors.local(loss)
 
 
 def _may_hide_tokens(call: Call) -> bool:

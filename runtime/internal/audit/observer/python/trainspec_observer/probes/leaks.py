@@ -62,7 +62,7 @@ class _LeakProbe(Probe):
         self._asked_by_gradient, problem = True, "no one module takes the ids and gives the logits"
         if self.catalog.is_sharded:
             raise rerun.CannotProbe(problem + ", and the weights are sharded")
-        if (tokens := read_from_loss(current.roots[0], current.graph, self.catalog, self.script.forward)) is None:
+        if (tokens := read_from_loss(current.roots[0], current.graph, self.catalog)) is None:
             raise rerun.CannotProbe(problem)
         if question := self.question(tokens):
             self._record(tokens, question, *_by_gradient(tokens, question, current.graph, self.catalog), None)

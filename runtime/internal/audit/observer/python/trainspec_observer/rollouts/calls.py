@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -56,6 +57,12 @@ def logits_in(output: Any, module: nn.Module, ids: Tensor) -> Tensor | None:
     return None
 
 
+def _parts_that_run(module: nn.Module) -> Iterator[nn.Module]:
+    is_switched_off = getattr(module, "disable_adapters", None) is True and "base_layer" in module._modules
+    for each in [module.base_layer] if is_switched_off else module.children():
+        yield from (each, *_parts_that_run(each))
+
+
 class Untrained:
     def __init__(self, module: nn.Module, ids: Tensor, args: Any, kwargs: Any, steps: int) -> None:
         self.module, self.ids, self.steps, self.place = module, ids.clone(), steps, places.caller()
@@ -84,8 +91,12 @@ class Untrained:
         return inner if returned is None or returned.data_ptr() == self._normalised else returned
 
     def end(self) -> None:
+        self.used[self.module] = None
         self._draws_noise = self._states != rerun.random_states()
-        weights = [each for module in self.used for each in module.parameters(recurse=False)]
+        # Inside torch.compile, no module is seen to be called.
+        closed = (each for each in self.used if each._modules and self.used.keys().isdisjoint(each.children()))
+        self._unseen = [part for each in closed for part in _parts_that_run(each)]
+        weights = [each for module in (*self.used, *self._unseen) for each in module.parameters(recurse=False)]
         self._is_half = bool(self.autocast) or any(map(is_half, weights))
         weights = [each for each in weights if each.numel() and tensors.is_readable(each)]
         chosen = weights[:: -(-len(weights) // _WEIGHTS_IN_DIGEST) or 1]
@@ -104,9 +115,13 @@ class Untrained:
                     return each
         return None
 
-    def trained_share(self, catalog: Catalog) -> float:
+    def may_hide_policy(self, catalog: Catalog) -> bool:
+        """Whether it is the policy then turns on modules that a switch of the script's may have left out."""
+        return bool(self._unseen) and self.trained_share(catalog) <= 0.5 < self.trained_share(catalog, self._unseen)
+
+    def trained_share(self, catalog: Catalog, more: Iterable[nn.Module] = ()) -> float:
         owners = {each.owner for each in catalog.weights if each.number in catalog.held and each.tensor.requires_grad}
-        return len(owners.intersection(self.used)) / max(1, len(owners))
+        return len(owners.intersection((*self.used, *more))) / max(1, len(owners))
 
     def record(self, number: int, catalog: Catalog) -> records.Network:
         name, at = type(adapters.unwrap(self.module)).__name__, places.describe(self.place)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 from unittest import mock
@@ -13,10 +15,11 @@ from torch import Tensor, nn
 
 from .. import graph, records, rerun, stopping, versions
 from ..backward import Pass
-from ..forward import Call
+from ..forward import Call, Output
 from ..precision import measuring
 from ..script import Collector, Script
 from ..step import Step
+from ..tokens.heads import Head
 from ..tokens.reading import Tokens
 from . import alternatives, calls, keys, scoring
 from .history import History
@@ -34,13 +37,17 @@ class Rollouts(Collector):
         super().__init__(script)
         self._history = History(script.catalog)
         self._call: calls.Untrained | None = None
-        # The modules whose outputs have had a gradient.
-        self._trained: set[int] = set()
+        # A call with gradients may yet be detached, so its scores are kept until a pass reaches it.
+        self._unreached: weakref.WeakKeyDictionary[Call, scoring.Scoring] = weakref.WeakKeyDictionary()
+        # By a module's id, how many such calls it has had, and whether a pass has reached them all.
+        self._count_unreached: collections.Counter[int] = collections.Counter()
+        self._is_only_trained: dict[int, bool] = {}
+        self._noisy: weakref.WeakSet[Call] = weakref.WeakSet()
         self._sampling: Sampling | None = None
         self._continued: Tensor | None = None
         self._watching_draws = contextlib.ExitStack()
         self._tokens_scored = self._passes_with_tokens = 0
-        self._has_matched = self._draws_noise = False
+        self._has_matched = False
         self._tried: set[int] = set()
         self._count_tried = 0
         self._policies: dict[Tokens, records.Policy] = {}
@@ -60,6 +67,11 @@ class Rollouts(Collector):
         self._end_sampling()
         call.random_states = call.random_states or rerun.random_states()
         self._begin(call.module, call.args, call.kwargs)
+        if self._call is not None and not self._is_trained_again(call):
+            self.script.forward.routine.follow_whole()
+
+    def _is_trained_again(self, call: Call) -> bool:
+        return call.chunk is not None or self._is_only_trained.get(id(call.module), False)
 
     def _begin(self, module: nn.Module, args: Any, kwargs: Any) -> None:
         self._watching_draws.close()
@@ -73,20 +85,23 @@ class Rollouts(Collector):
             self._call = calls.Untrained(module, ids, args, kwargs, self._steps)
 
     def module_returned(self, call: Call, module: nn.Module, outputs: list[Tensor]) -> None:
-        if self._call is not None and outputs[0].requires_grad and id(call.module) in self._trained:
-            self._call = None  # it is trained again
+        if self._call is not None and outputs[0].requires_grad and self._is_trained_again(call):
+            self._call = None
         elif self._call is not None:
             self._call.saw(module, outputs)
 
     def call_ended(self, call: Call, outputs: list[Tensor]) -> None:
-        if any(each.requires_grad for each in outputs):
-            self._trained.add(id(call.module))
-            self._call = None
-            if self.script.uses_untrained_calls and not self._draws_noise:
-                self._draws_noise = call.random_states != rerun.random_states()
-        else:
+        if not any(each.requires_grad for each in outputs):
             with measuring():
-                self.call_without_gradients_ended(call.module, outputs)
+                return self.call_without_gradients_ended(call.module, outputs)
+        if self.script.uses_untrained_calls and call.random_states != rerun.random_states():
+            self._noisy.add(call)
+        untrained, self._call = self._call, None
+        if untrained is not None:
+            with measuring():
+                if scores := self._score(untrained, untrained.logits(outputs)):
+                    self._unreached[call] = scores
+                    self._count_unreached[id(call.module)] += 1
 
     def call_without_gradients_ended(self, module: nn.Module, output: Any) -> None:
         call, self._call, self.script.on_inner_call = self._call, None, None
@@ -94,20 +109,23 @@ class Rollouts(Collector):
             return
         logits = calls.logits_in(output, module, ids) if call is None else call.logits(output)
         if call is not None:
-            call.saw(module, None)
-            call.end()
-            has_scores = call.hidden is not None if logits is None else logits.shape[1] > 1
-            if has_scores and self._tokens_scored < _MOST_TOKENS_BETWEEN_PASSES:
-                self._tokens_scored += ids.numel()
-                self._history.add_scoring(scoring.Scoring(call, logits, self.script.thermometer.latest))
-            else:
-                call.hidden = None
+            self._score(call, logits)
             self._sampling = None if logits is None else Sampling(call)
         if self._sampling is not None and logits is not None:
             self._sampling.predicted(logits)
             for home in (torch, Tensor):
                 watched = functools.partial(self._draw, home.multinomial)
                 self._watching_draws.enter_context(mock.patch.object(home, "multinomial", _as_function(watched)))
+
+    def _score(self, call: calls.Untrained, logits: Tensor | None) -> scoring.Scoring | None:
+        call.end()
+        has_scores = call.hidden is not None if logits is None else logits.shape[1] > 1
+        if not has_scores or self._tokens_scored >= _MOST_TOKENS_BETWEEN_PASSES:
+            call.hidden = None
+            return None
+        self._tokens_scored += call.ids.numel()
+        self._history.add_scoring(scores := scoring.Scoring(call, logits, self.script.thermometer.latest))
+        return scores
 
     def _draw(self, original: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         drawn = original(*args, **kwargs)
@@ -125,8 +143,18 @@ class Rollouts(Collector):
 
     def before_pass(self, current: Pass) -> None:
         self._end_sampling()
+        self._forget_trained(current.graph)
         self._cancels = graph.subtracts_from_itself(current.graph)
         self.script.thermometer.hint, self.script.has_untrained_calls = self._history.temperature, bool(self._history)
+
+    def _forget_trained(self, found: graph.Graph) -> None:
+        reached = {output.call for _, _, output in found.marked(Output)}
+        # A loss may be taken from an inner module's output, or from a hidden state that is detached and joined again.
+        reached.update(lookup.call for _, _, head in found.marked(Head) for lookup in head.lookups)
+        for call in reached.intersection(self._unreached):
+            self._history.remove_scoring(self._unreached.pop(call))
+            self._count_unreached[id(call.module)] -= 1
+        self._is_only_trained |= {id(call.module): not self._count_unreached[id(call.module)] for call in reached}
 
     def logits_seen(self, tokens: Tokens, logits_at: Callable[[Tensor], Tensor]) -> None:
         if tokens.time_first or tokens.lookup.ids.dim() != 2 or not self._history and _weighs_alike(tokens):
@@ -149,9 +177,7 @@ class Rollouts(Collector):
         weighed = (
             alternatives.weigh(logits_at(torch.tensor(fresh)).float(), following[fresh], temperature) if fresh else []
         )
-        self._policies[tokens] = records.Policy(
-            log_probs, logits, self._draws_noise, sampler, scorers, weighed, len(fresh)
-        )
+        self._policies[tokens] = records.Policy(log_probs, logits, False, sampler, scorers, weighed, len(fresh))
 
     def _untried(self, found: Tensor, places: Tensor) -> list[int]:
         """A batch that is used again is no new evidence."""
@@ -165,11 +191,13 @@ class Rollouts(Collector):
         self._read.append(tokens)
 
     def pass_ended(self, current: Pass, record: records.Pass) -> None:
+        for policy in self._policies.values():
+            policy.draws_noise = any(call in self._noisy for call in current.calls)
         for tokens, recorded in zip(self._read, record.tokens or []):
             recorded.policy = self._policies.get(tokens)
         self._passes_with_tokens += bool(self._read)
         record.cancels, self._policies, self._read = self._cancels, {}, []
-        self._tokens_scored, self._draws_noise = 0, False
+        self._tokens_scored = 0
 
     def step_ended(self, step: Step, record: records.Update) -> None:
         # If a whole step has had no use for such calls, they are an evaluation's.

@@ -43,6 +43,10 @@ class History:
         while sum(each.size() for each in self._scorings) > _MOST_ELEMENTS:
             self._scorings.popleft()
 
+    def remove_scoring(self, scoring: Scoring) -> None:
+        if scoring in self._scorings:
+            self._scorings.remove(scoring)
+
     def sampler(self, keys: Tensor, steps: int) -> records.Scores | None:
         merged = _Merged(keys)
         for sampling, before in reversed(self._samplings):
@@ -54,7 +58,7 @@ class History:
     def scorers(self, keys: Tensor, steps: int, temperature: float) -> list[records.Scores]:
         by_network: dict[Any, _Merged] = collections.defaultdict(lambda: _Merged(keys))
         for scoring in reversed(self._scorings):
-            if count := len(scoring.table.find(keys)[0]):
+            if (count := len(scoring.table.find(keys)[0])) and not scoring.call.may_hide_policy(self._catalog):
                 merged = by_network[scoring.call.identity(self._catalog)]
                 merged.is_repeated |= any(n == count and c.steps == scoring.call.steps for c, n in merged.calls.items())
                 places, entries = scoring.table.find(merged.open)

@@ -1,4 +1,4 @@
-"""Keeps what one call without gradients made of its tokens, as a reference's or a teacher's does."""
+"""Keeps what one call that gets no gradient made of its tokens, as a reference's or a teacher's does."""
 
 from __future__ import annotations
 

@@ -20,7 +20,9 @@ _HEADS_TRIED = 3
 class Head:
     values: Tensor
     is_logits: bool
+    # Those that it may follow from, and all that its call may have built on, such as those of positions.
     lookups: list[Lookup]
+    all_lookups: tuple[Lookup, ...]
     call: Call
     order: int
     autocast: dict[str, torch.dtype]
@@ -28,7 +30,8 @@ class Head:
 
 class HeadFinder:
     def __init__(self, call: Call, forward: Forward) -> None:
-        self._call, self._forward = call, forward
+        self._call, self._forward, self._ids = call, forward, ids_among_arguments(call)
+        self._takes_only_integers = not any(map(torch.is_floating_point, tensors.within((call.args, call.kwargs))))
         self._logits: list[tuple[Tensor, list[Lookup]]] = []
         self._hidden: list[tuple[Tensor, list[Lookup]]] = []
         self._normalised: Tensor | None = None
@@ -41,7 +44,13 @@ class HeadFinder:
             self._normalised = outputs[0]
             self._logits = [each for each in self._logits if each[0].shape != outputs[0].shape]
         if (lookups := self._forward.lookups) and (id(module), False) not in lookups:
-            self._consider(module, outputs, tuple(lookups.values()))
+            self._consider(module, outputs, self._lookups())
+
+    def _lookups(self) -> tuple[Lookup, ...]:
+        """A call that starts from ids owes nothing to an earlier one, such as a reference's."""
+        lookups = self._forward.lookups.values()
+        stands_alone = self._ids is not None and (self._call.looks_up_tokens or self._takes_only_integers)
+        return tuple([each for each in lookups if each.call is self._call] if stands_alone else lookups)
 
     def _consider(self, module: nn.Module, outputs: list[Tensor], lookups: tuple[Lookup, ...]) -> None:
         for i, output in enumerate(outputs):
@@ -60,7 +69,7 @@ class HeadFinder:
     def mark(self, outputs: list[Tensor]) -> None:
         """Takes the call's own outputs, when it has ended."""
         call = self._call
-        ids = call.first_inputs.get("input_ids") if call.chunk and call.chunk.is_last else ids_among_arguments(call)
+        ids = call.first_inputs.get("input_ids") if call.chunk and call.chunk.is_last else self._ids
         if not call.looks_up_tokens and ids is not None:
             self._consider(call.module, outputs, (Lookup(ids, None, call),))
         self._forward.routine.need(self._gave_hidden)
@@ -69,7 +78,7 @@ class HeadFinder:
         autocast = call.inner_autocast | call.autocast
         for is_logits, candidates in ((False, self._hidden), (True, self._logits)):
             for values, lookups in candidates if call.chunk is None or call.chunk.is_last else ():
-                mark(values, Head(values.detach(), is_logits, lookups, call, next_order(), autocast))
+                mark(values, Head(values.detach(), is_logits, lookups, self._lookups(), call, next_order(), autocast))
         self._logits, self._hidden, self._normalised = [], [], None
 
 

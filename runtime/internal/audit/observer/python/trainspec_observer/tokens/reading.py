@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .. import graph, records, tensors
 from ..catalog import Catalog
-from ..forward import Forward, Lookup
+from ..forward import Lookup
 from ..precision import measuring
 from ..submodules import submodules
 from . import packs, targets
@@ -120,9 +120,7 @@ def whole(tensor: Tensor) -> Tensor:
     return tensor.detach().full_tensor() if tensors.is_distributed(tensor) else tensor.detach()
 
 
-def read(
-    head: Head, projection: Projection | None, gradient: Tensor, others: list[Lookup], thermometer: Thermometer
-) -> Tokens | None:
+def read(head: Head, projection: Projection | None, gradient: Tensor, thermometer: Thermometer) -> Tokens | None:
     """It is None for a hidden state that no cross entropy follows."""
     gradient = gradient.reshape(head.values.shape).flatten(0, -2)
     fit = (
@@ -138,22 +136,23 @@ def read(
         for time_first in (False, True)[: lookup.ids.dim()]
     ]
     tokens = readings[0] if readings[0].merit[2] == 1 else max(readings, key=lambda each: each.merit)
-    named = head.call.first_inputs | head.call.named_tensors() | tokens.lookup.call.named_tensors()
-    for other in others:
-        named |= other.call.named_tensors()
-    positions = [each.ids.to(gradient.device) for each in others if each.table is not tokens.lookup.table]
+    # Of several arguments with one name, that of the call which took the tokens counts.
+    named = dict(head.call.first_inputs)
+    for call in (*(each.call for each in head.all_lookups), head.call, tokens.lookup.call):
+        named |= call.named_tensors()
+    positions = [each.ids.to(gradient.device) for each in head.all_lookups if each.table is not tokens.lookup.table]
     tokens.layout = packs.find(tokens.ids, named, positions, tokens.as_rows)
     return tokens
 
 
-def read_from_loss(loss: Tensor, found: graph.Graph, catalog: Catalog, forward: Forward) -> Tokens | None:
+def read_from_loss(loss: Tensor, found: graph.Graph, catalog: Catalog) -> Tokens | None:
     """Reads tokens outside a backward pass, by differentiating only as far as the logits."""
     for node, slot, head in heads_to_try(found):
         (gradient,) = torch.autograd.grad(loss, [torch.autograd.graph.GradientEdge(node, slot)], retain_graph=True)
         with measuring():
             projection = None if head.is_logits else find_projection(head, catalog)
             if head.is_logits or projection:
-                tokens = read(head, projection, gradient, list(forward.lookups.values()), Thermometer())
+                tokens = read(head, projection, gradient, Thermometer())
                 if tokens is not None and tokens.merit[0]:
                     return tokens
     return None
