@@ -24,6 +24,7 @@ var (
 	dpoOnItself    = []string{"reference, chosen", "policy, chosen", "reference, rejected", "policy, rejected"}
 	dpoDetaches    = []string{".requires_grad_(False)", "", "with torch.no_grad():", "if True:", "- before)", "- before.detach())"}
 	compilesPolicy = []string{"optimizer = ", "policy = torch.compile(policy, backend='aot_eager')\noptimizer = "}
+	callsReference = "    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n"
 	// SimPO and ORPO have no reference.
 	dpoWithoutReference = edits(dpoOnItself, []string{"(margin - before)", "margin"})
 	teacherDetached     = []string{".requires_grad_(False)", "", "with torch.no_grad():", "if True:", ".log_softmax(-1)\n    div", ".log_softmax(-1).detach()\n    div"}
@@ -74,7 +75,7 @@ var rightObjectives = []script{
 	{name: "simpo_with_small_margins", file: "dpo.py", edits: edits(dpoWithoutReference, []string{"-0.1 *", "-0.001 *"}), holds: "wrong_preference"},
 	{name: "dpo_compiled_detaches_its_reference", file: "dpo.py", edits: edits(dpoDetaches, compilesPolicy), holds: "wrong_preference wrong_copy", seen: "objective: preference, with a reference"},
 	{name: "simpo_goes_backward_twice", file: "dpo.py", holds: "wrong_preference", edits: []string{
-		"    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n", "",
+		callsReference, "",
 		"margin = log_prob(policy, chosen) - log_prob(policy, rejected)", "up, down = log_prob(policy, chosen), log_prob(policy, rejected)",
 		"F.softplus(-0.1 * (margin - before)).mean().backward()", "F.softplus(0.1 * (down.detach() - up)).mean().backward()\n    F.softplus(0.1 * (down - up.detach())).mean().backward()",
 	}},
@@ -139,11 +140,11 @@ var plantedInObjectives = []script{
 	{name: "dpo_against_itself_compiled", file: "dpo.py", edits: edits(dpoOnItself, compilesPolicy), want: "error wrong_copy", says: "the policy itself"},
 	{name: "dpo_against_itself_detached", file: "dpo.py", edits: edits(dpoOnItself, dpoDetaches), want: "error wrong_copy", says: "the policy itself"},
 	{name: "dpo_against_itself_detached_afterwards", file: "dpo.py", want: "error wrong_copy", says: "the policy itself", edits: []string{
-		"    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n", "",
+		callsReference, "",
 		"    F.softplus", "    before = log_prob(policy, chosen).detach() - log_prob(policy, rejected).detach()\n    F.softplus",
 	}},
 	{name: "dpo_against_its_own_scores", file: "dpo.py", want: "error wrong_copy", says: "the policy itself", edits: []string{
-		"    with torch.no_grad():\n        before = log_prob(reference, chosen) - log_prob(reference, rejected)\n", "", "- before)", "- margin.detach())",
+		callsReference, "", "- before)", "- margin.detach())",
 	}},
 	{name: "compiled_reference_follows", file: "dpo.py", want: "warning wrong_copy", says: "The reference moves", edits: []string{
 		"optimizer = ", "inner, reference = reference, torch.compile(reference, backend='aot_eager')\noptimizer = ",

@@ -82,7 +82,7 @@ func loss(s *facts.Step) (loss float64, seen bool) {
 			return 0, false
 		}
 		for _, pass := range passes {
-			loss += pass.Loss.Or(0) / pass.LossScale.Or(1) / float64(len(s.Ranks))
+			loss += pass.UnscaledLoss() / float64(len(s.Ranks))
 		}
 	}
 	return loss * s.Gradient.Scale(), true

@@ -115,6 +115,11 @@ func Between[T interface{ Time() int }](events []T, after, before int) []T {
 // LastPass is that of the first rank.
 func (s *Step) LastPass() *record.Pass { return s.Lead().Passes[len(s.Lead().Passes)-1] }
 
+// FinitePasses lists the first rank's passes in the finite steps.
+func (r *Run) FinitePasses() []*record.Pass {
+	return lists.FlatMap(r.Finite, func(s *Step) []*record.Pass { return s.Lead().Passes })
+}
+
 // Rate is the learning rate of the first parameter group that has weights. It needs the updates.
 func (s *Step) Rate() float64 { return float64(s.Lead().Groups[s.Lead().Tensors[0].Group]["lr"]) }
 

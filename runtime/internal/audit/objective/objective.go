@@ -127,7 +127,7 @@ func (o *Objective) PushesDownAlike() bool {
 
 // ranksScores is true if a loss pushes as many scores up as down, and as hard.
 func (o *Objective) ranksScores() bool {
-	passes := lists.FlatMap(o.run.Finite, func(s *facts.Step) []*record.Pass { return s.Lead().Passes })
+	passes := o.run.FinitePasses()
 	return passes != nil && !slices.ContainsFunc(passes, func(pass *record.Pass) bool {
 		weights := lists.Map(pass.Scored, func(row record.ScoredRow) Advantage { return Advantage{Value: float64(row.Weight)} })
 		return BalanceOf(weights, 0.05) != Balanced

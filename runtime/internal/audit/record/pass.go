@@ -62,6 +62,9 @@ type Pass struct {
 	Indices *int64 `json:"indices" by:"epochs"`
 }
 
+// UnscaledLoss is the loss without fp16's scale. It is 0 if none was recorded.
+func (pass *Pass) UnscaledLoss() float64 { return pass.Loss.Or(0) / pass.LossScale.Or(1) }
+
 func (pass *Pass) addTo(p *Process) error {
 	p.Passes, pass.Event = append(p.Passes, pass), p.nextEvent()
 	var err error

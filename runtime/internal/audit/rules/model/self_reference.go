@@ -54,8 +54,7 @@ func selfReference(certain bool, at *job.SourceLine, step *facts.Step, opening s
 
 // lossIsConstant is false for a loss near 0, which balanced advantages give.
 func lossIsConstant(r *facts.Run, tolerance float64) bool {
-	passes := lists.FlatMap(r.Finite, func(s *facts.Step) []*record.Pass { return s.Lead().Passes })
-	losses := lists.Map(passes, func(pass *record.Pass) float64 { return pass.Loss.Or(0) / pass.LossScale.Or(1) })
+	losses := lists.Map(r.FinitePasses(), (*record.Pass).UnscaledLoss)
 	return len(losses) > 1 && math.Abs(losses[0]) > 1e-3 && numeric.Near(slices.Min(losses), slices.Max(losses), tolerance)
 }
 
